@@ -1,0 +1,50 @@
+"""What metrics, decoders, backends and corpora have in common."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from daemon_eval.errors import UserError
+
+if TYPE_CHECKING:
+    from daemon_eval.context import Context
+
+
+@dataclass(frozen=True)
+class Identity:
+    label: str  # as the user wrote it
+    spec: str  # with every option spelled out
+    plugin: str
+    source: str  # a hash of the code
+
+
+class Component:
+    """The arguments of a subclass's constructor are its options, checked by their annotations."""
+
+    identity: Identity  # set by the registry
+
+    def check(self, context: "Context") -> None:
+        """Raise `UserError` if this cannot work in the run. Called before any long work."""
+
+    def depends_on(self, context: "Context") -> Mapping[str, object]:
+        """What decides the results besides the options and the code, such as a model's revision."""
+        return {}
+
+    def signature(self, context: "Context") -> dict[str, object]:
+        """Stored work is reused only while this stays the same."""
+        identity = self.identity
+        return {"spec": identity.spec, "source": identity.source, **self.depends_on(context)}
+
+    def fault(self, problem: str) -> UserError:
+        return UserError(f"{self.identity.label} (from {self.identity.plugin}) {problem}")
+
+    @contextmanager
+    def blamed(self, doing: str) -> Iterator[None]:
+        """Turn an exception from the plugin's code into an error that names the plugin."""
+        try:
+            yield
+        except UserError:
+            raise
+        except Exception as error:
+            raise self.fault(f"failed {doing}: {type(error).__name__}: {error}") from error

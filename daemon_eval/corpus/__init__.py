@@ -1,0 +1,1 @@
+"""Files and datasets to examples, and the split between fitting and evaluation."""

@@ -1,0 +1,25 @@
+"""A prompt with its human continuation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from daemon_eval.backend import Prompt
+from daemon_eval.digest import digest
+from daemon_eval.metric import Text
+
+
+@dataclass(frozen=True)
+class Example:
+    prompt: str
+    reference: str  # follows the prompt directly, with its leading space
+    document: str  # examples that share this are correlated, and stay on one side of the split
+    columns: Mapping[str, Any] = field(default_factory=dict)  # the row's others, as plain data
+    repeat: int = 0  # tells apart examples with the same prompt
+
+    def as_prompt(self) -> Prompt:
+        """All that a decoder may see. Nothing in it depends on the reference."""
+        return Prompt(digest(self.prompt, self.repeat), self.prompt, self.columns)
+
+    def as_text(self) -> Text:
+        return Text(self.prompt, self.reference, self.reference, self.columns)

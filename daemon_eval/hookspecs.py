@@ -1,0 +1,31 @@
+"""The hooks that a plugin may implement. Each calls `register(name, thing)` for what it offers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pluggy
+
+hookspec = pluggy.HookspecMarker("daemon_eval")
+hookimpl = pluggy.HookimplMarker("daemon_eval")
+
+Register = Callable[[str, Callable[..., Any]], None]
+
+
+@hookspec
+def register_metrics(register: Register) -> None:
+    """Offer `Metric` classes, or functions of a prompt and a continuation."""
+
+
+@hookspec
+def register_decoders(register: Register) -> None:
+    """Offer `Decoder` classes, `LogitsProcessor` classes, or functions from prompts to texts."""
+
+
+@hookspec
+def register_backends(register: Register) -> None:
+    """Offer `Backend` classes."""
+
+
+@hookspec
+def register_corpora(register: Register) -> None:
+    """Offer `Corpus` classes."""

@@ -1,0 +1,122 @@
+"""The metric contract, in three scopes: a text, a set of texts, or other metrics."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from daemon_eval.backend import Continuation, Likelihood, Prompt
+from daemon_eval.component import Component
+from daemon_eval.errors import UserError, excerpt
+
+if TYPE_CHECKING:
+    from daemon_eval.context import Context
+
+
+@dataclass(frozen=True)
+class Text:
+    """What a metric sees."""
+
+    prompt: str
+    continuation: str
+    reference: str | None = None
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    # From the generating model, where it kept them.
+    token_ids: Sequence[int] | None = None
+    logprob: float | None = None
+
+    @classmethod
+    def drawn(cls, prompt: Prompt, drawn: Continuation, reference: str | None = None) -> "Text":
+        return cls(
+            prompt.text, drawn.text, reference, prompt.columns, drawn.token_ids, drawn.logprob
+        )
+
+    @classmethod
+    def scored(cls, prompt: Prompt, text: str, likelihood: Likelihood) -> "Text":
+        return cls.drawn(prompt, Continuation(text, likelihood.token_ids, likelihood.logprob))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure in table units. With no value, `note` says why."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    missing: int = 0  # texts that had no value
+    spread: float | None = None  # the standard deviation over seeds, where low and high span them
+    note: str | None = None
+
+
+class Metric(Component):
+    direction: ClassVar[Literal["higher", "lower", "human"]] = "human"
+    needs_reference: ClassVar[bool] = False
+
+
+class TextMetric(Metric, ABC):
+    """A number for each text. It is a column with an interval, and DAEMON can fit it."""
+
+    percent: ClassVar[bool] = False
+
+    @abstractmethod
+    def score(self, texts: Sequence[Text], context: "Context") -> Sequence[float | None]:
+        """A value for each text, or None where it has none."""
+
+    def display(self, mean: float) -> float:
+        """The mean in table units. It must rise with the mean."""
+        return 100 * mean if self.percent else mean
+
+    def checked_scores(self, texts: Sequence[Text], context: "Context") -> list[float | None]:
+        """`score`, with any fault traced to the text that causes it."""
+        if not texts:
+            return []
+        try:
+            values = list(self.score(texts, context))
+        except UserError:
+            raise
+        except Exception:
+            for text in texts:
+                with self.blamed(f"on the text {excerpt(text.continuation)}"):
+                    self.score([text], context)
+            with self.blamed(f"on a batch of {len(texts)} texts, though on none of them alone"):
+                raise
+        if len(values) != len(texts):
+            raise self.fault(f"returned {len(values)} values for {len(texts)} texts.")
+        return [self._number(value, text) for value, text in zip(values, texts, strict=True)]
+
+    def _number(self, value: Any, text: Text) -> float | None:
+        if getattr(value, "ndim", None) == 0:  # a NumPy or torch scalar
+            value = value.item()
+        if value is None:
+            return None
+        if not (isinstance(value, Real) and math.isfinite(value)):
+            raise self.fault(
+                f"returned {value!r} for the text {excerpt(text.continuation)}. "
+                "Return a finite number, or None for a missing value."
+            )
+        return float(value)
+
+
+class SetMetric(Metric, ABC):
+    """One figure for a whole set of texts, such as MAUVE."""
+
+    @abstractmethod
+    def score(self, texts: Sequence[Text], context: "Context") -> Estimate | float: ...
+
+
+class DerivedMetric(Metric, ABC):
+    """A distance from the reference row over other metrics, such as Δref."""
+
+    direction = "lower"
+    needs_reference = True
+
+    @property
+    @abstractmethod
+    def parts(self) -> Sequence[str]:
+        """Specs of per-text metrics. A bare name stands for the run's column of that name."""
+
+    @abstractmethod
+    def combine(self, gaps: Sequence[float]) -> float:
+        """The distance, given each part's absolute gap in table units. It must rise with each."""

@@ -1,0 +1,1 @@
+"""The built-in plugins. They use only what `daemon_eval` offers to any other plugin."""
