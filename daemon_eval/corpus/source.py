@@ -14,6 +14,7 @@ class Document:
 
     text: str
     columns: Mapping[str, Any] = field(default_factory=dict)
+    document: str | None = None  # texts that share this name are parts of one document
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,93 @@
+"""WikiText-103 (Merity et al. 2016; text by Wikipedia's editors, CC BY-SA)."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from daemon_eval import Corpus, Document, Register, hookimpl
+from daemon_eval_plugins.corpora.hub import load_split
+
+_TITLE = re.compile(r"= ([^=].*) =")
+_SECTION = re.compile(r"= = .* = =")
+# After a word that may be a plural, the mark is a possessive unless a short phrase follows.
+_SINGLE_QUOTES = (
+    r"(?:(?<!\w\w[^\Wu]s)|(?= ' [^'.,;()]{0,40}[^s] ' )) ' ((?:(?! ' ).){1,300}) '(?= )"
+)
+
+# In order. Every token of the raw text has a space on each side.
+_JOINS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
+        (r" @([-.,])@ ", r"\1"),
+        (r" (['’]) (s|t|d|m|re|ve|ll) ", r"\1\2 "),  # noqa: RUF001
+        (r" '(?=[^\W\d])", "'"),  # 's, 't, and names such as K 'inich
+        (r" ' (?=\d0s )", " '"),
+        (_SINGLE_QUOTES, r" '\1'"),
+        (r" '(?= )", "'"),
+        (r' " (.*?) "(?= )', r' "\1"'),
+        (r'^ " ', '"'),  # a quotation that goes on in the next paragraph
+        (r' " $', '"'),
+        (r' " ', ' "'),
+        (r"(?<=\d) : (?=\d\d\b)", ":"),
+        (r"(?<=\d) – (?=\d)", "–"),
+        (r" ([—/⁄‑]) ", r"\1"),  # noqa: RUF001
+        (r" ° (?=[CFNSEW]\b)", " °"),
+        (r"([(\[{“‘$£€¥₱₹#]) ", r"\1"),  # noqa: RUF001
+        (r" (?=[,;:!?%)\]}”’′″]|\.(?![.\w])|° )", ""),  # noqa: RUF001
+    ]
+]
+
+
+@dataclass
+class WikiText(Corpus):
+    """Wikipedia articles, detokenised: fits on WikiText-103's validation, evaluates on test."""
+
+    path: str | None = None  # a raw file, or a folder with wiki.valid.raw and wiki.test.raw
+
+    def read(self) -> Iterator[Document]:
+        return articles(self._lines("validation", "wiki.valid.raw"))
+
+    def read_held_out(self) -> Iterator[Document] | None:
+        if self.path is not None and not Path(self.path).expanduser().is_dir():
+            return None
+        return articles(self._lines("test", "wiki.test.raw"))
+
+    def _lines(self, split: str, file_name: str) -> Iterator[str]:
+        if self.path is None:
+            for row in load_split("Salesforce/wikitext", "wikitext-103-raw-v1", split):
+                yield row["text"]
+        else:
+            path = Path(self.path).expanduser()
+            with (path / file_name if path.is_dir() else path).open(encoding="utf-8") as file:
+                yield from file
+
+
+def articles(lines: Iterable[str]) -> Iterator[Document]:
+    """Each article's paragraphs, a line each, without the headings."""
+    title = ""
+    paragraphs: list[str] = []
+    previous = ""
+    for line in map(str.strip, lines):
+        # A formula's line can look like a title, but has no blank line before it.
+        if not previous and (heading := _TITLE.fullmatch(line)):
+            if paragraphs:
+                yield Document("\n".join(paragraphs), {"title": title})
+            title, paragraphs = detokenise(heading[1]), []
+        elif line and not _SECTION.fullmatch(line):
+            paragraphs.append(detokenise(line))
+        previous = line
+    if paragraphs:
+        yield Document("\n".join(paragraphs), {"title": title})
+
+
+def detokenise(line: str) -> str:
+    line = f" {line} "
+    for pattern, replacement in _JOINS:
+        line = pattern.sub(replacement, line)
+    return line.strip()
+
+
+@hookimpl
+def register_corpora(register: Register) -> None:
+    register("wikitext", WikiText)
