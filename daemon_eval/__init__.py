@@ -1,18 +1,44 @@
 """DAEMON decoding, and a harness that scores any decoder against human text."""
 
-from daemon_eval.backend import (
-    Ability,
-    Backend,
-    Continuation,
-    Likelihood,
-    Prompt,
-    Request,
-    Stepper,
-)
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from daemon_eval.backend import Ability, Backend, Continuation, Likelihood, Prompt, Request, Stepper
+from daemon_eval.context import Context
 from daemon_eval.corpus.source import Corpus, Document, Pair
 from daemon_eval.decoder import Constraint, Decoder, Fit, HumanLikelihood, Sampler
-from daemon_eval.errors import UserError
+from daemon_eval.errors import UserError, excerpt
 from daemon_eval.example import Example
 from daemon_eval.hookspecs import Register, hookimpl
 from daemon_eval.metric import DerivedMetric, Estimate, Metric, SetMetric, Text, TextMetric
 from daemon_eval.models import Model
+from daemon_eval.spec import Spec
+
+if TYPE_CHECKING:
+    from daemon_eval.harness.commands import fit, generate, run
+    from daemon_eval.harness.results import Results
+    from daemon_eval.harness.saved_fit import SavedFit
+
+# Imported on first use, which keeps `--help` and the loading of plugins quick.
+_HARNESS = {
+    "fit": "commands",
+    "generate": "commands",
+    "run": "commands",
+    "Results": "results",
+    "SavedFit": "saved_fit",
+}
+
+__all__ = [
+    "Ability", "Backend", "Constraint", "Context", "Continuation", "Corpus", "Decoder",
+    "DerivedMetric", "Document", "Estimate", "Example", "Fit", "HumanLikelihood", "Likelihood",
+    "Metric", "Model", "Pair", "Prompt", "Register", "Request", "Results", "Sampler", "SavedFit",
+    "SetMetric", "Spec", "Stepper", "Text", "TextMetric", "UserError", "excerpt", "fit",
+    "generate", "hookimpl", "run",
+]  # fmt: skip
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HARNESS:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"daemon_eval.harness.{_HARNESS[name]}"), name)

@@ -56,6 +56,9 @@ class Request:
         """A 60-bit seed for one candidate, whatever batch it is drawn in."""
         return int(digest(self.seed, prompt.id, candidate)[:15], 16)
 
+    def before_stop(self, text: str) -> str:
+        return text[: min((text.find(stop) for stop in self.stops if stop in text), default=None)]
+
 
 @dataclass(frozen=True)
 class Continuation:
@@ -78,7 +81,7 @@ class Likelihood:
     token_ids: Sequence[int]
     logprob: float  # as in `Continuation`
     ended: bool  # whether an end-of-text token counts in `under`
-    under: Sequence[float]  # the log-probability of drawing the text with each request
+    under: Sequence[float]  # the log-probability of drawing the text with each of those requests
 
 
 class Stepper(ABC):
@@ -106,9 +109,13 @@ class Backend(Component, ABC):
         """`request.count` continuations of each prompt."""
 
     def score(
-        self, prompts: Sequence[str], texts: Sequence[str], requests: Sequence[Request]
+        self,
+        prompts: Sequence[str],
+        texts: Sequence[str],
+        request: Request,
+        under: Sequence[Request] = (),
     ) -> list[Likelihood]:
-        """How likely each text is after its prompt. The requests share their length and rules."""
+        """How likely each text is after its prompt. `under` share the length and rules of `request`."""
         raise NotImplementedError
 
     def start(self, prompts: Sequence[Prompt], request: Request) -> Stepper:
@@ -126,8 +133,9 @@ class Backend(Component, ABC):
         return {"sample", *defined}
 
     @property
-    def eos_ids(self) -> Sequence[int]:
-        return self.model.eos_ids
+    def has_chat_template(self) -> bool:
+        """Whether it honours a request's `chat` and `system`."""
+        return False
 
     def check_length(self, prompts: Sequence[str], request: Request) -> None:
         """Raise `UserError` if a prompt and its continuation would not fit the model."""

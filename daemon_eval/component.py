@@ -1,6 +1,6 @@
 """What metrics, decoders, backends and corpora have in common."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -16,7 +16,7 @@ class Identity:
     label: str  # as the user wrote it
     spec: str  # with every option spelled out
     plugin: str
-    source: str  # a hash of the code
+    source: Callable[[], str]  # hashes the code
 
 
 class Component:
@@ -34,7 +34,9 @@ class Component:
     def signature(self, context: "Context") -> dict[str, object]:
         """Stored work is reused only while this stays the same."""
         identity = self.identity
-        return {"spec": identity.spec, "source": identity.source, **self.depends_on(context)}
+        # Hashing the code matters only where work outlives the process.
+        source = context.shared(identity.source, identity.source) if context.work.folder else None
+        return {"spec": identity.spec, "source": source, **self.depends_on(context)}
 
     def fault(self, problem: str) -> UserError:
         return UserError(f"{self.identity.label} (from {self.identity.plugin}) {problem}")

@@ -1,14 +1,13 @@
 """The decoder contract."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from annotated_types import Ge
 
-from daemon_eval.backend import Ability, Continuation, Prompt, Request
+from daemon_eval.backend import Ability, Continuation, Likelihood, Prompt, Request
 from daemon_eval.component import Component
 from daemon_eval.errors import excerpt
 from daemon_eval.example import Example
@@ -48,6 +47,13 @@ class HumanLikelihood:
     estimate: float  # may be optimistic
     bound: float  # in expectation, no higher than the truth
 
+    @classmethod
+    def of(cls, scored: Likelihood, estimated_gain: float = 0, bound_gain: float = 0) -> Self:
+        """From `Context.score_references`, with what the decoder gains over its proposal."""
+        base, proposal = scored.under
+        tokens = len(scored.token_ids) + scored.ended
+        return cls(tokens, base, proposal + estimated_gain, proposal + bound_gain)
+
 
 class Decoder(Component, ABC):
     @abstractmethod
@@ -65,8 +71,8 @@ class Decoder(Component, ABC):
         """The sequences held at once for each prompt. It sets the batch size."""
         return 1
 
-    def fit(self, examples: Sequence[Example], context: "Context") -> Fit:
-        """Optional. It is given the fitting split only."""
+    def fit(self, examples: Sequence[Example], context: "Context") -> Fit | Mapping[str, Any]:
+        """Optional. It is given the fitting split only, and may return just the parameters."""
         raise NotImplementedError
 
     def with_fit(self, parameters: Mapping[str, Any], context: "Context") -> "Decoder":
@@ -117,9 +123,4 @@ class Sampler(Decoder):
         self, examples: Sequence[Example], generated: Sequence[Continuation], context: "Context"
     ) -> list[HumanLikelihood] | None:
         likelihoods = context.score_references(examples, self.request(context))
-        if likelihoods is None or not all(math.isfinite(each.under[1]) for each in likelihoods):
-            return None
-        return [
-            HumanLikelihood(len(each.token_ids) + each.ended, *each.under, each.under[1])  # type: ignore[call-arg]
-            for each in likelihoods
-        ]
+        return None if likelihoods is None else list(map(HumanLikelihood.of, likelihoods))

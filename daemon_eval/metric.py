@@ -105,6 +105,14 @@ class SetMetric(Metric, ABC):
     @abstractmethod
     def score(self, texts: Sequence[Text], context: "Context") -> Estimate | float: ...
 
+    def checked_score(self, texts: Sequence[Text], context: "Context") -> Estimate:
+        with self.blamed(f"on the set that starts with {excerpt(texts[0].continuation)}"):
+            found = self.score(texts, context)
+            estimate = found if isinstance(found, Estimate) else Estimate(float(found))
+        if not all(math.isfinite(x or 0) for x in (estimate.value, estimate.low, estimate.high)):
+            raise self.fault(f"returned {found!r}. Return a finite number, or Estimate(None).")
+        return estimate
+
 
 class DerivedMetric(Metric, ABC):
     """A distance from the reference row over other metrics, such as Δref."""

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,11 +25,15 @@ class Model:
         if self.loaded is None:
             self.name = str(Path(model).expanduser()) if str(model).startswith("~") else str(model)
         elif not hasattr(model, "name_or_path"):
-            raise UserError(f"A model is a hub id, a folder or a transformers model: got {model!r}.")
+            raise UserError(
+                f"A model is a hub id, a folder or a transformers model: got {model!r}."
+            )
         elif model.name_or_path or self._tokenizer is not None:
             self.name = model.name_or_path or type(model).__name__
         else:
-            raise UserError("This model has no name to find a tokenizer by. Pass (model, tokenizer).")
+            raise UserError(
+                "This model has no name to find a tokenizer by. Pass (model, tokenizer)."
+            )
 
     @contextmanager
     def loading(self) -> Iterator[None]:
@@ -85,6 +89,21 @@ class Model:
             from transformers import AutoTokenizer
 
             return Tokenizer(AutoTokenizer.from_pretrained(self.name, trust_remote_code=False))
+
+    @cached_property
+    def eos_ids(self) -> list[int]:
+        """Every token that ends a text. Chat models often have several."""
+        generation = getattr(self.loaded, "generation_config", None)
+        if self.loaded is None:
+            from transformers import GenerationConfig
+
+            with suppress(OSError):  # the file is optional
+                generation = GenerationConfig.from_pretrained(self.name)
+        ids: set[int] = set()
+        for source in (generation, self.config.get_text_config(), self.tokenizer.inner):
+            declared = getattr(source, "eos_token_id", None)
+            ids.update([declared] if isinstance(declared, int) else declared or [])
+        return sorted(ids)
 
     @property
     def context_length(self) -> int | None:

@@ -1,0 +1,98 @@
+"""Plain functions and logits processors as metrics and decoders."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from daemon_eval.backend import Ability, Continuation, LogitsProcessor, Prompt, Request
+from daemon_eval.component import Component
+from daemon_eval.decoder import Decoder, Sampler
+from daemon_eval.metric import Text, TextMetric
+from daemon_eval.options import Option, options_of
+
+if TYPE_CHECKING:
+    from daemon_eval.context import Context
+
+Maker = Callable[..., Component]
+
+
+def _wanted(function: Callable[..., Any], offered: Sequence[str]) -> list[str]:
+    return [name for name in offered if name in inspect.signature(function).parameters]
+
+
+class FunctionMetric(TextMetric):
+    """`function(prompt, continuation)`, which may also ask for these by name."""
+
+    OFFERED = ("reference", "columns")
+
+    def __init__(self, function: Callable[..., Any], /, **options: object) -> None:
+        self.function, self.wanted = partial(function, **options), _wanted(function, self.OFFERED)
+        self.needs_reference = "reference" in self.wanted  # type: ignore[misc]
+
+    def score(self, texts: Sequence[Text], context: "Context") -> list[float | None]:
+        return [
+            self.function(t.prompt, t.continuation, **{n: getattr(t, n) for n in self.wanted})
+            for t in texts
+        ]
+
+
+class FunctionDecoder(Decoder):
+    """`function(prompts)`, which may also ask for these by name."""
+
+    OFFERED = ("max_new_tokens", "seed", "context")
+
+    def __init__(self, function: Callable[..., Any], /, **options: object) -> None:
+        self.function, self.wanted = partial(function, **options), _wanted(function, self.OFFERED)
+
+    def needs(self, context: "Context") -> set[Ability]:
+        return {"sample"} if "context" in self.wanted else set()
+
+    def generate(
+        self, prompts: Sequence[Prompt], context: "Context"
+    ) -> Sequence[Continuation | str]:
+        request = context.request
+        offered = {
+            "max_new_tokens": request.max_new_tokens,
+            "seed": request.seed,
+            "context": context,
+        }
+        texts: Sequence[str] = self.function(
+            [prompt.text for prompt in prompts], **{name: offered[name] for name in self.wanted}
+        )
+        return texts
+
+
+@dataclass(kw_only=True)
+class ProcessorSampler(Sampler):
+    make_processor: Callable[[], LogitsProcessor]
+
+    def check(self, context: "Context") -> None:
+        with self.blamed("to start"):
+            self.make_processor()
+
+    def request(self, context: "Context") -> Request:
+        return replace(super().request(context), processors=(self.make_processor,))
+
+
+def _processor_sampler(
+    make: Callable[..., LogitsProcessor], own: Sequence[str], /, **options: Any
+) -> Sampler:
+    given = {name: options.pop(name) for name in own if name in options}
+    return ProcessorSampler(make_processor=partial(make, **given), **options)
+
+
+def adapt(kind: str, target: Callable[..., Any]) -> tuple[Maker, list[Option]] | None:
+    """How to make a component from what a plugin registered, and the options that it takes."""
+    if kind == "metric" and not inspect.isclass(target):
+        return partial(FunctionMetric, target), options_of(target, 2, FunctionMetric.OFFERED)
+    if kind != "decoder":
+        return None
+    if not inspect.isclass(target):
+        return partial(FunctionDecoder, target), options_of(target, 1, FunctionDecoder.OFFERED)
+    if not any("__call__" in vars(base) for base in target.__mro__):
+        return None
+    options: Mapping[str, Option] = {o.parameter: o for o in options_of(target, 0)}
+    sampling = [o for o in options_of(Sampler, 0) if o.parameter not in options]
+    return partial(_processor_sampler, target, list(options)), [*options.values(), *sampling]

@@ -1,0 +1,38 @@
+"""The `daemon-eval` command. Each subcommand imports what it needs only when it runs."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from daemon_eval.cli import fit, generate, plugins, run
+from daemon_eval.errors import UserError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="daemon-eval",
+        description="DAEMON decoding, and a harness that scores any decoder against human text.",
+        epilog="A SPEC is `name` or `name:key=value,key=value`. `plugins list` shows them all.",
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (run, fit, generate, plugins):
+        name = module.__name__.rpartition(".")[2].replace("_", "-")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command.set_defaults(main=module.main)
+        module.add_arguments(command)
+    parsed = parser.parse_args(arguments)
+
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    try:
+        return int(parsed.main(parsed) or 0)
+    except UserError as error:
+        if os.environ.get("DAEMON_EVAL_TRACEBACK"):
+            raise
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("\nStopped. A run with --out goes on from here when given again.", file=sys.stderr)
+        return 130

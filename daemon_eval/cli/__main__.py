@@ -1,0 +1,3 @@
+from daemon_eval.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,71 @@
+"""The flags that several commands share. Each one stands for the setting of the same name."""
+
+import sys
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from typing import TYPE_CHECKING, Any, cast
+
+from daemon_eval.harness.settings import DEFAULTS, PRESETS, Settings
+
+if TYPE_CHECKING:
+    from daemon_eval.harness.results import Results
+
+
+def _repeated(setting: str, metavar: str, text: str) -> dict[str, Any]:
+    return {"dest": setting, "action": "append", "metavar": metavar, "help": f"{text}; repeatable"}
+
+
+def _number(text: str) -> dict[str, Any]:
+    return {"type": int, "metavar": "N", "help": text}
+
+
+_FLAGS: dict[str, dict[str, Any]] = {
+    "preset": {"choices": list(PRESETS), "help": "settings that other flags override"},
+    "model": {"metavar": "ID", "help": "a Hugging Face id or folder"},
+    "backend": {"metavar": "SPEC", "help": "what runs the model"},
+    "tokenizer": {"metavar": "ID", "help": "count lengths in this model's tokens"},
+    "data": {
+        "metavar": "SPEC|PATH",
+        "help": "human text: documents, or prompt and reference pairs",
+    },
+    "eval-data": {"metavar": "SPEC|PATH", "help": "evaluate on this, and fit on all of --data"},
+    "decoder": _repeated("decoders", "SPEC", "a row (`default`: the paper's)"),
+    "metric": _repeated("metrics", "SPEC", "a column (`default`: the paper's)"),
+    "constrain": _repeated("constraints", "SPEC", "a metric to fit (`default`: the paper's nine)"),
+    "plugin": _repeated("plugins", "FILE.py", "load a plugin from a file"),
+    "prompt-tokens": _number("the length of prompts cut from documents"),
+    "max-new-tokens": _number("the length limit of generations and references"),
+    "fit-size": _number("fitting prompts (default: up to 128)"),
+    "eval-size": _number("evaluation prompts (default: up to 128)"),
+    "chat": {"action": BooleanOptionalAction, "help": "use the chat template (default: for pairs)"},
+    "system": {"metavar": "TEXT", "help": "a chat model's system prompt"},
+    "seed": _number("changes the sampling, not the split"),
+    "progress": {"action": BooleanOptionalAction, "help": "show progress bars"},
+}
+MODEL = ["model", "backend", "max-new-tokens", "chat", "system", "seed", "plugin", "progress"]
+FITTING = ["preset", "data", "prompt-tokens", "fit-size", "constrain", "tokenizer"]
+
+
+def add(parser: ArgumentParser, names: list[str]) -> None:
+    for name, flag in _FLAGS.items():
+        if name in names:
+            default = DEFAULTS.get(name.replace("-", "_"))
+            shown = f" (default: {default})" if type(default) in (str, int) else ""
+            parser.add_argument(
+                f"--{name}", default=SUPPRESS, **flag | {"help": flag["help"] + shown}
+            )
+
+
+def add_results(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="DIR", help="keep the work here, and resume from it")
+    parser.add_argument("--json", action="store_true", help="print JSON, not tables")
+
+
+def settings(arguments: Namespace) -> Settings:
+    """Only those that were given."""
+    return cast(Settings, {k: v for k, v in vars(arguments).items() if k in DEFAULTS})
+
+
+def show(results: "Results", arguments: Namespace) -> None:
+    from daemon_eval.report.terminal import render
+
+    print(results.to_json() if arguments.json else render(results, colour=sys.stdout.isatty()))

@@ -1,0 +1,25 @@
+"""Continue prompts, and print the continuations."""
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+
+from daemon_eval.cli import flags
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("prompts", metavar="PROMPT", nargs="+")
+    parser.add_argument(
+        "--decoder", metavar="SPEC", default="sample", help="such as daemon:fit=mu.json"
+    )
+    flags.add(parser, flags.MODEL)
+    parser.add_argument("--json", action="store_true", help="print a JSON list")
+
+
+def main(arguments: Namespace) -> None:
+    from daemon_eval.harness.commands import generate
+    from daemon_eval.report.terminal import printable
+
+    texts = generate(list(arguments.prompts), arguments.decoder, **flags.settings(arguments))
+    page = json.dumps(texts, ensure_ascii=False) if arguments.json else "\n\n".join(texts)
+    print(printable(page) if sys.stdout.isatty() else page)

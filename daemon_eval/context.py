@@ -1,0 +1,156 @@
+"""What a plugin can ask of the run that it is part of."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from daemon_eval import clock
+from daemon_eval.backend import Ability, Backend, Continuation, Likelihood, Prompt, Request
+from daemon_eval.decoder import Decoder, Sampler
+from daemon_eval.errors import UserError
+from daemon_eval.example import Example
+from daemon_eval.metric import Metric, Text, TextMetric
+from daemon_eval.models import Model
+from daemon_eval.registry import Registry
+from daemon_eval.spec import Spec
+from daemon_eval.tokenizer import Tokenizer
+from daemon_eval.work import Work
+
+_LOCAL_BACKEND = "transformers"
+_TEXTS_PER_UNIT = 256
+Shared = TypeVar("Shared")
+
+
+@dataclass(frozen=True)
+class Context:
+    model: Model
+    request: Request  # plain sampling, with the run's length, end-of-text rule and seed
+    backend_spec: str = _LOCAL_BACKEND
+    pinned_tokenizer: str | None = None
+    constraints: Sequence[str] = ()  # specs of the metrics to fit
+    registry: Registry = field(default_factory=Registry)
+    work: Work = field(default_factory=Work)
+    _loaded: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    def shared(self, key: Hashable, load: Callable[[], Shared]) -> Shared:
+        """Load something once per run, on first use. The time counts against no decoder."""
+        if key not in self._loaded:
+            with clock.loading():
+                self._loaded[key] = load()
+        loaded: Shared = self._loaded[key]
+        return loaded
+
+    @property
+    def backend(self) -> Backend:
+        """The generating model."""
+        return self._backend(self.backend_spec, self.model)
+
+    def language_model(self, name: str) -> Backend:
+        """A Hugging Face causal model that runs here. It shares the backend's options if it can."""
+        is_local = Spec.parse(self.backend_spec).name == _LOCAL_BACKEND
+        return self._backend(self.backend_spec if is_local else _LOCAL_BACKEND, self.named(name))
+
+    def named(self, name: str) -> Model:
+        if name == self.model.name and self.model.loaded is None:
+            return self.model
+        return self.shared((Model, name), lambda: Model(name))
+
+    @property
+    def tokenizer_model(self) -> Model:
+        return self.named(self.pinned_tokenizer) if self.pinned_tokenizer else self.model
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        """The one in which the run's lengths are counted."""
+        return self.tokenizer_model.tokenizer
+
+    def metric(self, spec: str) -> Metric:
+        return self.shared((Metric, spec), lambda: self.registry.build("metric", spec))  # type: ignore[no-any-return]
+
+    def decoder(self, spec: str) -> Decoder:
+        return self.shared((Decoder, spec), lambda: self.registry.build("decoder", spec))  # type: ignore[no-any-return]
+
+    def require(self, abilities: set[Ability], by: Metric | Decoder) -> None:
+        if abilities and (missing := abilities - self.backend.abilities):
+            raise UserError(
+                f"{by.identity.label} needs a backend with the ability {' and '.join(sorted(missing))}"
+                f", which {self.backend_spec} lacks. Choose another --backend, or leave it out."
+            )
+
+    def sample(self, prompts: Sequence[Prompt], request: Request) -> list[list[Continuation]]:
+        """The backend's `sample`, checked, with every cost filled in."""
+        with self.backend.blamed(
+            "to sample" + " with a logits processor" * bool(request.processors)
+        ):
+            drawn = self.backend.sample(prompts, request)
+        if [len(group) for group in drawn] != [request.count] * len(prompts):
+            raise self.backend.fault(f"must return {request.count} continuations for each prompt.")
+        return [[self.within_limits(each) for each in group] for group in drawn]
+
+    def within_limits(self, output: Continuation | str) -> Continuation:
+        """Repetition grows with length, so no decoder's text may outrun the references."""
+        output = Continuation(output) if isinstance(output, str) else output
+        limit, ids = self.request.max_new_tokens, output.token_ids
+        text = self.request.before_stop(output.text)
+        if ids is None or len(ids) > limit or self.pinned_tokenizer:
+            text = self.tokenizer.cut(text, limit)
+        cost = output.generated_tokens
+        if cost is None:
+            cost = len(self.tokenizer.encode([output.text])[0] if ids is None else ids)
+        if text != output.text:
+            return Continuation(text, generated_tokens=cost, details=output.details)
+        return replace(output, generated_tokens=cost)
+
+    def score_references(
+        self, examples: Sequence[Example], proposal: Request
+    ) -> list[Likelihood] | None:
+        """Under the model and under the proposal. None where the latter has no finite value."""
+        if proposal.truncates or "score" not in self.backend.abilities:
+            return None
+        prompts, references = [e.prompt for e in examples], [e.reference for e in examples]
+        return self.backend.score(prompts, references, self.request, [self.request, proposal])
+
+    def stored_samples(
+        self, title: str, prompts: Sequence[Prompt], sampler: Sampler, count: int
+    ) -> list[list[Continuation]]:
+        """`count` draws for each prompt, as work units that a stopped run resumes."""
+        request = replace(sampler.request(self), count=count)
+        groups = self.work.map(
+            "candidates",
+            title,
+            [self.signature(sampler), replace(request, processors=())],
+            prompts,
+            lambda: self.prompts_per_batch(prompts, count),
+            lambda batch: self.sample(batch, request),
+        )
+        return [[Continuation(**each) for each in group] for group in groups]
+
+    def stored_scores(
+        self, title: str, texts: Sequence[Text], metric: TextMetric
+    ) -> list[float | None]:
+        """The metric's value for each text, as work units."""
+        return self.work.map(
+            "scores",
+            title,
+            self.signature(metric),
+            texts,
+            lambda: _TEXTS_PER_UNIT,
+            lambda batch: metric.checked_scores(batch, self),
+        )
+
+    def prompts_per_batch(self, prompts: Sequence[Prompt], width: int) -> int:
+        texts = [prompt.text for prompt in prompts]
+        return max(1, self.backend.batch_rows(texts, replace(self.request, count=width)) // width)
+
+    def signature(self, component: Metric | Decoder) -> dict[str, object]:
+        """All that the component's results in this run depend on, besides its input texts."""
+        signature = {**component.signature(self), "request": self.request}
+        signature["tokenizer"] = self.tokenizer_model.name
+        if isinstance(component, Metric):
+            signature["request"] = replace(self.request, seed=0)
+        elif component.needs(self):
+            signature["backend"] = self.backend.signature(self)
+        return signature
+
+    def _backend(self, spec: str, model: Model) -> Backend:
+        return self.shared((spec, model), lambda: self.registry.build("backend", spec, model))  # type: ignore[no-any-return]

@@ -1,0 +1,20 @@
+"""The energy-based model's arithmetic: arrays in, arrays out, and no language model.
+
+Features are shaped [prompts, candidates, metrics]. NaN marks a missing value.
+"""
+
+from daemon_eval.energy.fit import Solution, fit_likelihood, fit_pooled, fit_sampler
+from daemon_eval.energy.perplexity import log_gains
+from daemon_eval.energy.resample import Array, log_weights, pick, softmax
+
+__all__ = [
+    "Array",
+    "Solution",
+    "fit_likelihood",
+    "fit_pooled",
+    "fit_sampler",
+    "log_gains",
+    "log_weights",
+    "pick",
+    "softmax",
+]

@@ -1,0 +1,31 @@
+"""Weighting candidates by exp(−μ·f), and picking one."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+
+def gaps(features: Array, targets: Array) -> Array:
+    """A missing value counts as on target, so that it is the values present that must match."""
+    return np.nan_to_num(features - targets, nan=0.0)
+
+
+def log_weights(features: Array, mu: Array, targets: Array) -> Array:
+    return -gaps(features, targets) @ mu
+
+
+def logsumexp(values: Array) -> Array:
+    total: Array = np.logaddexp.reduce(values, axis=-1)
+    return total
+
+
+def softmax(values: Array) -> Array:
+    weights = np.exp(values - values.max(-1, keepdims=True))
+    normalised: Array = weights / weights.sum(-1, keepdims=True)
+    return normalised
+
+
+def pick(log_weights: Array, seed: int) -> int:
+    """One index, drawn with probability softmax(log_weights)."""
+    return int(np.argmax(log_weights + np.random.default_rng(seed).gumbel(size=len(log_weights))))

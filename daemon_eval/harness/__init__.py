@@ -1,0 +1,1 @@
+"""Running a study, storing it, and its statistics."""

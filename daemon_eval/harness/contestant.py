@@ -1,0 +1,135 @@
+"""One decoder's way through a run: check, fit, generate."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from daemon_eval.backend import Continuation, Prompt
+from daemon_eval.context import Context
+from daemon_eval.decoder import Decoder, Fit, HumanLikelihood
+from daemon_eval.errors import UserError
+from daemon_eval.example import Example
+from daemon_eval.harness.saved_fit import Conditions, SavedFit
+from daemon_eval.spec import Spec
+from daemon_eval.work import to_json
+
+
+@dataclass
+class Contestant:
+    name: str
+    decoder: Decoder
+    saved: SavedFit | None = None
+
+    @classmethod
+    def enter(cls, wanted: Any, context: Context) -> "Contestant":
+        """From a SPEC, which may name a saved fit, or from an object of the caller's."""
+        if isinstance(wanted, SavedFit):
+            return cls(wanted.decoder, context.decoder(wanted.decoder), wanted)
+        name = wanted if isinstance(wanted, str) else context.registry.adopt("decoder", wanted)
+        spec = Spec.parse(name)
+        options = dict(spec.options)
+        if "fit" not in options or not context.registry.find("decoder", spec.name).has_fit:
+            return cls(name, context.decoder(name))
+        saved = SavedFit.load(str(options.pop("fit")))
+        fitted, decoder = Spec.parse(saved.decoder), context.decoder(saved.decoder)
+        if fitted.name != spec.name or decoder.identity.spec != (
+            context.decoder(str(Spec(spec.name, {**fitted.options, **options}))).identity.spec
+        ):
+            raise UserError(
+                f"{name} does not match its fit, which is for {decoder.identity.spec}. "
+                f"Write {fitted.name}:fit=FILE with no other option, or fit again."
+            )
+        return cls(name, decoder, saved)
+
+    @property
+    def needs_fit(self) -> bool:
+        return self.decoder.has_fit() and self.saved is None
+
+    def check(self, context: Context) -> None:
+        if self.saved:
+            self.saved.check(context)
+        decoder = self._ready(context) if self.saved else self.decoder
+        with decoder.blamed("its own check"):
+            decoder.check(context)
+            context.require(decoder.needs(context), decoder)
+            context.signature(decoder)  # finds out now whether its models exist
+
+    def fit(self, examples: Sequence[Example], context: Context) -> SavedFit:
+        from pydantic import TypeAdapter
+
+        def compute() -> Fit:
+            with self.decoder.blamed("to fit"):
+                found = self.decoder.fit(examples, context)
+                to_json(found)  # refuses all but plain data
+            return found if isinstance(found, Fit) else Fit(found)
+
+        before = context.work.seconds
+        inputs = [context.signature(self.decoder), context.constraints, examples]
+        fit = TypeAdapter(Fit).validate_python(context.work.once("fit", inputs, compute))
+        self.saved = SavedFit(
+            self.name,
+            Conditions.of(context),
+            [constraint.metric for constraint in fit.constraints],
+            sorted({example.document for example in examples}),
+            len(examples),
+            context.work.seconds - before,
+            fit,
+        )
+        return self.saved
+
+    def generate(self, prompts: Sequence[Prompt], context: Context) -> list[Continuation]:
+        decoder = self._ready(context)
+
+        def batch_size() -> int:
+            return (
+                context.prompts_per_batch(prompts, decoder.width) if decoder.needs(context) else 64
+            )
+
+        stored = context.work.map(
+            "generations",
+            self.name,
+            self._inputs(context),
+            prompts,
+            batch_size,
+            lambda batch: decoder.checked_generate(batch, context),
+        )
+        return [Continuation(**each) for each in stored]
+
+    def likelihoods(
+        self, examples: Sequence[Example], generated: Sequence[Continuation], context: Context
+    ) -> list[HumanLikelihood] | None:
+        """None where the decoder has no finite perplexity."""
+        decoder = self._ready(context)
+
+        def compute(batch: Sequence[tuple[Example, Continuation]]) -> Sequence[object]:
+            with decoder.blamed("to give log-probabilities"):
+                found = decoder.log_probability(
+                    [e for e, _ in batch], [g for _, g in batch], context
+                )
+            if found is None or not all(
+                math.isfinite(x.base + x.estimate + x.bound) for x in found
+            ):
+                return [None] * len(batch)
+            return found
+
+        stored = context.work.map(
+            "likelihoods",
+            f"{self.name}: perplexity",
+            self._inputs(context),
+            list(zip(examples, generated, strict=True)),
+            lambda: 64,
+            compute,
+        )
+        return None if None in stored else [HumanLikelihood(**each) for each in stored]
+
+    def _ready(self, context: Context) -> Decoder:
+        if self.saved is None:
+            return self.decoder
+        with self.decoder.blamed("to use its fit"):
+            fitted = self.decoder.with_fit(self.saved.fit.parameters, context)
+        vars(fitted)["identity"] = replace(self.decoder.identity, label=self.name)
+        return fitted
+
+    def _inputs(self, context: Context) -> object:
+        return [context.signature(self._ready(context)), self.saved and self.saved.fit.parameters]

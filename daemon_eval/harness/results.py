@@ -1,0 +1,101 @@
+"""What a run finds, as plain data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from daemon_eval.digest import digest
+from daemon_eval.harness.saved_fit import SavedFit
+from daemon_eval.metric import Estimate
+from daemon_eval.work import FORMAT, to_json, write_atomically
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True)
+class Floor:
+    mean: float
+    p95: float
+
+
+@dataclass(frozen=True)
+class Perplexity:
+    base: Estimate
+    ebm: Estimate
+    sir_bound: Estimate
+    gain: Estimate  # nats per text over the base model, by the bound
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    texts: int
+    empty: int
+    mean_length: float  # in tokens
+    metrics: Mapping[str, Estimate]
+    generated_tokens: int | None = None
+    seconds: float | None = None
+    fitted: Sequence[str] = ()  # the columns that its fit aimed at
+    perplexity: Perplexity | None = None
+    fit: SavedFit | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    signature: str
+    human_floor: Floor | None
+    rows: Sequence[Row]
+    columns: Mapping[str, Mapping[str, str]]  # each one's signature and direction
+    settings: Mapping[str, Any]
+    versions: Mapping[str, str]
+    notes: Sequence[str] = ()
+    texts: Sequence[Mapping[str, Any]] = field(default=())  # each continuation, with its scores
+
+    def __getitem__(self, name: str) -> Row:
+        return {row.name: row for row in self.rows}[name]
+
+    def to_json(self) -> str:
+        summary = {name: value for name, value in vars(self).items() if name != "texts"}
+        return to_json({"format": FORMAT, **summary}, indent=1)
+
+    def to_dataframe(self, intervals: bool = False) -> "DataFrame":
+        from pandas import DataFrame
+
+        ends = {"": "value", " low": "low", " high": "high"} if intervals else {"": "value"}
+        records = [
+            {
+                **{
+                    name + suffix: getattr(row.metrics.get(name), end, None)
+                    for name in self.columns
+                    for suffix, end in ends.items()
+                },
+                **{n: getattr(row, n) for n in ("mean_length", "generated_tokens", "seconds")},
+            }
+            for row in self.rows
+        ]
+        return DataFrame(records, index=[row.name for row in self.rows], dtype=float)
+
+    def save(self, folder: str | Path) -> None:
+        """At the top of the folder, and under `runs/`, where no other run overwrites it."""
+        files = {
+            "texts.jsonl": "".join(to_json(text) + "\n" for text in self.texts),
+            **{f"fit-{n}.json": to_json(r.fit, indent=1) for n, r in enumerate(self.rows) if r.fit},
+            "results.json": self.to_json() + "\n",
+        }
+        own = Path(folder) / "runs" / digest(files)[:12]
+        for name, content in files.items():
+            write_atomically(own / name, content)
+            if not name.startswith("fit-"):
+                write_atomically(Path(folder) / name, content)
+
+    def __repr__(self) -> str:
+        from daemon_eval.report.terminal import render
+
+        return render(self)
+
+    def _repr_html_(self) -> str:
+        from daemon_eval.report.notebook import render
+
+        return render(self)

@@ -1,0 +1,106 @@
+"""A fit as a file, with the conditions under which it holds."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from daemon_eval.context import Context
+from daemon_eval.decoder import Fit
+from daemon_eval.errors import UserError
+from daemon_eval.work import FORMAT, check_format, to_json, write_atomically
+
+
+@dataclass(frozen=True)
+class Conditions:
+    model: str
+    revision: str | None
+    max_new_tokens: int
+    stop_at_eos: bool
+    chat: bool
+    system: str | None
+
+    @classmethod
+    def of(cls, context: Context) -> "Conditions":
+        revision, request = context.backend.depends_on(context).get("revision"), context.request
+        return cls(
+            context.model.name,
+            None if revision is None else str(revision),
+            request.max_new_tokens,
+            request.stop_at_eos,
+            request.chat,
+            request.system,
+        )
+
+    def same_model(self, other: "Conditions") -> bool:
+        """By revision, unless the two came by different routes, such as the hub and memory."""
+        routes = {
+            (revision or "").partition(":")[0] for revision in (self.revision, other.revision)
+        }
+        if len(routes) == 1 and self.revision:
+            return self.revision == other.revision
+        return self.model == other.model
+
+
+@dataclass(frozen=True)
+class SavedFit:
+    decoder: str
+    conditions: Conditions
+    constraints: Sequence[str]
+    documents: Sequence[str]  # hashes, by which they are kept out of evaluation
+    prompts: int
+    seconds: float
+    fit: Fit
+    format: int = FORMAT
+
+    def save(self, path: str | Path) -> None:
+        write_atomically(Path(path), to_json(self, indent=1))
+
+    @classmethod
+    def load(cls, path: str | Path) -> "SavedFit":
+        from pydantic import TypeAdapter
+
+        try:
+            data = json.loads(Path(path).expanduser().read_bytes())
+            check_format(data["format"], Path(path))
+            return TypeAdapter(cls).validate_python(data)
+        except OSError as error:
+            problem = f"Cannot read the fit {path}: {error.strerror}."
+        except (ValueError, KeyError, TypeError):
+            problem = f"{path} is not a saved fit."
+        raise UserError(f"{problem} Make one with `daemon-eval fit --out FILE`.")
+
+    def check(self, context: Context) -> None:
+        then, now = self.conditions, Conditions.of(context)
+        if not then.same_model(now):
+            raise UserError(
+                f"This fit is for the model {then.model} ({then.revision}), not {now.model} "
+                f"({now.revision}). Use that model, or fit again."
+            )
+        data = {True: "prompt and reference pairs", False: "documents"}
+        for setting, fitted, wanted in [
+            ("--max-new-tokens", then.max_new_tokens, now.max_new_tokens),
+            ("data made of", data[then.stop_at_eos], data[now.stop_at_eos]),
+            ("--chat", then.chat, now.chat),
+            ("--system", repr(then.system), repr(now.system)),
+        ]:
+            if fitted != wanted:
+                raise UserError(
+                    f"This fit holds for {setting} {fitted}, not {wanted}. Use that, or fit again."
+                )
+
+    def check_constraints(self, context: Context) -> None:
+        then, now = (
+            {context.metric(spec).identity.spec for spec in specs}
+            for specs in (self.constraints, context.constraints)
+        )
+        if then != now:
+            raise UserError(
+                f"This fit constrains {', '.join(self.constraints)}. "
+                "Leave out --constrain, or fit again."
+            )
+
+    def __str__(self) -> str:
+        from daemon_eval.report.terminal import render_fit
+
+        return render_fit(self)

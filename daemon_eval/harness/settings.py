@@ -1,0 +1,102 @@
+"""The settings that every command takes, their defaults, and the presets."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypedDict
+
+from daemon_eval.errors import UserError, unknown
+
+
+class Settings(TypedDict, total=False):
+    """Where a SPEC is expected, a plain function, a class or an instance will also do."""
+
+    preset: str | None
+    model: Any  # a hub id, a folder, a loaded model, or (model, tokenizer)
+    backend: Any
+    tokenizer: str | None  # counts the lengths; by default the model's
+    data: Any  # a SPEC, a path, or a list of documents or of (prompt, reference) pairs
+    eval_data: Any
+    decoders: Sequence[Any]
+    metrics: Sequence[Any]
+    constraints: Sequence[Any]
+    plugins: Sequence[str | Path]
+    prompt_tokens: int
+    max_new_tokens: int
+    fit_size: int | None  # None takes what there is, up to 128
+    eval_size: int | None
+    chat: bool | None  # None uses the model's chat template, if it has one, for pairs
+    system: str | None
+    seed: int
+    out: str | Path | None
+    progress: bool
+
+
+def _paper_features(coherence: str) -> list[str]:
+    repetition = [*(f"seq-rep-{n}" for n in (2, 3, 4)), *(f"tok-rep-{n}" for n in (8, 16, 32))]
+    return [*repetition, coherence, "diversity", "exp-entropy"]
+
+
+def _paper_columns(coherence: str) -> list[str]:
+    return ["seq-rep-4", "tok-rep-32", coherence, "diversity", "exp-entropy", "mauve", "delta-ref"]
+
+
+_BASELINES = ["greedy", "top-k", "nucleus", "typical"]
+_SIMCSE = "coherence:model=princeton-nlp/sup-simcse-bert-base-uncased"
+
+DEFAULTS: Settings = {
+    "preset": None,
+    "model": "gpt2",
+    "backend": "transformers",
+    "tokenizer": None,
+    "data": "sotu",
+    "eval_data": None,
+    "decoders": [*_BASELINES, "daemon"],
+    "metrics": _paper_columns("coherence"),
+    "constraints": _paper_features("coherence"),
+    "plugins": [],
+    "prompt_tokens": 32,
+    "max_new_tokens": 64,
+    "fit_size": None,
+    "eval_size": None,
+    "chat": None,
+    "system": None,
+    "seed": 0,
+    "out": None,
+    "progress": True,
+}
+
+PRESETS: dict[str, Settings] = {
+    "quick": {},
+    "paper": {
+        "model": "openai-community/gpt2-xl",
+        "data": "wikitext",
+        "decoders": [*_BASELINES, "daemon-paper", "daemon"],
+        "metrics": _paper_columns(_SIMCSE),
+        "constraints": _paper_features(_SIMCSE),
+        "max_new_tokens": 256,
+        "fit_size": 512,
+        "eval_size": 512,
+    },
+}
+
+
+def complete(given: Settings) -> Settings:
+    """Fill in the preset and the defaults. In a list, the word `default` stands for theirs."""
+    for name in given.keys() - DEFAULTS.keys():
+        raise unknown("setting", name, DEFAULTS)
+    preset = given.get("preset") or "quick"
+    if preset not in PRESETS:
+        raise unknown("preset", preset, PRESETS)
+    base: dict[str, Any] = {**DEFAULTS, **PRESETS[preset]}
+    settings: Any = {**base, **given}
+    for name in ("decoders", "metrics", "constraints", "plugins"):
+        items = settings[name] if isinstance(settings[name], list | tuple) else [settings[name]]
+        settings[name] = [
+            x for item in items for x in (base[name] if item == "default" else [item])
+        ]
+    for name in ("prompt_tokens", "max_new_tokens", "fit_size", "eval_size"):
+        value = settings[name]
+        if value is not None and not (isinstance(value, int) and value >= 1):
+            raise UserError(f"--{name.replace('_', '-')} is {value!r}. Give a whole number from 1.")
+    completed: Settings = settings
+    return completed

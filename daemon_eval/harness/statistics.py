@@ -1,0 +1,73 @@
+"""Intervals and resampling over whole documents, since texts from one document are correlated."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from daemon_eval.energy import Array
+from daemon_eval.metric import Estimate
+
+_RESAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Sums by document. Their ratio is a mean per text, or per token."""
+
+    totals: Array
+    counts: Array
+
+    @classmethod
+    def of(
+        cls,
+        values: Sequence[float | None],
+        documents: Sequence[str],
+        counts: Sequence[int] | None = None,
+    ) -> "Tally":
+        index = np.unique(documents, return_inverse=True)[1]
+        numbers = np.array(values, dtype=float)
+        present = ~np.isnan(numbers) * (1 if counts is None else np.array(counts))
+        return cls(np.bincount(index, np.nan_to_num(numbers)), np.bincount(index, present))
+
+    @property
+    def documents(self) -> int:
+        """Those with a value."""
+        return int(np.count_nonzero(self.counts))
+
+    @property
+    def mean(self) -> float:
+        return float(self.totals.sum() / self.counts.sum())
+
+    def estimate(self, display: Callable[[float], float]) -> Estimate:
+        """The mean with its 95% interval, in table units."""
+        if self.documents < 2:
+            return Estimate(display(self.mean) if self.documents else None)
+        margin = half_width(self.without_each(), self.documents)
+        return Estimate(*(display(self.mean + shift) for shift in (0, -margin, margin)))
+
+    def without_each(self) -> Array:
+        """The mean with each document left out in turn."""
+        means: Array = (self.totals.sum() - self.totals) / (self.counts.sum() - self.counts)
+        return means
+
+    def resampled(self, copies: Array) -> Array:
+        """A mean for each row of `copies`, which says how often each document is drawn."""
+        with np.errstate(invalid="ignore"):
+            return (copies @ self.totals) / (copies @ self.counts)
+
+
+def half_width(without_each: Array, documents: int, alpha: float = 0.05) -> float:
+    """Of a t interval on the jackknife's standard error, which holds for uneven documents."""
+    error = np.sqrt((len(without_each) - 1) * without_each.var())
+    return float(stdtrit(documents - 1, 1 - alpha / 2) * error)
+
+
+def resampled_pairs(documents: int, other_share: float) -> Iterator[tuple[Array, Array]]:
+    """Batches of two independent draws: as many documents as there are, and a share of that."""
+    random, even = np.random.default_rng(0), np.full(documents, 1 / documents)
+    others = max(1, round(documents * other_share))
+    for _ in range(_RESAMPLES // 100):
+        first, second = (random.multinomial(size, even, 100) for size in (documents, others))
+        yield first.astype(float), second.astype(float)

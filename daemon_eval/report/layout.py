@@ -1,0 +1,105 @@
+"""What a report says, apart from how it is drawn. Everything here is plain text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from daemon_eval.harness.results import Results, Row
+from daemon_eval.harness.saved_fit import SavedFit
+from daemon_eval.metric import Estimate
+from daemon_eval.spec import write_value
+
+DASH = "–"
+_HEADINGS = {"delta-ref": "Δref", "mauve": "MAUVE"}
+
+
+@dataclass(frozen=True)
+class Block:
+    """A table whose first column names the rows. A cell's second line is its interval."""
+
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str] = ()
+
+
+def blocks(results: Results) -> list[Block]:
+    """The main table comes last, where a terminal leaves it in view."""
+    fits = [fit_block(row.fit) for row in results.rows if row.fit]
+    return [*fits, _cost_block(results.rows), _metric_block(results)]
+
+
+def fit_block(saved: SavedFit) -> Block:
+    fit = saved.fit
+    rows = [
+        [c.metric, _number(c.target), _number(c.reached), f"{c.mu:.3g}", "" if c.met else "missed"]
+        for c in fit.constraints
+    ]
+    plain = [f"{k}={write_value(v)}" for k, v in fit.parameters.items() if not isinstance(v, list)]
+    summary = [f"{saved.prompts} prompts, {fit.generated_tokens:,} tokens, {saved.seconds:.0f} s."]
+    if fit.effective_sample_size is not None:
+        summary.append(f"Effective sample size {fit.effective_sample_size:.1f}.")
+    notes = [" ".join(summary), *([" ".join(plain)] if plain else []), *fit.notes]
+    return Block(f"Fit of {saved.decoder}", ["", "target", "reached", "μ", ""], rows, notes)
+
+
+def _metric_block(results: Results) -> Block:
+    rows = [
+        [row.name, *(_cell(row.metrics.get(n), n in row.fitted) for n in results.columns)]
+        for row in results.rows
+    ]
+    notes = ["Under each figure: its 95% interval over documents, or ± its spread over seeds."]
+    if any(row.fitted for row in results.rows):
+        notes.append("* Fitted by that decoder, on other documents: not independent evidence.")
+    if floor := results.human_floor:
+        notes.append(
+            f"Human floor: two samples of human text differ by Δref {floor.mean:.2f} "
+            f"(95th percentile {floor.p95:.2f})."
+        )
+    for row in results.rows:
+        notes += [f"No {n} figure: {e.note}." for n, e in row.metrics.items() if e.note]
+        missing = [f"{e.missing} for {n}" for n, e in row.metrics.items() if e.missing]
+        if missing:
+            notes.append(f"{row.name} has texts with no value: {', '.join(missing)}.")
+    title = f"{results.rows[0].texts} texts from {results.settings['documents']} documents"
+    headings = ["", *(_HEADINGS.get(name, name) for name in results.columns)]
+    return Block(title, headings, rows, [*dict.fromkeys(notes), *results.notes, results.signature])
+
+
+def _cost_block(rows: Sequence[Row]) -> Block:
+    columns = {
+        "length": [f"{row.mean_length:.1f}" for row in rows],
+        "empty": [str(row.empty or DASH) for row in rows],
+        "tokens": [DASH if r.generated_tokens is None else f"{r.generated_tokens:,}" for r in rows],
+        "seconds": [DASH if row.seconds is None else f"{row.seconds:.1f}" for row in rows],
+    }
+    kinds = {"base ppl": "base", "EBM ppl": "ebm", "SIR bound": "sir_bound", "gain": "gain"}
+    for heading, kind in kinds.items():
+        columns[heading] = [_cell(getattr(row.perplexity, kind, None)) for row in rows]
+    columns = {heading: cells for heading, cells in columns.items() if set(cells) != {DASH}}
+    notes = [
+        "Perplexity is of the human texts. EBM is optimistic; the SIR bound is pessimistic, and "
+        "gain is its nats per text over the base model. Truncation and search have none."
+    ]
+    table = list(zip([row.name for row in rows], *columns.values(), strict=True))
+    if "gain" in columns:
+        return Block("Length, cost and perplexity", ["", *columns], table, notes)
+    return Block("Length and cost", ["", *columns], table)
+
+
+def _cell(estimate: Estimate | None, fitted: bool = False) -> str:
+    if estimate is None or estimate.value is None:
+        return DASH
+    figure = "*" * fitted + _number(estimate.value)
+    if estimate.spread is not None:
+        return f"{figure}\n± {estimate.spread:.1f}"
+    if estimate.low is None or estimate.high is None:
+        return figure
+    joint = ".." if estimate.low < 0 else DASH
+    return f"{figure}\n{_number(estimate.low)}{joint}{_number(estimate.high)}"
+
+
+def _number(value: float) -> str:
+    size = abs(value)
+    if size >= 1e6 or 0 < size < 0.005:
+        return f"{value:.1e}"
+    return f"{value:.{2 if size < 10 else 1 if size < 1000 else 0}f}"

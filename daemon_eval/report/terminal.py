@@ -1,0 +1,76 @@
+"""Tables for a terminal."""
+
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from io import StringIO
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from daemon_eval.harness.results import Results
+from daemon_eval.harness.saved_fit import SavedFit
+from daemon_eval.report.layout import Block, blocks, fit_block
+
+_WIDEST_NAME = 28
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Control characters spelled out, so that no text can drive the terminal."""
+    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def render(results: Results, colour: bool = False) -> str:
+    return _draw(blocks(results), colour)
+
+
+def render_fit(saved: SavedFit, colour: bool = False) -> str:
+    return _draw([fit_block(saved)], colour)
+
+
+def _draw(parts: Sequence[Block], colour: bool) -> str:
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 160
+    page = StringIO()
+    console = Console(file=page, width=width, force_terminal=colour, force_jupyter=False)
+    for block in parts:
+        console.print(Text(printable(block.title), "bold"))
+        for columns in _pages(block, width) if block.rows else ():
+            table = Table(
+                box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False
+            )
+            table.add_column(max_width=_WIDEST_NAME, overflow="fold")
+            for column in columns:
+                heading = Text(printable(block.headings[column]))
+                table.add_column(heading, justify="right", max_width=_WIDEST_NAME, overflow="fold")
+            for row in block.rows:
+                table.add_row(*(_styled(row[column]) for column in [0, *columns]))
+            console.print(table)
+        for note in block.notes:
+            console.print(Text(printable(note), "dim"))
+        console.print()
+    return "\n".join(line.rstrip() for line in page.getvalue().splitlines()).rstrip()
+
+
+def _pages(block: Block, width: int) -> Iterator[list[int]]:
+    """Columns in groups that fit, since a squeezed table would cut figures short."""
+    sizes = [
+        min(_WIDEST_NAME, max(cell_len(line) for cell in cells for line in cell.split("\n"))) + 2
+        for cells in zip(block.headings, *block.rows, strict=True)
+    ]
+    page: list[int] = []
+    for column in range(1, len(sizes)):
+        if page and sum(sizes[each] for each in [0, *page, column]) - 2 > width:
+            yield page
+            page = []
+        page.append(column)
+    yield page
+
+
+def _styled(cell: str) -> Text:
+    figure, newline, interval = printable(cell).partition("\n")
+    return Text.assemble(figure, newline, (interval, "dim"))

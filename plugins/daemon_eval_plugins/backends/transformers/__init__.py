@@ -1,0 +1,124 @@
+"""The `transformers` backend. Torch is imported only once there is work to do."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from annotated_types import Ge
+
+from daemon_eval import (
+    Ability,
+    Backend,
+    Context,
+    Continuation,
+    Likelihood,
+    Prompt,
+    Register,
+    Request,
+    Stepper,
+    UserError,
+    excerpt,
+    hookimpl,
+)
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from daemon_eval_plugins.backends.transformers.network import Network
+    from daemon_eval_plugins.backends.transformers.precision import Placement
+
+
+@dataclass
+class Transformers(Backend):
+    """Any Hugging Face causal language model, on the CPU or CUDA."""
+
+    dtype: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
+    device: str = "auto"
+    batch_size: Annotated[int, Ge(1)] | None = None
+
+    @cached_property
+    def placement(self) -> "Placement":
+        from daemon_eval_plugins.backends.transformers.precision import Placement
+
+        return Placement.choose(self.model, self.device, self.dtype)
+
+    @cached_property
+    def network(self) -> "Network":
+        from daemon_eval_plugins.backends.transformers.network import Network
+
+        with self.model.loading():
+            return Network(self.model, self.placement)
+
+    @property
+    def abilities(self) -> set[Ability]:
+        return super().abilities | {"processors"}
+
+    @property
+    def has_chat_template(self) -> bool:
+        return self.model.tokenizer.has_chat_template
+
+    def depends_on(self, context: Context) -> Mapping[str, object]:
+        return {
+            "model": self.model.name,
+            "revision": self.model.revision,
+            "device": self.placement.device.type,
+            "dtype": self.placement.precision,
+        }
+
+    def check_length(self, prompts: Sequence[str], request: Request) -> None:
+        self._encode(prompts, request)
+
+    def batch_rows(self, prompts: Sequence[str], request: Request) -> int:
+        return self._rows(self._encode(prompts, request), request)
+
+    def sample(self, prompts: Sequence[Prompt], request: Request) -> list[list[Continuation]]:
+        from daemon_eval_plugins.backends.transformers.sampling import sample
+
+        if not prompts:
+            return []
+        ids = self._encode([prompt.text for prompt in prompts], request)
+        return sample(self.network, prompts, ids, request, self._rows(ids, request))
+
+    def score(
+        self,
+        prompts: Sequence[str],
+        texts: Sequence[str],
+        request: Request,
+        under: Sequence[Request] = (),
+    ) -> list[Likelihood]:
+        from daemon_eval_plugins.backends.transformers.scoring import score
+
+        return score(self.network, prompts, texts, request, under)
+
+    def start(self, prompts: Sequence[Prompt], request: Request) -> Stepper:
+        ids = self._encode([prompt.text for prompt in prompts], request)
+        return self.network.start(ids, request.count, request.max_new_tokens)
+
+    def last_states(self, texts: Sequence[str], max_tokens: int) -> "NDArray[Any]":
+        from daemon_eval_plugins.backends.transformers.scoring import last_states
+
+        return last_states(self.network, texts, max_tokens)
+
+    def _rows(self, prompt_ids: Sequence[Sequence[int]], request: Request) -> int:
+        if self.batch_size:
+            return self.batch_size
+        longest = max(map(len, prompt_ids))
+        return self.network.rows_that_fit(longest, request.max_new_tokens, request.count)
+
+    def _encode(self, prompts: Sequence[str], request: Request) -> list[list[int]]:
+        tokenizer, limit = self.model.tokenizer, self.model.context_length
+        encoded = [tokenizer.encode_prompt(p, request.chat, request.system) for p in prompts]
+        for prompt, ids in zip(prompts, encoded, strict=True):
+            if limit and len(ids) + request.max_new_tokens > limit:
+                raise UserError(
+                    f"{self.model.name} has a context of {limit} tokens, but the prompt "
+                    f"{excerpt(prompt)} takes {len(ids)} and {request.max_new_tokens} more are "
+                    "asked for. Lower --max-new-tokens or --prompt-tokens, or shorten the prompt."
+                )
+        return encoded
+
+
+@hookimpl
+def register_backends(register: Register) -> None:
+    register("transformers", Transformers)

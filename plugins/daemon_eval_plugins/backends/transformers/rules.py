@@ -1,0 +1,67 @@
+"""From a model's logits to the distribution that a request draws from."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from daemon_eval import Request
+
+_WHOLE_MASS = 2**40
+
+
+class Rules:
+    def __init__(self, request: Request, eos_ids: Sequence[int], device: torch.device) -> None:
+        self.request = request
+        bias = {**request.bias, **dict.fromkeys(() if request.stop_at_eos else eos_ids, -torch.inf)}
+        self.biased = torch.tensor(list(bias), dtype=torch.long, device=device)
+        self.bias = torch.tensor(list(bias.values()), dtype=torch.float32, device=device)
+        self.processors = [make() for make in request.processors]
+
+    def adjust(self, logits: Tensor, history: Tensor | None) -> Tensor:
+        """A copy with the bias and the processors applied. Only processors need the history."""
+        scores = logits.index_add(1, self.biased, self.bias.expand(len(logits), -1))
+        if history is not None:
+            for processor in self.processors:
+                scores = processor(history, scores)
+        return scores
+
+    def probabilities(self, scores: Tensor) -> Tensor:
+        """After temperature and truncation, not normalised. It may overwrite `scores`."""
+        request = self.request
+        if request.temperature == 0:
+            return torch.zeros_like(scores).scatter_(1, scores.argmax(1, keepdim=True), 1.0)
+        if request.temperature != 1:
+            scores = scores.div_(request.temperature)
+        if request.top_k is not None and request.top_k < scores.shape[1]:
+            scores.masked_fill_(scores < scores.topk(request.top_k).values[:, -1:], -torch.inf)
+        probabilities = scores.softmax(1)
+        if request.top_p is not None and request.top_p < 1:
+            rank = scores.amax(1, keepdim=True) - scores
+            probabilities *= _within_mass(rank, probabilities, request.top_p)
+        if request.typical_p is not None and request.typical_p < 1:
+            if request.top_p is not None:
+                probabilities /= probabilities.sum(1, keepdim=True)
+            mean_score = (probabilities * scores).nansum(1, keepdim=True)
+            # A token's surprisal less the entropy is its score's distance from the mean score.
+            rank = (scores - mean_score).abs_()
+            probabilities *= _within_mass(rank, probabilities, request.typical_p)
+        return probabilities
+
+
+def _within_mass(rank: Tensor, probabilities: Tensor, mass: float) -> Tensor:
+    """The tokens of lowest rank, through the one that reaches `mass`, with its ties.
+
+    A radix select, since a sort costs more than the model's step: non-negative floats order as
+    their bits do. Masses are integers, so their sums don't depend on the order of addition.
+    """
+    bits = rank.view(torch.int32)
+    masses = (probabilities * _WHOLE_MASS).long()
+    wanted = (masses.sum(1, keepdim=True).double() * mass).long().clamp_(min=1)
+    threshold = torch.zeros_like(bits[:, :1])
+    for shift in (20, 10, 0):
+        # The first bin gathers all that lies below the part of the threshold found so far.
+        digits = (bits - threshold).bitwise_right_shift_(shift).clamp_(0, 2048)
+        bins = masses.new_zeros(len(bits), 2049).scatter_add_(1, digits.long(), masses)
+        threshold += (bins.cumsum(1) < wanted).sum(1, keepdim=True).int() << shift
+    return bits <= threshold

@@ -1,0 +1,101 @@
+"""Reading given texts: their log-probabilities, and their final states."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from daemon_eval import Likelihood, Request, UserError, excerpt
+from daemon_eval_plugins.backends.transformers.network import Network
+from daemon_eval_plugins.backends.transformers.rules import Rules
+from daemon_eval_plugins.backends.transformers.steppers import padded
+
+
+@torch.no_grad()
+def score(
+    network: Network,
+    prompts: Sequence[str],
+    texts: Sequence[str],
+    request: Request,
+    under: Sequence[Request],
+) -> list[Likelihood]:
+    model = network.model
+    pairs = [
+        network.tokenizer.encode_pair(prompt, text, request.chat, request.system)
+        for prompt, text in zip(prompts, texts, strict=True)
+    ]
+    sequences = [context + ids for context, ids in pairs]
+    for prompt, sequence in zip(prompts, sequences, strict=True):
+        if len(sequence) > (model.context_length or math.inf):
+            raise UserError(
+                f"{model.name} has a context of {model.context_length} tokens, but the text that "
+                f"starts {excerpt(prompt)} takes {len(sequence)}. Lower --max-new-tokens."
+            )
+    found: dict[int, Likelihood] = {}
+    for batch, ids in _batches(network, sequences):
+        kept = ids.shape[1] - min(len(pairs[i][0]) for i in batch) + 1
+        logits = network.module(ids, use_cache=False, logits_to_keep=kept).logits
+        skipped = ids.shape[1] - logits.shape[1]
+        for row, i in enumerate(batch):
+            own = logits[row, len(pairs[i][0]) - 1 - skipped : len(sequences[i]) - skipped].float()
+            found[i] = _likelihood(network, own, ids[row, : len(sequences[i])], request, under)
+            if math.isnan(found[i].logprob):
+                raise UserError(
+                    f"{model.name} gave NaN after the prompt {excerpt(prompts[i])}. "
+                    "Try --backend transformers:dtype=float32."
+                )
+    return [found[i] for i in range(len(pairs))]
+
+
+def _likelihood(
+    network: Network, logits: Tensor, sequence: Tensor, request: Request, under: Sequence[Request]
+) -> Likelihood:
+    """`logits` predict each token of the text, and the one after it."""
+    length, eos_ids = len(logits) - 1, list(network.model.eos_ids)
+    start = len(sequence) - length
+    targets = sequence[start:, None]
+    ended = request.stop_at_eos and length < request.max_new_tokens and bool(eos_ids)
+    logprobs = []
+    for each in under:
+        rules = Rules(each, eos_ids, network.device)
+        if each.processors:
+            steps = range(length + 1)
+            scores = torch.cat(
+                [rules.adjust(logits[t, None], sequence[None, : start + t]) for t in steps]
+            )
+        else:
+            scores = rules.adjust(logits, None)
+        probabilities = rules.probabilities(scores)
+        totals = probabilities.sum(1)
+        logprob = (probabilities[:-1].gather(1, targets)[:, 0] / totals[:-1]).log().double().sum()
+        if ended:
+            logprob += (probabilities[-1, eos_ids].sum() / totals[-1]).log()
+        logprobs.append(float(logprob))
+    own = logits[:-1].log_softmax(1).gather(1, targets).double().sum()
+    return Likelihood(targets[:, 0].tolist(), float(own), ended, logprobs)
+
+
+@torch.no_grad()
+def last_states(network: Network, texts: Sequence[str], max_tokens: int) -> NDArray[Any]:
+    limit = min(max_tokens, network.model.context_length or max_tokens)
+    sequences = [network.tokenizer.encode_prompt(text, False, None)[:limit] for text in texts]
+    found: dict[int, Tensor] = {}
+    for batch, ids in _batches(network, sequences):
+        states = network.module.base_model(ids, use_cache=False).last_hidden_state
+        for row, i in enumerate(batch):
+            found[i] = states[row, len(sequences[i]) - 1].clone()
+    return torch.stack([found[i] for i in range(len(texts))]).float().cpu().numpy()
+
+
+def _batches(
+    network: Network, sequences: Sequence[Sequence[int]]
+) -> Iterator[tuple[list[int], Tensor]]:
+    """Longest first, padded on the right, where no causal model can see the padding."""
+    order = sorted(range(len(sequences)), key=lambda i: -len(sequences[i]))
+    while order:
+        size = max(1, network.tokens_per_pass // len(sequences[order[0]]))
+        batch, order = order[:size], order[size:]
+        yield batch, padded([sequences[i] for i in batch], network.device, "right")[0]

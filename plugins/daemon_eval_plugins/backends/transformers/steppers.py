@@ -1,0 +1,99 @@
+"""Two ways to step a model: with shared prompts, or with the cache that it makes itself."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import PreTrainedModel
+
+from daemon_eval import Stepper
+from daemon_eval_plugins.backends.transformers.attention import SharedPromptCache
+
+
+def padded(rows: Sequence[Sequence[int]], device: torch.device, side: str) -> tuple[Tensor, Tensor]:
+    """Token ids as a matrix, and which of its entries are tokens."""
+    tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
+    ids = pad_sequence(tensors, batch_first=True, padding_value=-1, padding_side=side).to(device)
+    return ids.clamp(min=0), ids >= 0
+
+
+def _positions(is_token: Tensor) -> Tensor:
+    return (is_token.cumsum(1) - 1).clamp(min=0)
+
+
+class SharedPromptStepper(Stepper):
+    @torch.no_grad()
+    def __init__(
+        self, module: PreTrainedModel, prompts: Sequence[Sequence[int]], count: int, steps: int
+    ) -> None:
+        ids, is_token = padded(prompts, module.device, "left")
+        self.module, self.cache = module, SharedPromptCache(is_token, count, steps)
+        self.logits = self._forward(ids, _positions(is_token)).repeat_interleave(count, 0)
+        self.prompt_lengths = is_token.sum(1, keepdim=True)
+
+    @torch.no_grad()
+    def step(self, tokens: Tensor) -> None:
+        positions = self.prompt_lengths[self.cache.prompt_of_row] + self.cache.length
+        self.cache.length += 1
+        self.logits = self._forward(tokens[:, None], positions)
+
+    def select(self, rows: Tensor) -> None:
+        self.cache.select(rows)
+        self.logits = self.logits[rows]
+
+    def _forward(self, ids: Tensor, positions: Tensor) -> Tensor:
+        output = self.module(
+            ids, position_ids=positions, shared_cache=self.cache, use_cache=False, logits_to_keep=1
+        )
+        logits: Tensor = output.logits[:, -1].float()
+        return logits
+
+
+class PlainStepper(Stepper):
+    """For any architecture, such as one with sliding windows or state-space layers."""
+
+    @torch.no_grad()
+    def __init__(
+        self, module: PreTrainedModel, prompts: Sequence[Sequence[int]], count: int
+    ) -> None:
+        self.module, self.cache = module, None
+        self.accepted = inspect.signature(module.forward).parameters
+        names = ("cache", "past_key_values", "cache_params")
+        self.cache_name = next((name for name in names if name in self.accepted), "cache")
+        self.ids, self.is_token = padded(prompts, module.device, "left")
+        self._forward()
+        self.select(torch.arange(len(prompts), device=module.device).repeat_interleave(count))
+
+    @torch.no_grad()
+    def step(self, tokens: Tensor) -> None:
+        self.ids = torch.cat([self.ids, tokens[:, None]], 1)
+        self.is_token = torch.nn.functional.pad(self.is_token, (0, 1), value=True)
+        self._forward()
+
+    def select(self, rows: Tensor) -> None:
+        self.ids, self.is_token, self.logits = (
+            self.ids[rows],
+            self.is_token[rows],
+            self.logits[rows],
+        )
+        if self.cache is not None:
+            self.cache.reorder_cache(rows)
+
+    def _forward(self) -> None:
+        new = slice(0 if self.cache is None else -1, None)
+        # A model that is only recurrent masks its input; attention masks the whole past.
+        masked = slice(None) if hasattr(self.module.config, "num_attention_heads") else new
+        offered: dict[str, Any] = {
+            "attention_mask": self.is_token[:, masked].long(),
+            "position_ids": _positions(self.is_token)[:, new],
+            "logits_to_keep": 1,
+            "use_cache": True,
+            self.cache_name: self.cache,
+        }
+        inputs = {name: value for name, value in offered.items() if name in self.accepted}
+        output = self.module(self.ids[:, new], **inputs)
+        self.logits = output.logits[:, -1].float()
+        self.cache = output.get(self.cache_name)

@@ -1,0 +1,40 @@
+"""DAEMON as the paper gives it: Algorithm 1 to fit, Algorithm 2 to sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from annotated_types import Ge, Gt
+
+from daemon_eval import Context, Example, Fit, Register, UserError, energy, hookimpl
+from daemon_eval_plugins.decoders.fitting import Evidence, FittedResampler
+
+
+@dataclass(kw_only=True)
+class DaemonPaper(FittedResampler):
+    """DAEMON (Ji et al. 2024) as published: a pooled fit at τ = 1, then sampling at another τ."""
+
+    candidates: Annotated[int, Ge(1)] = 25
+    temperature: Annotated[float, Ge(0)] | None = 0.97
+    rate: Annotated[float, Gt(0)] = 0.005
+    tolerance: Annotated[float, Gt(0)] = 0.001
+    max_steps: Annotated[int, Ge(1)] = 50_000
+
+    def fit(self, examples: Sequence[Example], context: Context) -> Fit:
+        evidence = Evidence(self, examples, context)
+        for metric, target in zip(evidence.metrics, evidence.targets, strict=True):
+            if target == 0:
+                raise UserError(
+                    f"The human mean of {metric.identity.label} is 0, and the paper's fit divides "
+                    "by it. Leave it out of --constrain, or use --decoder daemon."
+                )
+        features = evidence.draw("fit", self.sampler(context, 1.0), self.candidates)
+        solution = energy.fit_pooled(
+            features, evidence.targets, self.rate, self.tolerance, self.max_steps
+        )
+        return evidence.report(solution, self.temperature)
+
+
+@hookimpl
+def register_decoders(register: Register) -> None:
+    register("daemon-paper", DaemonPaper)

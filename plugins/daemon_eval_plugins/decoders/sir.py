@@ -1,0 +1,134 @@
+"""Sampling-importance-resampling: the paper's Algorithm 2."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Ge
+
+from daemon_eval import (
+    Ability,
+    Context,
+    Continuation,
+    Decoder,
+    Example,
+    HumanLikelihood,
+    Prompt,
+    Register,
+    Sampler,
+    Spec,
+    Text,
+    TextMetric,
+    UserError,
+    energy,
+    hookimpl,
+)
+
+
+@dataclass(kw_only=True)
+class Resampler(Decoder):
+    """What `sir` shares with the decoders that fit it."""
+
+    candidates: Annotated[int, Ge(1)] = 8
+    proposal: str = "sample"
+    temperature: Annotated[float, Ge(0)] | None = None  # in place of the proposal's own
+
+    @property
+    def width(self) -> int:
+        return self.candidates
+
+    def metric_specs(self, context: Context) -> Sequence[str]:
+        return context.constraints
+
+    def features(self, context: Context) -> list[TextMetric]:
+        found = []
+        for spec in self.metric_specs(context):
+            metric = context.metric(spec)
+            if not isinstance(metric, TextMetric):
+                raise UserError(f"{spec} has no value per text, so it cannot be a constraint.")
+            if metric.needs_reference:
+                raise UserError(f"{spec} reads the reference, so as a constraint it would leak it.")
+            found.append(metric)
+        return found
+
+    def sampler(self, context: Context, temperature: float | None = None) -> Sampler:
+        if not isinstance(proposal := context.decoder(self.proposal), Sampler):
+            raise UserError(
+                f"{self.proposal} is not a sampling decoder, so it cannot be a proposal. "
+                "Use one such as sample or nucleus, a logits processor, or a subclass of Sampler."
+            )
+        temperature = self.temperature if temperature is None else temperature
+        if temperature is not None:
+            spec = Spec.parse(self.proposal)
+            spec = Spec(spec.name, {**spec.options, "temperature": temperature})
+            proposal = context.decoder(str(spec))
+        assert isinstance(proposal, Sampler)
+        return proposal
+
+    def needs(self, context: Context) -> set[Ability]:
+        return self.sampler(context).needs(context)
+
+    def check(self, context: Context) -> None:
+        for part in (self.sampler(context), *self.features(context)):
+            part.check(context)
+
+    def depends_on(self, context: Context) -> Mapping[str, object]:
+        parts = (self.sampler(context), *self.features(context))
+        return {"parts": [part.signature(context) for part in parts]}
+
+
+@dataclass(kw_only=True)
+class Sir(Resampler):
+    """Draws candidates from a proposal, and picks one with probability softmax(−μ·f)."""
+
+    mu: tuple[float, ...]
+    metrics: tuple[str, ...] | None = None  # by default, the run's constraints
+    targets: tuple[float, ...] | None = None  # stand in for missing values; by default 0
+
+    def metric_specs(self, context: Context) -> Sequence[str]:
+        return context.constraints if self.metrics is None else self.metrics
+
+    def check(self, context: Context) -> None:
+        super().check(context)
+        specs = self.metric_specs(context)
+        if {len(self.mu), len(self.targets or self.mu)} != {len(specs)}:
+            raise UserError(
+                f"sir needs one value of mu, and of any targets, for each of {', '.join(specs)}. "
+                "Write, for example, sir:metrics=[seq-rep-4,coherence],mu=[50,-10]."
+            )
+
+    def generate(self, prompts: Sequence[Prompt], context: Context) -> list[Continuation]:
+        request = replace(self.sampler(context).request(context), count=self.candidates)
+        groups = context.sample(prompts, request)
+        texts = [Text.drawn(p, each) for p, g in zip(prompts, groups, strict=True) for each in g]
+        log_weights = self._log_weights(texts, context).reshape(len(prompts), -1)
+        picked = []
+        for prompt, group, weights in zip(prompts, groups, log_weights, strict=True):
+            winner = group[energy.pick(weights, request.stream(prompt, "pick"))].costing(group)
+            picked.append(replace(winner, details={"log_weights": weights.tolist()}))
+        return picked
+
+    def log_probability(
+        self, examples: Sequence[Example], generated: Sequence[Continuation], context: Context
+    ) -> list[HumanLikelihood] | None:
+        scored = context.score_references(examples, self.sampler(context).request(context))
+        if scored is None:
+            return None
+        human = [
+            Text.scored(example.as_prompt(), example.reference, likelihood)
+            for example, likelihood in zip(examples, scored, strict=True)
+        ]
+        candidates = np.array([each.details["log_weights"] for each in generated])
+        gains = energy.log_gains(self._log_weights(human, context), candidates)
+        return list(map(HumanLikelihood.of, scored, *gains))
+
+    def _log_weights(self, texts: Sequence[Text], context: Context) -> energy.Array:
+        columns = [metric.checked_scores(texts, context) for metric in self.features(context)]
+        mu, targets = np.array(self.mu), np.array(self.targets or 0.0)
+        return energy.log_weights(np.array(columns, dtype=float).T, mu, targets)
+
+
+@hookimpl
+def register_decoders(register: Register) -> None:
+    register("sir", Sir)

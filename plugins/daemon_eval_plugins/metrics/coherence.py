@@ -1,0 +1,42 @@
+"""How close a continuation stays to its prompt."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from daemon_eval import Context, Register, Text, TextMetric, hookimpl
+
+
+@dataclass
+class Coherence(TextMetric):
+    """The cosine between sentence embeddings of the prompt and the continuation."""
+
+    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    pooling: Literal["auto", "mean", "cls", "pooler"] = "auto"
+    percent = True
+
+    @property
+    def effective_pooling(self) -> str:
+        """SimCSE's checkpoints don't declare theirs, and would get the mean."""
+        name = self.model.lower()
+        if self.pooling == "auto" and "simcse" in name:
+            return "cls" if "unsup" in name else "pooler"
+        return self.pooling
+
+    def depends_on(self, context: Context) -> Mapping[str, object]:
+        return {"revision": context.named(self.model).revision, "pooling": self.effective_pooling}
+
+    def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
+        from daemon_eval_plugins.metrics.encoder import Encoder
+
+        model, pooling = context.named(self.model), self.effective_pooling
+        encoder = context.shared((Encoder, model, pooling), lambda: Encoder(model, pooling))
+        pairs = [(text.prompt.strip(), text.continuation.strip()) for text in texts]
+        distinct = list(dict.fromkeys(side for pair in pairs if all(pair) for side in pair))
+        vectors = dict(zip(distinct, encoder.embed(distinct), strict=True))
+        return [float(vectors[a] @ vectors[b]) if a and b else None for a, b in pairs]
+
+
+@hookimpl
+def register_metrics(register: Register) -> None:
+    register("coherence", Coherence)

@@ -1,0 +1,62 @@
+"""How surprising a continuation is to a language model."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from daemon_eval import Backend, Context, Register, Text, TextMetric, UserError, hookimpl
+
+
+@dataclass
+class ExpEntropy(TextMetric):
+    """exp of the mean −log p per token under an evaluator, by default the generating model."""
+
+    model: str | None = None
+
+    def display(self, mean: float) -> float:
+        return math.exp(mean)
+
+    def check(self, context: Context) -> None:
+        evaluator = self._evaluator(context)
+        if "score" not in evaluator.abilities:
+            raise UserError(
+                f"The backend {context.backend_spec} cannot score text. "
+                "Name a local evaluator, as in exp-entropy:model=gpt2."
+            )
+        evaluator.check_length([""], context.request)
+
+    def depends_on(self, context: Context) -> Mapping[str, object]:
+        evaluator, request = self._evaluator(context), context.request
+        return {
+            **evaluator.depends_on(context),
+            "tokens": "as sampled, else tokenised" if evaluator is context.backend else "tokenised",
+            "chat": [request.chat, request.system],
+        }
+
+    def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
+        evaluator = self._evaluator(context)
+        known = {
+            index: (text.logprob, len(text.token_ids))
+            for index, text in enumerate(texts)
+            if evaluator is context.backend and text.logprob is not None and text.token_ids
+        }
+        unknown = [i for i, text in enumerate(texts) if i not in known and text.continuation]
+        if unknown:
+            prompts = [texts[index].prompt for index in unknown]
+            continuations = [texts[index].continuation for index in unknown]
+            scored = evaluator.score(prompts, continuations, context.request)
+            known |= {
+                i: (s.logprob, len(s.token_ids)) for i, s in zip(unknown, scored, strict=True)
+            }
+        totals = [known.get(index, (0.0, 0)) for index in range(len(texts))]
+        return [-logprob / tokens if tokens else None for logprob, tokens in totals]
+
+    def _evaluator(self, context: Context) -> Backend:
+        if self.model is not None:
+            return context.language_model(self.model)
+        return context.backend
+
+
+@hookimpl
+def register_metrics(register: Register) -> None:
+    register("exp-entropy", ExpEntropy)
