@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from daemon_eval.corpus.plain import plain
 from daemon_eval.corpus.shelf import Entry
 from daemon_eval.corpus.source import Document, Pair
 from daemon_eval.corpus.windows import Cutter, divide
@@ -37,10 +38,10 @@ def _examples(entry: Entry, cutter: Cutter, skipped: Counter[str]) -> Iterator[E
             found = False
             for prompt, reference in _windows(row.text, cutter, entry.position):
                 found = True
-                yield Example(prompt, reference, entry.id, row.columns)
+                yield Example(prompt, reference, entry.id, plain(row.columns))
             skipped["too short"] += not found
         elif (reference := cutter.tokenizer.cut(row.reference, cutter.max_new_tokens)).strip():
-            yield Example(row.prompt, reference, entry.id, row.columns)
+            yield Example(row.prompt, reference, entry.id, plain(row.columns))
         else:
             skipped["empty"] += 1
 

@@ -1,20 +1,17 @@
 """The fixed split of human text into fitting and evaluation examples."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 
-from daemon_eval.corpus.draw import draw
-from daemon_eval.corpus.shelf import Entry, shelve
-from daemon_eval.corpus.source import Corpus
+from daemon_eval.corpus.shelf import Entry, Shelf, whole_id
+from daemon_eval.corpus.side import DEFAULT_SIZE, FEWEST_DOCUMENTS, Side
+from daemon_eval.corpus.source import Corpus, Document, Pair
 from daemon_eval.corpus.windows import Cutter
 from daemon_eval.errors import UserError
 from daemon_eval.example import Example
 from daemon_eval.tokenizer import Tokenizer
-
-DEFAULT_SIZE = 128
-FEWEST_EXAMPLES = 8
 
 
 @dataclass(frozen=True)
@@ -24,33 +21,6 @@ class Split:
     pairs: bool  # the pairs were given, not cut, so EOS ends a text
     skipped: dict[str, int]  # rows, by reason
     notes: list[str]
-
-
-@dataclass
-class _Side:
-    name: str
-    option: str
-    size: int | None
-    entries: list[Entry]
-    examples: list[Example] = field(default_factory=list)
-    skipped: Counter[str] = field(default_factory=Counter)
-
-    def fill(self, cutter: Cutter, fitting: Sequence[Example] = ()) -> None:
-        self.skipped = Counter()
-        size = DEFAULT_SIZE if self.size is None else self.size
-        self.examples = list(islice(draw(self.entries, cutter, self.skipped, fitting), size))
-
-    def can_do_with(self, examples: int, documents: int) -> bool:
-        needed = FEWEST_EXAMPLES if self.size is None else self.size
-        return examples >= needed and documents >= min(2, needed)
-
-    @property
-    def documents(self) -> int:
-        return len({example.document for example in self.examples})
-
-    @property
-    def is_short(self) -> bool:
-        return not self.can_do_with(len(self.examples), self.documents)
 
 
 def make_split(
@@ -66,26 +36,100 @@ def make_split(
 ) -> Split:
     """A size of None is "up to 128", and 0 is "not needed". `exclude` stays out of evaluation."""
     cutter = Cutter(tokenizer, prompt_tokens, max_new_tokens)
-    held_out = data.read_held_out() if eval_data is None else eval_data.read_held_out()
-    if held_out is None and eval_data is not None:
-        held_out = eval_data.read()
-    shelf = shelve(data.read(), cutter.tokens, halve=held_out is None)
-    other = shelf if held_out is None else shelve(held_out, cutter.tokens, halve=False)
-    barred = {*exclude, *(entry.id for entry in shelf.halves[0])}
-    candidates = shelf.halves[1] if held_out is None else other.halves[0]
-    fit = _Side("fitting", "--fit-size", fit_size, shelf.halves[0])
-    kept = [entry for entry in candidates if entry.id not in barred]
-    evaluation = _Side("evaluation", "--eval-size", eval_size, kept)
+    held_out = _held_out(data, eval_data)
+    shelf = other = Shelf(data.read(), cutter.tokens, halve=held_out is None)
+    if held_out is not None and eval_size != 0:
+        other = Shelf(held_out, cutter.tokens, halve=False)
+    shared = other is shelf
+    skipped = shelf.skipped + (Counter() if shared else other.skipped)
+    if shelf.pairs != other.pairs and fit_size != 0 and other.halves[0].positions:
+        raise UserError(
+            "One of the fitting and evaluation corpora holds documents and the other holds prompt "
+            "and reference pairs, so a fit would not carry over. Give both the same kind."
+        )
+
+    fit = Side("fitting", "--fit-size", fit_size, shelf.halves[0].entries)
+    offered = other.halves[1 if shared else 0].entries
+    saved = _overlap([*offered, *fit.entries], set(exclude), other)
+    fitted = _overlap(offered, shelf.halves[0].positions, other)
+
+    def evaluation_without(barred: set[str]) -> Side:
+        entries = [entry for entry in offered if entry.id not in barred]
+        side = Side("evaluation", "--eval-size", eval_size, entries, barred=saved)
+        side.fill(cutter, fit.examples)
+        return side
+
     fit.fill(cutter)
-    evaluation.fill(cutter, fit.examples)
-    skipped = shelf.skipped + fit.skipped + evaluation.skipped
-    notes = []
+    evaluation = evaluation_without(saved | fitted)
+    if not shared and evaluation.is_short and fit_size == 0:
+        fitted = set()
+        evaluation = evaluation_without(saved)
+    if eval_size != 0:
+        skipped["duplicate" if shared else "also in fitting"] += len(fitted)
+        skipped["in the saved fit"] += len({entry.id for entry in offered} & saved - fitted)
+
+    notes = _rebalance(fit, evaluation, cutter) if held_out is None else []
+    skipped += fit.skipped + evaluation.skipped
+    if short := [side for side in (fit, evaluation) if side.is_short]:
+        raise _too_little(short, None if other.pairs else cutter, skipped)
     for side in (fit, evaluation):
-        if side.is_short:
-            raise UserError(
-                f"Too little text: {side.name} has {len(side.examples)} examples. "
-                f"Lower {side.option}, or give more text."
-            )
         if side.size is None and len(side.examples) < DEFAULT_SIZE:
             notes.append(f"The text gives only {len(side.examples)} examples for {side.name}.")
+    notes += _remarks([shelf, other], fit.examples + evaluation.examples)
     return Split(fit.examples, evaluation.examples, other.pairs, dict(skipped), notes)
+
+
+def _held_out(data: Corpus, eval_data: Corpus | None) -> Iterable[Document | Pair] | None:
+    rows = (data if eval_data is None else eval_data).read_held_out()
+    return eval_data.read() if rows is None and eval_data is not None else rows
+
+
+def _overlap(entries: list[Entry], documents: Collection[str], shelf: Shelf) -> set[str]:
+    """The entries among `documents`, or in a text that `documents` divide into other blocks."""
+    wholes = {whole_id(entry.id) for entry in entries}
+    divided_otherwise = {
+        whole_id(name) for name in documents if whole_id(name) in wholes and name not in shelf
+    }
+    return {e.id for e in entries if e.id in documents or whole_id(e.id) in divided_otherwise}
+
+
+def _rebalance(fit: Side, evaluation: Side, cutter: Cutter) -> list[str]:
+    if fit.is_short == evaluation.is_short:
+        return []
+    short, lender = (fit, evaluation) if fit.is_short else (evaluation, fit)
+    moved = short.borrow(lender, cutter)
+    fit.fill(cutter)
+    evaluation.fill(cutter, fit.examples)
+    return [f"Half the text is too little for {short.name}, so it took {moved} more documents."]
+
+
+def _too_little(sides: list[Side], cutter: Cutter | None, skipped: Counter[str]) -> UserError:
+    length = f" of {cutter.prompt_tokens} + {cutter.max_new_tokens} tokens" if cutter else ""
+    facts = [
+        f"{side.name} needs {side.needed} examples{length} from at least {FEWEST_DOCUMENTS} "
+        f"documents, and its share gives {len(side.examples)} from {side.documents}"
+        for side in sides
+    ]
+    if skipped:
+        facts.append("rows skipped: " + ", ".join(f"{n} {why}" for why, n in skipped.items()))
+    remedies = ["Give more text"] + [
+        f"lower {side.option} to {len(side.examples)}"
+        for side in sides
+        if side.size is not None and side.documents >= FEWEST_DOCUMENTS
+    ]
+    if cutter:
+        remedies.append("lower --prompt-tokens or --max-new-tokens")
+    return UserError(f"Too little text: {'; '.join(facts)}. {', or '.join(remedies)}.")
+
+
+def _remarks(shelves: list[Shelf], examples: list[Example]) -> Iterator[str]:
+    if any(shelf.in_blocks for shelf in shelves):
+        yield "With so few documents, contiguous blocks of them stand in for documents."
+    if any(half.is_sampled for shelf in shelves for half in shelf.halves):
+        yield "The corpus is large, so examples come from a fixed sample of its documents."
+    joints = [example.prompt[-1] + example.reference[0] for example in examples]
+    if 2 * sum(bool(re.fullmatch("[!-~][0-9A-Za-z]", joint)) for joint in joints) > len(joints):
+        yield (
+            "Most references follow their prompt with no space. That suits a chat; if they "
+            "continue the prompt's text, start each with a space."
+        )

@@ -2,9 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
 
-from daemon_eval import Corpus, Document, Pair, Register, hookimpl
-from daemon_eval.corpus.rows import read_rows
+from daemon_eval import Corpus, Document, Pair, Register, UserError, hookimpl
+from daemon_eval.corpus.layout import Layout
+from daemon_eval.corpus.opening import format_of, open_text, wrong_encoding
+from daemon_eval.corpus.rows import ROW_FORMATS, read_rows
+
+_FORMATS = ("txt", *ROW_FORMATS)
+_PART_CHARACTERS = 1_000_000
+_PARTS_IN_ONE_DOCUMENT = 16
 
 
 @dataclass
@@ -13,10 +21,54 @@ class Files(Corpus):
 
     path: str
     text_field: str | None = None
+    prompt_field: str | None = None
+    reference_field: str | None = None
+    document_field: str | None = None
+    encoding: str = "utf-8"
+    quoted: bool = True  # false for a table in which quotation marks are plain text
 
     def read(self) -> Iterator[Document | Pair]:
-        for row in read_rows(self.path):
-            yield Document(row.pop(self.text_field or "text"), row)
+        layout = Layout(
+            self.text_field, self.prompt_field, self.reference_field, self.document_field
+        )
+        for path in self._paths():
+            if format_of(path) != "txt":
+                rows = read_rows(path, self.encoding, names=layout.names, quoted=self.quoted)
+                yield from layout.read(rows)
+            elif layout.names:
+                raise UserError(
+                    f"{path} is running text, so it has no field {layout.names[0]!r}. "
+                    "Leave out the file or the option."
+                )
+            else:
+                yield from map(Document, self._texts(path))
+
+    def _paths(self) -> list[Path]:
+        root = Path(self.path).expanduser()
+        if not root.is_dir():
+            return [root]
+        found = [
+            path
+            for path in root.rglob("*")
+            if format_of(path) in _FORMATS
+            and not path.is_dir()
+            and not any(part.startswith(".") for part in path.relative_to(root).parts)
+        ]
+        if not found:
+            raise UserError(
+                f"The folder {root} holds no file that ends in {', '.join(_FORMATS)}. "
+                "Check the path, or rename the files."
+            )
+        return sorted(found, key=lambda path: path.parts)
+
+    def _texts(self, path: Path) -> Iterator[str]:
+        """The whole file, or its parts if it is too long to hold as one document."""
+        with open_text(path, self.encoding) as file:
+            parts = iter(lambda: file.read(_PART_CHARACTERS) + file.readline(_PART_CHARACTERS), "")
+            head = list(islice(parts, _PARTS_IN_ONE_DOCUMENT + 1))
+            if head and "\0" in head[0]:  # UTF-16 without a byte-order mark passes for UTF-8
+                raise wrong_encoding(path, self.encoding)
+            yield from chain(head, parts) if len(head) > _PARTS_IN_ONE_DOCUMENT else ["".join(head)]
 
 
 @hookimpl

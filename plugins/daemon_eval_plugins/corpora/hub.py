@@ -2,28 +2,60 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
-from daemon_eval import Corpus, Document, Pair, Register, hookimpl
+from daemon_eval import Corpus, Document, Pair, Register, UserError, hookimpl
+from daemon_eval.corpus.fields import Row
+from daemon_eval.corpus.layout import Layout
+
+_REMEDY = "Check its name, config and split, or download its files and pass them with --data PATH."
 
 
 @dataclass
 class Hub(Corpus):
-    """Any dataset that `datasets` can load."""
+    """Any dataset that `datasets` can load, by hub id or folder."""
 
     name: str
     config: str | None = None
     split: str = "train"
+    eval_split: str | None = None  # by default, half of `split`
+    text_field: str | None = None
+    prompt_field: str | None = None
+    reference_field: str | None = None
+    document_field: str | None = None
 
     def read(self) -> Iterator[Document | Pair]:
-        for row in load_split(self.name, self.config, self.split):
-            yield Document(row.pop("text"), row)
+        return self._read(self.split)
+
+    def read_held_out(self) -> Iterator[Document | Pair] | None:
+        return None if self.eval_split is None else self._read(self.eval_split)
+
+    def _read(self, split: str) -> Iterator[Document | Pair]:
+        layout = Layout(
+            self.text_field, self.prompt_field, self.reference_field, self.document_field
+        )
+        return layout.read(hub_rows(self.name, self.config, split, _REMEDY))
 
 
-def load_split(name, config, split):
+def hub_rows(name: str, config: str | None, split: str, remedy: str) -> Iterator[Row]:
+    from unittest.mock import patch
+
     import datasets
 
-    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False
-    return datasets.load_dataset(name, config, split=split)
+    try:
+        # Both are read from the environment at import, which may have happened already.
+        with (
+            patch("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False),
+            patch("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True),
+        ):
+            dataset = datasets.load_dataset(name, config, split=split)
+    except Exception as error:  # its errors, and its HTTP client's, have no common base
+        reason = " ".join(str(error).split())[:400]
+        raise UserError(f"Cannot load the dataset {name!r}. {remedy} ({reason})") from error
+    # As Arrow, so that images and sound are not decoded.
+    batches = dataset.with_format("arrow").iter(batch_size=256)
+    for number, cells in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
+        yield Row(cells, f"{name}, {split} row {number}")
 
 
 @hookimpl

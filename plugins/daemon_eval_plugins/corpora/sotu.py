@@ -12,7 +12,8 @@ from daemon_eval import Corpus, Document, Register, hookimpl
 
 # What the transcribers added, in the order in which it is removed.
 _EDITS = [
-    (r"\b(Audience [Mm]embers?|Rep\.|Representative Marjorie Taylor Greene)\. .*", ""),
+    (r"\bAudience [Mm]embers?\. .*", ""),
+    (r"(?m)^Rep(\.|resentative)( [A-Z][\w.]*){1,4}\w\. .*", ""),  # hecklers
     (r"(?m)^The President\. ", ""),
     (r"(—|--) ?\[[^\]]*\] ?(—|--)", r"\1"),
     (r" ?\[[^\]]*\]", ""),

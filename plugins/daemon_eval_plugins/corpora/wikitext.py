@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from daemon_eval import Corpus, Document, Register, hookimpl
-from daemon_eval_plugins.corpora.hub import load_split
+from daemon_eval.corpus.opening import open_text
+from daemon_eval_plugins.corpora.hub import hub_rows
 
 _TITLE = re.compile(r"= ([^=].*) =")
 _SECTION = re.compile(r"= = .* = =")
@@ -55,11 +56,13 @@ class WikiText(Corpus):
 
     def _lines(self, split: str, file_name: str) -> Iterator[str]:
         if self.path is None:
-            for row in load_split("Salesforce/wikitext", "wikitext-103-raw-v1", split):
+            # WikiText-2 shares these two splits with WikiText-103, and is far less to download.
+            offline = "With no access to the hub, give local raw files: wikitext:path=FOLDER."
+            for row in hub_rows("Salesforce/wikitext", "wikitext-2-raw-v1", split, offline):
                 yield row["text"]
         else:
             path = Path(self.path).expanduser()
-            with (path / file_name if path.is_dir() else path).open(encoding="utf-8") as file:
+            with open_text(path / file_name if path.is_dir() else path) as file:
                 yield from file
 
 

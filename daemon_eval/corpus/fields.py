@@ -1,0 +1,115 @@
+"""Finding a field in a row, whatever the case and spacing of its name."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from daemon_eval.errors import UserError
+
+USUAL_NAMES: Mapping[str, Sequence[str]] = {
+    "text": ("text", "content", "body", "article"),
+    "prompt": ("prompt", "prefix", "prompt_text", "prefix_text"),
+    "reference": ("reference", "completion", "continuation", "response", "reference_text"),
+}
+_ABSENT = object()
+
+
+class Row(dict[str, Any]):
+    """A row that knows where it came from, for messages."""
+
+    def __init__(self, cells: Mapping[str, Any], where: str) -> None:
+        super().__init__(cells)
+        self.where = where
+
+
+@lru_cache(maxsize=4096)
+def simplified(name: object) -> str:
+    return re.sub(r"[\s_-]+", "", str(name).casefold())
+
+
+@dataclass(frozen=True)
+class Field:
+    path: tuple[str, ...]
+
+    def text(self, row: Row) -> str:
+        """Empty where the row has no value."""
+        value = _follow(row, self.path)
+        if value is _ABSENT or value is None or (isinstance(value, float) and math.isnan(value)):
+            return ""
+        name = ".".join(self.path)
+        if isinstance(value, Mapping | list | tuple | bytes) or getattr(value, "ndim", 0):
+            raise UserError(
+                f"{row.where}: {name!r} holds a {type(value).__name__}, not text. Name a field "
+                f"that holds text, by a dotted path if it is nested, such as {name}.0.content."
+            )
+        return str(value)
+
+    def removed_from(self, cells: Any) -> Any:
+        """A copy without this field."""
+        key = _key(cells, self.path[0])
+        if key is _ABSENT:
+            return cells
+        is_list = not isinstance(cells, Mapping)
+        copy = dict(enumerate(cells)) if is_list else dict(cells)
+        if len(self.path) > 1:
+            copy[key] = Field(self.path[1:]).removed_from(copy[key])
+        elif is_list:
+            copy[key] = None
+        else:
+            del copy[key]
+        return list(copy.values()) if is_list else copy
+
+
+def find_field(row: Row, role: str, given: str | None = None) -> Field:
+    """The field at the path `given`, or else the one with a usual name for `role`."""
+    if given is None:
+        if field := usual_field(row, role):
+            return field
+        missing = f"no column for the {role}"
+    else:
+        for path in ((given,), tuple(given.split("."))):
+            if _follow(row, path) is not _ABSENT:
+                return Field(path)
+        missing = f"no field {given!r}"
+    raise UserError(f"{row.where} has {missing}. {columns_of(row)} Name one with {role}-field.")
+
+
+def usual_field(row: Row, role: str) -> Field | None:
+    """A column named after the role wins. Between other usual names, the user must choose."""
+    for names in ([role], USUAL_NAMES.get(role, ())):
+        wanted = set(map(simplified, names))
+        found = [column for column in row if simplified(column) in wanted]
+        if len(found) > 1:
+            raise UserError(
+                f"{row.where}: the {role} could be {' or '.join(map(repr, found))}. "
+                f"Choose with {role}-field."
+            )
+        if found:
+            return Field((found[0],))
+    return None
+
+
+def columns_of(row: Row) -> str:
+    names = [repr(name)[:60] for name in row]
+    return f"Its columns: {', '.join(names[:40])}{', …' * (len(names) > 40)}."
+
+
+def _follow(value: Any, path: Sequence[str]) -> Any:
+    for step in path:
+        if (key := _key(value, step)) is _ABSENT:
+            return _ABSENT
+        value = value[key]
+    return value
+
+
+def _key(cells: Any, step: str) -> Any:
+    if isinstance(cells, Mapping):
+        if step in cells:
+            return step
+        return next((key for key in cells if simplified(key) == simplified(step)), _ABSENT)
+    if isinstance(cells, list) and step.isdecimal() and int(step) < len(cells):
+        return int(step)
+    return _ABSENT

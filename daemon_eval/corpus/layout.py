@@ -1,0 +1,77 @@
+"""Rows as documents, or as prompt and reference pairs."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from daemon_eval.corpus.fields import Field, Row, columns_of, find_field, usual_field
+from daemon_eval.corpus.source import Document, Pair
+from daemon_eval.errors import UserError
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The fields that the user named. The others are found by their usual names."""
+
+    text: str | None = None
+    prompt: str | None = None
+    reference: str | None = None
+    document: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.text and (self.prompt or self.reference):
+            raise UserError(
+                "Give text-field for documents, or prompt-field and reference-field for pairs, "
+                "but not both."
+            )
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (self.text, self.prompt, self.reference, self.document) if name]
+
+    def read(self, rows: Iterable[Row]) -> Iterator[Document | Pair]:
+        """The first row that holds anything decides which fields are read."""
+        convert = None
+        for row in rows:
+            if convert is None and all(cell is None or str(cell) == "" for cell in row.values()):
+                yield Document("")
+            else:
+                convert = convert or self.converter(row)
+                yield convert(row)
+
+    def converter(self, first: Row) -> Callable[[Row], Document | Pair]:
+        fields = self._fields(first)
+        document = find_field(first, "document", self.document) if self.document else None
+        # Beside a pair, a `text` column is the two joined, and would show decoders the reference.
+        hidden = [*fields, Field(("text",))] if len(fields) == 2 else fields
+
+        def convert(row: Row) -> Document | Pair:
+            columns = row
+            for field in hidden:
+                columns = field.removed_from(columns)
+            texts = [field.text(row) for field in fields]
+            name = (document.text(row).strip() or None) if document else None
+            if len(texts) == 2:
+                return Pair(texts[0], texts[1], dict(columns), name)
+            return Document(texts[0], dict(columns), name)
+
+        return convert
+
+    def _fields(self, row: Row) -> list[Field]:
+        if self.text:
+            return [find_field(row, "text", self.text)]
+        if self.prompt or self.reference:
+            prompt = find_field(row, "prompt", self.prompt)
+            return [prompt, find_field(row, "reference", self.reference)]
+        if prompt_found := usual_field(row, "prompt"):
+            if reference := usual_field(row, "reference"):
+                return [prompt_found, reference]
+            raise UserError(
+                f"{row.where} has a prompt but no column for the reference. {columns_of(row)} "
+                "Name it with reference-field, or read documents with text-field."
+            )
+        if text := usual_field(row, "text"):
+            return [text]
+        raise UserError(
+            f"{row.where} has no column for the text. {columns_of(row)} Name one with text-field, "
+            "or two with prompt-field and reference-field, as in files:path=FILE,text-field=NAME."
+        )

@@ -1,0 +1,57 @@
+"""Texts that are already in Python."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from daemon_eval.corpus.fields import Row
+from daemon_eval.corpus.layout import Layout
+from daemon_eval.corpus.source import Corpus, Document, Pair
+from daemon_eval.errors import UserError
+
+_ACCEPTED = "Pass a list of texts, of (prompt, reference) tuples or of dicts, or one table."
+
+
+@dataclass
+class _InMemory(Corpus):
+    """The caller's own texts."""
+
+    rows: list[Document | Pair]
+
+    def read(self) -> list[Document | Pair]:
+        return self.rows
+
+
+def corpus_of(items: Iterable[Any]) -> Corpus:
+    """From texts, pairs, dicts, `Document`s or `Pair`s, a DataFrame or a `datasets.Dataset`."""
+    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        raise UserError(f"The data is a {type(items).__name__}. {_ACCEPTED}")
+    if hasattr(items, "notna"):  # pandas, with its several kinds of missing value
+        table: Any = items
+        table = table.astype(object).where(table.notna(), None)
+        items = table.to_dict("records") if table.ndim == 2 else table
+    items = list(items)
+    if all(isinstance(item, Document | Pair) for item in items):
+        return _InMemory(items)
+    return _InMemory(list(Layout().read(_rows(items))))
+
+
+def _rows(items: list[Any]) -> Iterator[Row]:
+    kinds = set()
+    for index, item in enumerate(items):
+        where = f"Item {index} of the data"
+        if item is None:
+            yield Row({}, where)
+            continue
+        if isinstance(item, str):
+            kind, cells = "texts", {"text": item}
+        elif isinstance(item, Mapping):
+            kind, cells = "dicts", dict(item)
+        elif isinstance(item, tuple | list) and len(item) == 2:
+            kind, cells = "pairs", {"prompt": item[0], "reference": item[1]}
+        else:
+            raise UserError(f"{where} is {repr(item)[:80]}. {_ACCEPTED}")
+        kinds.add(kind)
+        if len(kinds) > 1:
+            raise UserError(f"{where} mixes {' and '.join(sorted(kinds))}. Pass one kind only.")
+        yield Row(cells, where)

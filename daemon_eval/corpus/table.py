@@ -1,0 +1,83 @@
+"""Comma-, semicolon- and tab-separated tables."""
+
+import csv
+from collections import Counter
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+from daemon_eval.corpus.fields import USUAL_NAMES, Row, simplified
+from daemon_eval.corpus.opening import format_of
+from daemon_eval.errors import UserError
+
+LONGEST_CELL = 100_000_000
+_HEADER_WITHIN = 20  # lines
+_QUOTING = "Put a cell that holds a separator, a line break or a quotation mark in double quotes"
+
+
+def read_table(file: TextIO, path: Path, names: Collection[str], quoted: bool) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+    head = list(islice(file, _HEADER_WITHIN))
+    if not any(map(str.strip, head)):
+        return
+    above, separator = _find_header(head, "\t,;|" if format_of(path) == "tsv" else ",;\t|", names)
+    later_names = head[above].split(separator)[1:]
+    records = csv.reader(
+        chain(head[above:], file),
+        delimiter=separator,
+        # A reference's leading space matters, so spaces go only if the header has them too.
+        skipinitialspace=bool(later_names) and all(name[:1] == " " for name in later_names),
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        strict=True,
+    )
+    header: list[str] = []
+    line = above + 1
+    try:
+        for cells in records:
+            where, line = f"{path}, line {line}", above + records.line_num + 1
+            if not header:
+                header = _checked_header(cells, where)
+            elif cells and [cell.strip() for cell in cells] != header:  # as in joined files
+                yield _row(header, cells, where)
+    except csv.Error as error:
+        raise UserError(
+            f"{path}, line {line} is not a well-formed row ({error}). {_QUOTING}, or pass "
+            "quoted=false if quotation marks are plain text in this file."
+        ) from error
+
+
+def _find_header(lines: list[str], separators: str, names: Collection[str]) -> tuple[int, str]:
+    """The first line that shows a known column, or else the first line; and its separator."""
+    known = set(map(simplified, chain(names, *USUAL_NAMES.values())))
+    candidates = []
+    for separator in separators:
+        widest = 0
+        for index, line in enumerate(lines):
+            cells = [cell for cell in next(csv.reader([line], delimiter=separator)) if cell.strip()]
+            hits = sum(simplified(cell[:200].strip(' "')) in known for cell in cells)
+            # A title is narrower than the header, so a row of data is not taken for one.
+            if cells and (widest <= 1 or widest < len(cells)):
+                candidates.append(((hits > 0, -index, hits, len(cells)), index, separator))
+            widest = max(widest, len(cells))
+    return max(candidates, key=lambda candidate: candidate[0])[1:]
+
+
+def _checked_header(cells: list[str], where: str) -> list[str]:
+    header = [cell.strip() for cell in cells]
+    for name, count in Counter(header).items():
+        if name and count > 1:
+            raise UserError(f"{where}: {count} columns are named {name!r}. Rename all but one.")
+    return header
+
+
+def _row(header: list[str], cells: list[str], where: str) -> Row:
+    named = max((index for index, name in enumerate(header, 1) if name), default=0)
+    filled = any(map(str.strip, cells))
+    # Too few cells are refused too: they may be a row that a bare line break has cut in two.
+    if filled and (len(cells) < named or any(map(str.strip, cells[len(header) :]))):
+        raise UserError(
+            f"{where} does not have the header's {len(header)} cells, but {len(cells)}. "
+            f"{_QUOTING}, and remove any line that is not a row."
+        )
+    return Row({name: cell for name, cell in zip(header, cells, strict=False) if name}, where)
