@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -40,7 +40,7 @@ class Field:
         if value is _ABSENT or value is None or (isinstance(value, float) and math.isnan(value)):
             return ""
         name = ".".join(self.path)
-        if isinstance(value, Mapping | list | tuple | bytes) or getattr(value, "ndim", 0):
+        if isinstance(value, Collection) and not isinstance(value, str):
             raise UserError(
                 f"{row.where}: {name!r} holds a {type(value).__name__}, not text. Name a field "
                 f"that holds text, by a dotted path if it is nested, such as {name}.0.content."
