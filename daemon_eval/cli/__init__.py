@@ -9,6 +9,14 @@ from collections.abc import Sequence
 from daemon_eval.cli import fit, generate, plugins, run
 from daemon_eval.errors import UserError
 
+_ENVIRONMENT = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    # Huge pages for torch's large tensors, which are otherwise faulted in afresh at each step.
+    "THP_MEM_ALLOC_ENABLE": "1",
+    # By default OpenMP's threads spin for so long that one other busy process slows a run sixfold.
+    "GOMP_SPINCOUNT": "20000",
+}
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
@@ -24,7 +32,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
     parsed = parser.parse_args(arguments)
 
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         return int(parsed.main(parsed) or 0)

@@ -138,8 +138,14 @@ class Columns:
 
 
 def mean(metric: TextMetric, values: Sequence[float | None], documents: Sequence[str]) -> Estimate:
-    estimate = Tally.of(values, documents).estimate(metric.display)
-    return replace(estimate, missing=sum(value is None for value in values))
+    present = [value for value in values if value is not None]
+    # A t interval can reach past what the metric can be, as with a repetition below zero.
+    least = 0.0 if all(value >= 0 for value in present) else -math.inf
+    most = 1.0 if metric.percent and all(value <= 1 for value in present) else math.inf
+    estimate = Tally.of(values, documents).estimate(
+        lambda x: metric.display(min(max(x, least), most))
+    )
+    return replace(estimate, missing=len(values) - len(present))
 
 
 def _of_set(title: str, metric: SetMetric, texts: Sequence[Text], context: Context) -> Estimate:
