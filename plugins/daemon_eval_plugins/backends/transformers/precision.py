@@ -81,7 +81,9 @@ def _cpu_product(
         weight = torch.ops.mkldnn._reorder_linear_weight(weight, 128)
         fused = ("gelu", [], "tanh") if gelu else ("none", [], "")
         return lambda x: torch.ops.mkldnn._linear_pointwise(x.to(dtype), weight, bias, *fused)
-    return lambda states: activation(nn.functional.linear(states.to(dtype), weight, bias))
+    # The same rounding, in arithmetic that this CPU does not have to emulate.
+    weight, bias = weight.float(), None if bias is None else bias.float()
+    return lambda x: activation(nn.functional.linear(x.to(dtype).float(), weight, bias)).to(dtype)
 
 
 class CentredHead(nn.Module):

@@ -17,7 +17,8 @@ def padded(rows: Sequence[Sequence[int]], device: torch.device, side: str) -> tu
     """Token ids as a matrix, and which of its entries are tokens."""
     tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
     ids = pad_sequence(tensors, batch_first=True, padding_value=-1, padding_side=side).to(device)
-    return ids.clamp(min=0), ids >= 0
+    # Each row is padded with one of its own tokens: a pad token's embedding may be anything.
+    return torch.where(ids >= 0, ids, ids.amax(1, keepdim=True)), ids >= 0
 
 
 def _positions(is_token: Tensor) -> Tensor:

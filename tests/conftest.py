@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import tiny
+from daemon_eval import Model
+from daemon_eval_plugins.backends.transformers import Transformers
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    if "DAEMON_EVAL_TEST_DATA" not in os.environ:
+        pytest.skip("DAEMON_EVAL_TEST_DATA is not set")
+    return Path(os.environ["DAEMON_EVAL_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    return tiny.save(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def encoder_folder(tmp_path_factory):
+    return tiny.save_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    return Transformers(Model("gpt2"), dtype="float32")
+
+
+@pytest.fixture
+def small(tiny_folder):
+    """Settings for a whole run that takes a moment."""
+    return {
+        "model": tiny_folder,
+        "data": tiny.documents(40),
+        "decoders": ["nucleus", "daemon:candidates=4"],
+        "metrics": ["tok-rep-8", "exp-entropy", "delta-ref:metrics=[tok-rep-8,exp-entropy]"],
+        "constraints": ["tok-rep-8", "exp-entropy"],
+        "prompt_tokens": 4,
+        "max_new_tokens": 8,
+        "fit_size": 12,
+        "eval_size": 12,
+        "progress": False,
+    }
