@@ -32,7 +32,7 @@ def repeated_share(units: Sequence[Hashable], n: int) -> float:
 
 @dataclass(kw_only=True)
 class _Counted(TextMetric):
-    unit: Literal["word", "token"] = "word"
+    unit: Literal["word", "whitespace", "token"] = "word"
     percent = True
 
     @abstractmethod
@@ -40,7 +40,10 @@ class _Counted(TextMetric):
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
         strings = [text.continuation for text in texts]
-        split = context.tokenizer.encode(strings) if self.unit == "token" else map(words, strings)
+        splitter = words if self.unit == "word" else str.split
+        split = (
+            context.tokenizer.encode(strings) if self.unit == "token" else map(splitter, strings)
+        )
         # An empty text has no value, or saying nothing would count as never repeating.
         return [self.count(units) if units else None for units in split]
 

@@ -1,0 +1,64 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import tiny
+from daemon_eval.cli import main
+
+
+@pytest.fixture
+def flags(tiny_folder, tmp_path):
+    data = tmp_path / "documents.jsonl"
+    data.write_text("".join(json.dumps({"text": text}) + "\n" for text in tiny.documents(30)))
+    sizes = ["--prompt-tokens=4", "--max-new-tokens=8", "--fit-size=10", "--eval-size=10"]
+    return ["--model", tiny_folder, "--data", str(data), "--constrain=exp-entropy", *sizes]
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["run", "--help"], ["plugins", "list"]])
+def test_help_and_listing_import_nothing_heavy(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "daemon_eval.cli", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "daemon_eval" in imported
+    assert not imported & {"torch", "transformers", "datasets", "pandas", "scipy", "pydantic"}
+
+
+def test_the_listing_has_options_and_origins(capsys):
+    assert main(["plugins", "list", "--json"]) == 0
+    decoders = {entry["name"]: entry for entry in json.loads(capsys.readouterr().out)["decoders"]}
+    assert decoders["nucleus"]["options"] == {"temperature": "1.0", "p": "0.95"}
+    assert decoders["nucleus"]["origin"].startswith("daemon-eval ")
+    assert "fit" in decoders["daemon"]["options"]
+
+
+def test_the_default_table_with_small_models(flags, tiny_folder, encoder_folder, capsys):
+    models = [f"--metric=coherence:model={encoder_folder}", f"--metric=mauve:model={tiny_folder}"]
+    assert main(["run", *flags, *models, "--metric=delta-ref"]) == 0
+    printed = capsys.readouterr()
+    for expected in ("greedy", "top-k", "nucleus", "typical", "Human floor", "needs 100 texts"):
+        assert expected in printed.out
+    assert "100%|" in printed.err and "100%|" not in printed.out
+
+
+def test_json_is_what_the_folder_holds(flags, tmp_path, capsys):
+    chosen = ["--decoder=greedy", "--metric=diversity", "--json", "--out", str(tmp_path / "out")]
+    assert main(["run", *flags, *chosen]) == 0
+    printed = capsys.readouterr().out
+    assert printed == (tmp_path / "out" / "results.json").read_text()
+    assert json.loads(printed)["format"] == 1
+
+
+def test_fit_then_generate(flags, tmp_path, capsys):
+    assert main(["fit", *flags, "--out", str(tmp_path / "mu.json")]) == 0
+    assert "Effective sample size" in capsys.readouterr().out
+    assert main(["generate", "a", "b", f"--decoder=daemon:fit={tmp_path}/mu.json", "--json"]) == 0
+    assert [bool(text) for text in json.loads(capsys.readouterr().out)] == [True, True]
+
+
+def test_an_error_is_one_line_and_a_failing_exit(capsys):
+    assert main(["run", "--data", "missing.csv"]) == 2
+    printed = capsys.readouterr()
+    assert printed.out == ""
+    assert printed.err.startswith("error: ") and printed.err.count("\n") == 1

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from daemon_eval import energy
+
+
+def features(seed=0, prompts=200, metrics=2):
+    return np.random.default_rng(seed).normal(size=(prompts, 8, metrics))
+
+
+def test_a_target_of_zero_at_the_edge_of_the_range():
+    repetition = np.maximum(features(metrics=1), 0)
+    solution = energy.fit_sampler(repetition, np.zeros(1))
+    assert 0 < solution.mu[0] < np.inf
+    assert solution.reached[0] < 0.05 * repetition.mean()
+
+
+@pytest.mark.parametrize(("target", "missed"), [(0.1, False), (0.7, True)])
+def test_a_constant_metric_gets_no_weight_and_spoils_no_other(target, missed):
+    drawn = features()
+    drawn[..., 0] = 0.1
+    solution = energy.fit_sampler(drawn, np.array([target, 0.5]))
+    assert solution.mu[0] == 0
+    assert (abs(solution.miss[0]) > 1) == missed
+    assert solution.reached == pytest.approx([0.1, 0.5], abs=0.002)
+
+
+def test_collinear_metrics_share_the_weight():
+    one = features(metrics=1)
+    solution = energy.fit_sampler(np.concatenate([one, 1 - 2 * one], 2), np.array([0.5, 0.0]))
+    assert solution.reached == pytest.approx([0.5, 0.0], abs=0.002)
+    assert solution.mu[0] == pytest.approx(-2 * solution.mu[1])
+
+
+def test_a_target_out_of_reach_picks_the_nearest_candidates():
+    drawn = features(metrics=1)
+    solution = energy.fit_sampler(drawn, np.array([10.0]))
+    assert solution.reached[0] == pytest.approx(drawn.max(1).mean(), abs=1e-3)
+    assert solution.effective_sample_size == pytest.approx(1, abs=0.01)
+
+
+def test_with_missing_values_the_others_meet_the_target():
+    drawn = features(metrics=1)
+    drawn[:, :3] = np.nan
+    target = np.array([0.4])
+    weights = energy.softmax(
+        energy.log_weights(drawn, energy.fit_sampler(drawn, target).mu, target)
+    )
+    assert np.average(drawn[:, 3:, 0], weights=weights[:, 3:]) == pytest.approx(0.4, abs=0.002)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.integers(0, 10**6), st.integers(1, 30), st.floats(-8, 8), st.floats(-50, 50))
+def test_the_miss_is_the_ridge_times_mu_at_any_scale(seed, prompts, exponent, shift):
+    drawn = features(seed, prompts, 4) ** 3 * 10**exponent
+    solution = energy.fit_sampler(drawn, np.full(4, shift * 10**exponent))
+    assert solution.miss == pytest.approx(
+        1e-3 * solution.mu * drawn.std((0, 1)), rel=1e-3, abs=1e-4
+    )
