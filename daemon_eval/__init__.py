@@ -18,12 +18,15 @@ if TYPE_CHECKING:
     from daemon_eval.harness.commands import fit, generate, run
     from daemon_eval.harness.results import Results
     from daemon_eval.harness.saved_fit import SavedFit
+    from daemon_eval.harness.scoring import score, score_files
 
 # Imported on first use, which keeps `--help` and the loading of plugins quick.
 _HARNESS = {
     "fit": "commands",
     "generate": "commands",
     "run": "commands",
+    "score": "scoring",
+    "score_files": "scoring",
     "Results": "results",
     "SavedFit": "saved_fit",
 }
@@ -33,7 +36,7 @@ __all__ = [
     "DerivedMetric", "Document", "Estimate", "Example", "Fit", "HumanLikelihood", "Likelihood",
     "Metric", "Model", "Pair", "Prompt", "Register", "Request", "Results", "Sampler", "SavedFit",
     "SetMetric", "Spec", "Stepper", "Text", "TextMetric", "UserError", "excerpt", "fit",
-    "generate", "hookimpl", "run",
+    "generate", "hookimpl", "run", "score", "score_files",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -1,7 +1,8 @@
 """Plain functions and logits processors as metrics and decoders."""
 
+import copy
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,8 @@ from daemon_eval.metric import Text, TextMetric
 from daemon_eval.options import Option, options_of
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from daemon_eval.context import Context
 
 Maker = Callable[..., Component]
@@ -73,7 +76,19 @@ class ProcessorSampler(Sampler):
             self.make_processor()
 
     def request(self, context: "Context") -> Request:
-        return replace(super().request(context), processors=(self.make_processor,))
+        return replace(super().request(context), processors=(self._processor,))
+
+    def _processor(self) -> LogitsProcessor:
+        processor = self.make_processor()
+
+        def checked(input_ids: "Tensor", scores: "Tensor") -> "Tensor":
+            with self.blamed("to transform the logits"):
+                changed = processor(input_ids, scores)
+            if getattr(changed, "shape", None) != scores.shape:
+                raise self.fault("must return scores of the shape that it was given.")
+            return changed
+
+        return checked
 
 
 def _processor_sampler(
@@ -83,16 +98,24 @@ def _processor_sampler(
     return ProcessorSampler(make_processor=partial(make, **given), **options)
 
 
+def _fresh_transform(transform: Callable[..., Any], /, **options: object) -> LogitsProcessor:
+    return partial(copy.deepcopy(transform), **options)
+
+
 def adapt(kind: str, target: Callable[..., Any]) -> tuple[Maker, list[Option]] | None:
     """How to make a component from what a plugin registered, and the options that it takes."""
-    if kind == "metric" and not inspect.isclass(target):
+    is_class = inspect.isclass(target)
+    if kind == "metric" and not is_class:
         return partial(FunctionMetric, target), options_of(target, 2, FunctionMetric.OFFERED)
     if kind != "decoder":
         return None
-    if not inspect.isclass(target):
-        return partial(FunctionDecoder, target), options_of(target, 1, FunctionDecoder.OFFERED)
-    if not any("__call__" in vars(base) for base in target.__mro__):
+    if is_class and any("__call__" in vars(base) for base in inspect.getmro(target)):  # type: ignore[arg-type]
+        make, options = target, options_of(target, 0)
+    elif is_class:
         return None
-    options: Mapping[str, Option] = {o.parameter: o for o in options_of(target, 0)}
-    sampling = [o for o in options_of(Sampler, 0) if o.parameter not in options]
-    return partial(_processor_sampler, target, list(options)), [*options.values(), *sampling]
+    elif list(inspect.signature(target).parameters)[1:2] in (["scores"], ["logits"]):
+        make, options = partial(_fresh_transform, target), options_of(target, 2)
+    else:
+        return partial(FunctionDecoder, target), options_of(target, 1, FunctionDecoder.OFFERED)
+    own = [option.parameter for option in options]
+    return partial(_processor_sampler, make, own), options + options_of(Sampler, 0, hide=own)

@@ -12,6 +12,7 @@ from daemon_eval.example import Example
 from daemon_eval.metric import Metric, Text, TextMetric
 from daemon_eval.models import Model
 from daemon_eval.registry import Registry
+from daemon_eval.search import Search
 from daemon_eval.spec import Spec
 from daemon_eval.tokenizer import Tokenizer
 from daemon_eval.work import Work
@@ -79,13 +80,17 @@ class Context:
 
     def sample(self, prompts: Sequence[Prompt], request: Request) -> list[list[Continuation]]:
         """The backend's `sample`, checked, with every cost filled in."""
-        with self.backend.blamed(
-            "to sample" + " with a logits processor" * bool(request.processors)
-        ):
+        with self.backend.blamed("to sample"):
             drawn = self.backend.sample(prompts, request)
         if [len(group) for group in drawn] != [request.count] * len(prompts):
             raise self.backend.fault(f"must return {request.count} continuations for each prompt.")
         return [[self.within_limits(each) for each in group] for group in drawn]
+
+    def search(self, prompts: Sequence[Prompt]) -> Search:
+        """The prompts, read and ready to be extended a token at a time."""
+        if "start" not in self.backend.abilities:
+            raise UserError(f"A search steps the model, which {self.backend_spec} cannot do.")
+        return Search(self.backend, prompts, self.request)
 
     def within_limits(self, output: Continuation | str) -> Continuation:
         """Repetition grows with length, so no decoder's text may outrun the references."""

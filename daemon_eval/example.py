@@ -1,7 +1,8 @@
 """A prompt with its human continuation."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from daemon_eval.backend import Prompt
@@ -23,3 +24,13 @@ class Example:
 
     def as_text(self) -> Text:
         return Text(self.prompt, self.reference, self.reference, self.columns)
+
+
+def numbered(examples: Iterable[Example]) -> list[Example]:
+    """With `repeat` set, so that equal prompts get draws of their own."""
+    seen: Counter[str] = Counter()
+    found = []
+    for example in examples:
+        found.append(replace(example, repeat=seen[example.prompt]))
+        seen[example.prompt] += 1
+    return found

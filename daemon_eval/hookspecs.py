@@ -18,7 +18,7 @@ def register_metrics(register: Register) -> None:
 
 @hookspec
 def register_decoders(register: Register) -> None:
-    """Offer `Decoder` classes, `LogitsProcessor` classes, or functions from prompts to texts."""
+    """Offer `Decoder` classes, logits processors, or functions from prompts to texts."""
 
 
 @hookspec

@@ -45,6 +45,7 @@ class Estimate:
     value: float | None
     low: float | None = None
     high: float | None = None
+    standard_error: float | None = None
     missing: int = 0  # texts that had no value
     spread: float | None = None  # the standard deviation over seeds, where low and high span them
     note: str | None = None

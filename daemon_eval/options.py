@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from types import SimpleNamespace
+from typing import Annotated, Any, get_type_hints
 
 from daemon_eval.errors import UserError, unknown
 
@@ -46,15 +47,24 @@ def _guess_type(default: object) -> Any:
 
 def options_of(target: Callable[..., Any], skip: int, hide: Collection[str] = ()) -> list[Option]:
     """The named parameters of `target` after the first `skip`."""
-    try:
-        signature = inspect.signature(target, eval_str=True)
-    except NameError:  # an annotation that only a type checker can resolve
-        signature = inspect.signature(target)
+    namespace = getattr(inspect.getmodule(target), "__dict__", {})
     return [
-        Option(p.name, REQUIRED if isinstance(p.annotation, str) else p.annotation, p.default)
-        for p in list(signature.parameters.values())[skip:]
+        Option(p.name, _resolved(p.annotation, namespace), p.default)
+        for p in list(inspect.signature(target).parameters.values())[skip:]
         if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) and p.name not in hide
     ]
+
+
+def _resolved(annotation: Any, namespace: dict[str, Any]) -> Any:
+    """One at a time, since some are written for a type checker only, and name nothing here."""
+    if not isinstance(annotation, str):
+        return annotation
+    try:
+        return get_type_hints(
+            SimpleNamespace(__annotations__={"x": annotation}), namespace, include_extras=True
+        )["x"]
+    except NameError:
+        return REQUIRED
 
 
 def check_options(

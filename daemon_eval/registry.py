@@ -1,10 +1,8 @@
 """Loading plugins, and turning a SPEC into a checked object."""
 
-import hashlib
-import importlib.util
+import copy
 import inspect
 import re
-import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -22,10 +20,10 @@ from daemon_eval.backend import Backend
 from daemon_eval.component import Component, Identity
 from daemon_eval.corpus.source import Corpus
 from daemon_eval.decoder import Decoder
-from daemon_eval.digest import digest
 from daemon_eval.errors import UserError, unknown
 from daemon_eval.metric import Metric
 from daemon_eval.options import Option, check_options, options_of
+from daemon_eval.sources import hash_code, hash_object, import_file
 from daemon_eval.spec import Spec
 
 KINDS: Mapping[str, tuple[str, type[Component]]] = {
@@ -52,6 +50,8 @@ class Entry:
         base, target = KINDS[self.kind][1], self.target
         if inspect.isclass(target) and issubclass(target, base):
             return target, options_of(target, skip=int(base is Backend))
+        if isinstance(target, base):  # a copy, since the caller's own is never changed
+            return lambda *_: copy.copy(target), []
         if callable(target) and (recipe := adapt(self.kind, target)):
             return recipe
         raise UserError(
@@ -65,21 +65,29 @@ class Entry:
 
     @property
     def has_fit(self) -> bool:
-        return isinstance(self.target, type) and getattr(self.target, "has_fit", bool)()
+        return bool(getattr(self.target, "has_fit", bool)())
 
     @property
     def summary(self) -> str:
-        return (self.target.__doc__ or "").strip().partition("\n")[0]
+        first = (self.target.__doc__ or "").strip().partition("\n")[0]
+        # A dataclass with no docstring is given its signature as one.
+        return "" if first.startswith(f"{getattr(self.target, '__name__', '')}(") else first
 
-    def options_in_name(self, name: str) -> dict[str, str] | None:
-        """None unless `name` stands for this entry."""
-        stem, _, option = self.name.rstrip("}").partition("{")
-        if option and name.startswith(stem) and name[len(stem) :].isdigit():
-            return {option: name[len(stem) :]}
-        return {} if name == self.name else None
+    @property
+    def option_in_name(self) -> str:
+        return self.name.rstrip("}").partition("{")[2]
+
+    def answers_to(self, name: str) -> bool:
+        return name == self.name or bool(self._option_from(name))
+
+    def _option_from(self, name: str) -> dict[str, str]:
+        stem = self.name.partition("{")[0]
+        if self.option_in_name and name.startswith(stem) and name[len(stem) :].isdigit():
+            return {self.option_in_name: name[len(stem) :]}
+        return {}
 
     def build(self, spec: Spec, label: str, *arguments: object) -> Any:
-        given = {**spec.options, **(self.options_in_name(spec.name) or {})}
+        given = {**spec.options, **self._option_from(spec.name)}
         values = check_options(spec.name, self.options, given)
         try:
             component = self._recipe[0](*arguments, **values)
@@ -99,35 +107,30 @@ class Entry:
 class Registry:
     def __init__(self, files: Iterable[str | Path] = ()) -> None:
         self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
+        self.defaults: Mapping[str, Mapping[str, str]] = {}  # the run's own, by metric
         self.broken: list[str] = []
         for point in entry_points(group="daemon_eval"):
             origin = f"{point.dist.name} {point.dist.version}" if point.dist else point.value
-            try:
-                plugin = point.load()
-            except Exception as error:
-                self.broken.append(
-                    f"The plugin {point.name!r} of {origin} failed to load: {error!r}"
+            self._load(point.load, origin, f"{point.name!r} of {origin}")
+        for file in {Path(file).resolve(): Path(file) for file in files}.values():
+            if file.suffix != ".py" or not file.is_file():
+                raise UserError(
+                    f"There is no Python file {file}. --plugin takes a .py file's path."
                 )
-                warnings.warn(self.broken[-1], stacklevel=1)
-            else:
-                self._add_plugin(plugin, origin)
-        for file in {Path(file).resolve(): file for file in files}.values():
-            self._add_plugin(_import_file(Path(file)), str(file))
+            self._load(partial(import_file, file), str(file), str(file))
 
     def find(self, kind: str, name: str) -> Entry:
         entries = self.entries[kind]
-        for entry in [entries[name]] if name in entries else entries.values():
-            if entry.options_in_name(name) is not None:
+        for entry in entries.values():
+            if entry.answers_to(name):
                 return entry
         raise unknown(kind, name, entries)
 
-    def build(self, kind: str, wanted: Any, *arguments: object) -> Any:
-        """From a SPEC, or from a function, class or instance that no plugin registers."""
-        if isinstance(wanted, str | Spec):
-            spec = Spec.parse(wanted) if isinstance(wanted, str) else wanted
-            return self.find(kind, spec.name).build(spec, str(wanted), *arguments)
-        name = self.adopt(kind, wanted)
-        return self.build(kind, name, *arguments)
+    def build(self, kind: str, wanted: str | Spec, *arguments: object) -> Any:
+        spec = Spec.parse(wanted) if isinstance(wanted, str) else wanted
+        if kind == "metric":
+            spec = Spec(spec.name, {**self.defaults.get(spec.name, {}), **spec.options})
+        return self.find(kind, spec.name).build(spec, str(wanted), *arguments)
 
     def adopt(self, kind: str, thing: Any) -> str:
         """Register an object of the caller's, and return its name."""
@@ -136,16 +139,23 @@ class Registry:
                 return entry.name
         stem = re.sub(r"[<>]", "", getattr(thing, "__name__", type(thing).__name__))
         name, copies = stem, 1
-        while name in self.entries[kind]:
+        while any(entry.answers_to(name) for entry in self.entries[kind].values()):
             copies += 1
-            name = f"{stem}-{copies}"
-        entry = Entry(kind, name, thing, "the caller", partial(_hash_object, thing))
-        if isinstance(thing, Component):
-            vars(entry)["_recipe"] = (lambda *_: thing, [])
-        self.entries[kind][name] = entry
+            name = f"{stem}.{copies}"
+        self.entries[kind][name] = Entry(
+            kind, name, thing, "the caller", partial(hash_object, thing)
+        )
         return name
 
-    def _add_plugin(self, plugin: ModuleType, origin: str) -> None:
+    def _load(self, load: Callable[[], ModuleType], origin: str, title: str) -> None:
+        try:
+            plugin = load()
+        except Exception as error:
+            self.broken.append(
+                f"The plugin {title} failed to load: {type(error).__name__}: {error}"
+            )
+            warnings.warn(self.broken[-1], stacklevel=1)
+            return
         manager = pluggy.PluginManager("daemon_eval")
         manager.add_hookspecs(hookspecs)
         try:
@@ -174,38 +184,10 @@ class Registry:
             raise UserError(
                 f"The plugin {origin} names a {kind} {name!r}. Use letters, digits and -."
             )
-        if name in self.entries[kind]:
-            first = self.entries[kind][name].origin
-            raise UserError(f"Both {first} and {origin} register the {kind} {name!r}. Rename one.")
-        self.entries[kind][name] = Entry(kind, name, target, origin, partial(_hash_code, plugin))
-
-
-def _import_file(path: Path) -> ModuleType:
-    name = f"daemon_eval_plugin_{digest(str(path.resolve()))}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or not path.is_file():
-        raise UserError(f"There is no Python file {path}. --plugin takes the path of a .py file.")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        # Compiled afresh: cached bytecode misses an edit made within the same second.
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    except Exception as error:
-        raise UserError(f"The plugin {path} failed to load: {error!r}") from error
-    return module
-
-
-def _hash_code(plugin: ModuleType) -> str:
-    """Of the plugin's file, or of the whole package that it is in."""
-    top = sys.modules[inspect.getmodule(plugin).__name__.partition(".")[0]]  # type: ignore[union-attr]
-    folders = map(Path, getattr(top, "__path__", []))
-    files = sorted(f for folder in folders for f in folder.rglob("*.py")) or [
-        Path(str(top.__file__))
-    ]
-    return digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in files])
-
-
-def _hash_object(thing: object) -> str:
-    """Of a function or instance, with the globals and closure that it uses."""
-    from datasets.fingerprint import Hasher
-
-    return str(Hasher.hash(thing))
+        entry = Entry(kind, name, target, origin, partial(hash_code, plugin))
+        for other in self.entries[kind].values():
+            if other.answers_to(name) or entry.answers_to(other.name):
+                raise UserError(
+                    f"Both {other.origin} and {origin} register the {kind} {name!r}. Rename one."
+                )
+        self.entries[kind][name] = entry

@@ -1,10 +1,14 @@
 """Text to tokens and back, with the boundary between prompt and continuation kept intact."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 from daemon_eval.errors import UserError
+
+
+def _shared_length(one: Sequence[object], other: Sequence[object]) -> int:
+    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
 
 
 class Tokenizer:
@@ -39,7 +43,7 @@ class Tokenizer:
         """The ids of the context and of the text. A token that spans both goes to the text."""
         framed = self._framed(prompt, chat, system)
         alone, joined = self.encode([framed, framed + text])
-        shared = len(os.path.commonprefix([alone, joined]))
+        shared = _shared_length(alone, joined)
         return self._started(joined[:shared], chat), joined[shared:]
 
     def decode(self, token_ids: Sequence[int], after: Sequence[int] = ()) -> str:
@@ -48,7 +52,7 @@ class Tokenizer:
         before, whole = self.inner.batch_decode(
             [context, [*context, *token_ids]], clean_up_tokenization_spaces=False
         )
-        return str(whole[len(os.path.commonprefix([before, whole])) :])
+        return str(whole[_shared_length(before, whole) :])
 
     def _call(self, texts: Sequence[str], **options: bool) -> Any:
         return self.inner(list(texts), add_special_tokens=False, verbose=False, **options)

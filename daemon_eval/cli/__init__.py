@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from daemon_eval.cli import fit, generate, plugins, run
+from daemon_eval.cli import fit, generate, lm_eval, plugins, run, score
 from daemon_eval.errors import UserError
 
 _ENVIRONMENT = {
@@ -25,12 +25,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         epilog="A SPEC is `name` or `name:key=value,key=value`. `plugins list` shows them all.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (run, fit, generate, plugins):
+    for module in (run, score, fit, generate, plugins, lm_eval):
         name = module.__name__.rpartition(".")[2].replace("_", "-")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(main=module.main)
         module.add_arguments(command)
-    parsed = parser.parse_args(arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    # All that follows lm-eval is its own, flags and --help included.
+    parsed = parser.parse_args(words[:1] if words[:1] == ["lm-eval"] else words)
+    parsed.words = words[1:]
 
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)

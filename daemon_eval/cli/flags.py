@@ -23,6 +23,8 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "model": {"metavar": "ID", "help": "a Hugging Face id or folder"},
     "backend": {"metavar": "SPEC", "help": "what runs the model"},
     "tokenizer": {"metavar": "ID", "help": "count lengths in this model's tokens"},
+    "evaluator": {"metavar": "ID", "help": "the language model that scores exp-entropy"},
+    "encoder": {"metavar": "ID", "help": "the sentence encoder that scores coherence"},
     "data": {
         "metavar": "SPEC|PATH",
         "help": "human text: documents, or prompt and reference pairs",
@@ -42,7 +44,8 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "progress": {"action": BooleanOptionalAction, "help": "show progress bars"},
 }
 MODEL = ["model", "backend", "max-new-tokens", "chat", "system", "seed", "plugin", "progress"]
-FITTING = ["preset", "data", "prompt-tokens", "fit-size", "constrain", "tokenizer"]
+JUDGES = ["tokenizer", "evaluator", "encoder"]
+FITTING = ["preset", "data", "prompt-tokens", "fit-size", "constrain", *JUDGES]
 
 
 def add(parser: ArgumentParser, names: list[str]) -> None:

@@ -13,6 +13,7 @@ USUAL_NAMES: Mapping[str, Sequence[str]] = {
     "text": ("text", "content", "body", "article"),
     "prompt": ("prompt", "prefix", "prompt_text", "prefix_text"),
     "reference": ("reference", "completion", "continuation", "response", "reference_text"),
+    "output": ("output", "generation", "generated", "generated_text", "prediction"),
 }
 _ABSENT = object()
 

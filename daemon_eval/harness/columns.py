@@ -110,7 +110,9 @@ class Columns:
         if len(margins) < len(gaps):
             return Estimate(metric.combine(gaps))
         low, high = np.maximum(np.subtract(gaps, margins), 0), np.add(gaps, margins)
-        return Estimate(*(metric.combine(list(map(float, each))) for each in (gaps, low, high)))
+        return Estimate(
+            metric.combine(gaps), metric.combine(low.tolist()), metric.combine(high.tolist())
+        )
 
     def human_floor(
         self, human: Scores, documents: Sequence[str], fit_share: float

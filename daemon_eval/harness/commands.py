@@ -1,6 +1,5 @@
 """`run`, `fit` and `generate`, as the command line and Python share them."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,16 +8,16 @@ from typing import Any, Unpack, overload
 from daemon_eval.context import Context
 from daemon_eval.corpus.split import Split
 from daemon_eval.errors import UserError
-from daemon_eval.example import Example
+from daemon_eval.example import Example, numbered
 from daemon_eval.harness.columns import Columns
-from daemon_eval.harness.contestant import Contestant
+from daemon_eval.harness.contestant import Contestant, saved_fit_in
 from daemon_eval.harness.results import Results
 from daemon_eval.harness.saved_fit import SavedFit
 from daemon_eval.harness.settings import Settings, complete
 from daemon_eval.harness.study import open_context, read_split, specs, with_rules
 from daemon_eval.harness.table import Table
 from daemon_eval.metric import Text
-from daemon_eval.models import Model
+from daemon_eval.registry import Registry
 from daemon_eval.work import write_atomically
 
 
@@ -84,33 +83,27 @@ def generate(
     prompts: str | list[str], decoder: Any = "sample", **given: Unpack[Settings]
 ) -> str | list[str]:
     """Continue each prompt. A fit supplies the model and the length, unless they are given."""
-    contestant, context = ready_to_generate(decoder, given)
+    contestant, context = ready_to_generate(decoder, given, {})
     texts = [prompts] if isinstance(prompts, str) else list(prompts)
     continuations = continue_texts(texts, contestant, context)
     return continuations[0] if isinstance(prompts, str) else continuations
 
 
-def ready_to_generate(decoder: Any, given: Settings) -> tuple[Contestant, Context]:
-    settings = complete(given)
-    context = open_context(settings)
-    contestant, pairs = Contestant.enter(decoder, context), True
+def ready_to_generate(
+    decoder: Any, given: Settings, defaults: Settings
+) -> tuple[Contestant, Context]:
+    """A saved fit's settings come between the given ones and the defaults."""
+    registry = Registry(complete(given)["plugins"])
+    saved = saved_fit_in(decoder, registry)
+    settings = complete(defaults | (saved.settings(given) if saved else given))
+    context = open_context(settings, registry)
+    contestant = Contestant.enter(decoder, context)
     if contestant.needs_fit:
         raise UserError(
             f"{contestant.name} must be fitted first. Run `daemon-eval fit --out mu.json`, "
             f"then use --decoder {contestant.name.partition(':')[0]}:fit=mu.json."
         )
-    if contestant.saved:
-        fitted = contestant.saved.conditions
-        settings["chat"] = given.get("chat", fitted.chat)
-        settings["system"] = given.get("system", fitted.system)
-        length = given.get("max_new_tokens", fitted.max_new_tokens)
-        context = replace(
-            context,
-            model=context.model if "model" in given else Model(fitted.model),
-            request=replace(context.request, max_new_tokens=length),
-        )
-        pairs = fitted.stop_at_eos
-    context = with_rules(context, settings, pairs)
+    context = with_rules(context, settings, pairs=saved.conditions.stop_at_eos if saved else True)
     contestant.check(context)
     return contestant, context
 
@@ -119,11 +112,7 @@ def continue_texts(texts: Sequence[str], contestant: Contestant, context: Contex
     if not texts:
         return []
     context.backend.check_length(texts, context.request)
-    seen: Counter[str] = Counter()
-    prompts = []
-    for text in texts:
-        prompts.append(Example(text, "", "", repeat=seen[text]).as_prompt())
-        seen[text] += 1
+    prompts = [each.as_prompt() for each in numbered(Example(text, "", "") for text in texts)]
     return [each.text for each in contestant.generate(prompts, context)]
 
 
@@ -163,6 +152,8 @@ def _record(
         "backend": context.backend_spec,
         "generator": {**context.backend.depends_on(context), "seed": settings["seed"]},
         "tokenizer": settings["tokenizer"],
+        "evaluator": settings["evaluator"],
+        "encoder": settings["encoder"],
         "data": named(settings["data"]),
         "eval_data": named(settings["eval_data"]),
         "decoders": {each.name: each.decoder.identity.spec for each in contestants},

@@ -11,6 +11,7 @@ from daemon_eval.decoder import Decoder, Fit, HumanLikelihood
 from daemon_eval.errors import UserError
 from daemon_eval.example import Example
 from daemon_eval.harness.saved_fit import Conditions, SavedFit
+from daemon_eval.registry import Registry
 from daemon_eval.spec import Spec
 from daemon_eval.work import to_json
 
@@ -24,14 +25,13 @@ class Contestant:
     @classmethod
     def enter(cls, wanted: Any, context: Context) -> "Contestant":
         """From a SPEC, which may name a saved fit, or from an object of the caller's."""
-        if isinstance(wanted, SavedFit):
-            return cls(wanted.decoder, context.decoder(wanted.decoder), wanted)
-        name = wanted if isinstance(wanted, str) else context.registry.adopt("decoder", wanted)
-        spec = Spec.parse(name)
-        options = dict(spec.options)
-        if "fit" not in options or not context.registry.find("decoder", spec.name).has_fit:
+        saved = saved_fit_in(wanted, context.registry)
+        if saved is None:
+            name = wanted if isinstance(wanted, str) else context.registry.adopt("decoder", wanted)
             return cls(name, context.decoder(name))
-        saved = SavedFit.load(str(options.pop("fit")))
+        name = wanted if isinstance(wanted, str) else saved.decoder
+        spec = Spec.parse(name)
+        options = {key: value for key, value in spec.options.items() if key != "fit"}
         fitted, decoder = Spec.parse(saved.decoder), context.decoder(saved.decoder)
         if fitted.name != spec.name or decoder.identity.spec != (
             context.decoder(str(Spec(spec.name, {**fitted.options, **options}))).identity.spec
@@ -49,7 +49,7 @@ class Contestant:
     def check(self, context: Context) -> None:
         if self.saved:
             self.saved.check(context)
-        decoder = self._ready(context) if self.saved else self.decoder
+        decoder = self.ready(context) if self.saved else self.decoder
         with decoder.blamed("its own check"):
             decoder.check(context)
             context.require(decoder.needs(context), decoder)
@@ -79,7 +79,7 @@ class Contestant:
         return self.saved
 
     def generate(self, prompts: Sequence[Prompt], context: Context) -> list[Continuation]:
-        decoder = self._ready(context)
+        decoder = self.ready(context)
 
         def batch_size() -> int:
             return (
@@ -89,7 +89,7 @@ class Contestant:
         stored = context.work.map(
             "generations",
             self.name,
-            self._inputs(context),
+            self.signature(context),
             prompts,
             batch_size,
             lambda batch: decoder.checked_generate(batch, context),
@@ -100,7 +100,7 @@ class Contestant:
         self, examples: Sequence[Example], generated: Sequence[Continuation], context: Context
     ) -> list[HumanLikelihood] | None:
         """None where the decoder has no finite perplexity."""
-        decoder = self._ready(context)
+        decoder = self.ready(context)
 
         def compute(batch: Sequence[tuple[Example, Continuation]]) -> Sequence[object]:
             with decoder.blamed("to give log-probabilities"):
@@ -116,14 +116,14 @@ class Contestant:
         stored = context.work.map(
             "likelihoods",
             f"{self.name}: perplexity",
-            self._inputs(context),
+            self.signature(context),
             list(zip(examples, generated, strict=True)),
             lambda: 64,
             compute,
         )
         return None if None in stored else [HumanLikelihood(**each) for each in stored]
 
-    def _ready(self, context: Context) -> Decoder:
+    def ready(self, context: Context) -> Decoder:
         if self.saved is None:
             return self.decoder
         with self.decoder.blamed("to use its fit"):
@@ -131,5 +131,15 @@ class Contestant:
         vars(fitted)["identity"] = replace(self.decoder.identity, label=self.name)
         return fitted
 
-    def _inputs(self, context: Context) -> object:
-        return [context.signature(self._ready(context)), self.saved and self.saved.fit.parameters]
+    def signature(self, context: Context) -> object:
+        return [context.signature(self.ready(context)), self.saved and self.saved.fit.parameters]
+
+
+def saved_fit_in(wanted: Any, registry: Registry) -> SavedFit | None:
+    """The fit that a decoder's SPEC names, or that the caller passed as the decoder."""
+    if not isinstance(wanted, str):
+        return wanted if isinstance(wanted, SavedFit) else None
+    spec = Spec.parse(wanted)
+    if "fit" in spec.options and registry.find("decoder", spec.name).has_fit:
+        return SavedFit.load(str(spec.options["fit"]))
+    return None

@@ -4,10 +4,13 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from daemon_eval.context import Context
 from daemon_eval.decoder import Fit
 from daemon_eval.errors import UserError
+from daemon_eval.harness.settings import DEFAULTS, Settings
+from daemon_eval.spec import Spec
 from daemon_eval.work import FORMAT, check_format, to_json, write_atomically
 
 
@@ -19,6 +22,8 @@ class Conditions:
     stop_at_eos: bool
     chat: bool
     system: str | None
+    evaluator: str | None
+    encoder: str | None
 
     @classmethod
     def of(cls, context: Context) -> "Conditions":
@@ -30,6 +35,8 @@ class Conditions:
             request.stop_at_eos,
             request.chat,
             request.system,
+            context.registry.defaults.get("exp-entropy", {}).get("model"),
+            context.registry.defaults.get("coherence", {}).get("model"),
         )
 
     def same_model(self, other: "Conditions") -> bool:
@@ -70,7 +77,23 @@ class SavedFit:
             problem = f"{path} is not a saved fit."
         raise UserError(f"{problem} Make one with `daemon-eval fit --out FILE`.")
 
+    def settings(self, given: Settings) -> Settings:
+        """The fit's own, wherever the caller gives none."""
+        own: Any = {k: value for k, value in vars(self.conditions).items() if k in DEFAULTS}
+        if "model" not in given and (self.conditions.revision or "").startswith("memory:"):
+            raise UserError(f"This fit is for a {own['model']} that was in memory. Give the model.")
+        settings: Settings = own | given
+        return settings
+
     def check(self, context: Context) -> None:
+        for name in (Spec.parse(spec).name for spec in self.constraints):
+            try:
+                context.registry.find("metric", name)
+            except UserError as error:
+                raise UserError(
+                    f"This fit needs the metric {name!r}. Load it with --plugin, or in Python "
+                    "pass its function in constraints=."
+                ) from error
         then, now = self.conditions, Conditions.of(context)
         if not then.same_model(now):
             raise UserError(
@@ -81,6 +104,8 @@ class SavedFit:
         for setting, fitted, wanted in [
             ("--max-new-tokens", then.max_new_tokens, now.max_new_tokens),
             ("data made of", data[then.stop_at_eos], data[now.stop_at_eos]),
+            ("--evaluator", then.evaluator, now.evaluator),
+            ("--encoder", then.encoder, now.encoder),
             ("--chat", then.chat, now.chat),
             ("--system", repr(then.system), repr(now.system)),
         ]:

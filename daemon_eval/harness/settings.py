@@ -14,6 +14,8 @@ class Settings(TypedDict, total=False):
     model: Any  # a hub id, a folder, a loaded model, or (model, tokenizer)
     backend: Any
     tokenizer: str | None  # counts the lengths; by default the model's
+    evaluator: str | None  # exp-entropy's model, where its SPEC names none
+    encoder: str | None  # coherence's, likewise
     data: Any  # a SPEC, a path, or a list of documents or of (prompt, reference) pairs
     eval_data: Any
     decoders: Sequence[Any]
@@ -31,28 +33,22 @@ class Settings(TypedDict, total=False):
     progress: bool
 
 
-def _paper_features(coherence: str) -> list[str]:
-    repetition = [*(f"seq-rep-{n}" for n in (2, 3, 4)), *(f"tok-rep-{n}" for n in (8, 16, 32))]
-    return [*repetition, coherence, "diversity", "exp-entropy"]
-
-
-def _paper_columns(coherence: str) -> list[str]:
-    return ["seq-rep-4", "tok-rep-32", coherence, "diversity", "exp-entropy", "mauve", "delta-ref"]
-
-
+_REPETITION = ["seq-rep-2", "seq-rep-3", "seq-rep-4", "tok-rep-8", "tok-rep-16", "tok-rep-32"]
+_OTHERS = ["coherence", "diversity", "exp-entropy"]
 _BASELINES = ["greedy", "top-k", "nucleus", "typical"]
-_SIMCSE = "coherence:model=princeton-nlp/sup-simcse-bert-base-uncased"
 
 DEFAULTS: Settings = {
     "preset": None,
     "model": "gpt2",
     "backend": "transformers",
     "tokenizer": None,
+    "evaluator": None,
+    "encoder": None,
     "data": "sotu",
     "eval_data": None,
     "decoders": [*_BASELINES, "daemon"],
-    "metrics": _paper_columns("coherence"),
-    "constraints": _paper_features("coherence"),
+    "metrics": ["seq-rep-4", "tok-rep-32", *_OTHERS, "mauve", "delta-ref"],
+    "constraints": [*_REPETITION, *_OTHERS],
     "plugins": [],
     "prompt_tokens": 32,
     "max_new_tokens": 64,
@@ -71,8 +67,7 @@ PRESETS: dict[str, Settings] = {
         "model": "openai-community/gpt2-xl",
         "data": "wikitext",
         "decoders": [*_BASELINES, "daemon-paper", "daemon"],
-        "metrics": _paper_columns(_SIMCSE),
-        "constraints": _paper_features(_SIMCSE),
+        "encoder": "princeton-nlp/sup-simcse-bert-base-uncased",
         "max_new_tokens": 256,
         "fit_size": 512,
         "eval_size": 512,

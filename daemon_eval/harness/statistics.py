@@ -45,7 +45,9 @@ class Tally:
         if self.documents < 2:
             return Estimate(display(self.mean) if self.documents else None)
         margin = half_width(self.without_each(), self.documents)
-        return Estimate(*(display(self.mean + shift) for shift in (0, -margin, margin)))
+        value, low, high = (display(self.mean + shift) for shift in (0, -margin, margin))
+        shown = np.array([display(mean) for mean in self.without_each().tolist()])
+        return Estimate(value, low, high, standard_error(shown))
 
     def without_each(self) -> Array:
         """The mean with each document left out in turn."""
@@ -58,10 +60,14 @@ class Tally:
             return (copies @ self.totals) / (copies @ self.counts)
 
 
+def standard_error(without_each: Array) -> float:
+    """The jackknife's, which holds for documents of uneven size."""
+    return float(np.sqrt((len(without_each) - 1) * without_each.var()))
+
+
 def half_width(without_each: Array, documents: int, alpha: float = 0.05) -> float:
-    """Of a t interval on the jackknife's standard error, which holds for uneven documents."""
-    error = np.sqrt((len(without_each) - 1) * without_each.var())
-    return float(stdtrit(documents - 1, 1 - alpha / 2) * error)
+    """Of a t interval."""
+    return float(stdtrit(documents - 1, 1 - alpha / 2)) * standard_error(without_each)
 
 
 def resampled_pairs(documents: int, other_share: float) -> Iterator[tuple[Array, Array]]:

@@ -18,9 +18,11 @@ from daemon_eval.spec import Spec
 from daemon_eval.work import Work
 
 
-def open_context(settings: Settings) -> Context:
+def open_context(settings: Settings, registry: Registry | None = None) -> Context:
     """No model or file of text is read yet."""
-    registry, out = Registry(settings["plugins"]), settings["out"]
+    registry, out = registry or Registry(settings["plugins"]), settings["out"]
+    judges = {"exp-entropy": settings["evaluator"], "coherence": settings["encoder"]}
+    registry.defaults = {metric: {"model": name} for metric, name in judges.items() if name}
     context = Context(
         Model(settings["model"]),
         Request(settings["max_new_tokens"], seed=settings["seed"]),

@@ -57,6 +57,7 @@ class Table:
                 "prompt": text.prompt,
                 "reference": text.reference,
                 "text": text.continuation,
+                "columns": text.columns,
                 "token_ids": text.token_ids,
                 "scores": {metric: values[index] for metric, values in scores.items()},
             }
@@ -109,5 +110,5 @@ class Table:
 
 
 def _capped_exp(value: float) -> float:
-    """A runaway μ can push a perplexity past what a float, or JSON, can hold."""
-    return math.exp(min(value, 700))
+    """A runaway μ can push a perplexity past what a float can hold."""
+    return math.exp(min(value, 300))

@@ -39,7 +39,7 @@ def _describe(entry: Entry) -> dict[str, Any]:
             options[option.name] = None if option.default is None else write_value(option.default)
     if entry.has_fit:
         options["fit"] = None
-    options.pop(entry.name.rstrip("}").partition("{")[2], None)
+    options.pop(entry.option_in_name, None)
     return {
         "name": entry.name,
         "summary": entry.summary,

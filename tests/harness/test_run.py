@@ -98,9 +98,8 @@ def test_the_paper_preset(test_data):
     pair = context.tokenizer.encode_pair(example.prompt, example.reference, False, None)
     assert list(map(len, pair)) == [32, 256]
     columns = Columns(settings["metrics"], context)
-    coherence = columns.parts["delta-ref"][2]
-    assert context.metric(coherence).effective_pooling == "pooler"
-    assert coherence in context.constraints and len(context.constraints) == 9
+    assert context.metric("coherence").effective_pooling == "pooler"
+    assert "coherence" in columns.parts["delta-ref"] and len(context.constraints) == 9
     paper = [context.decoder(spec).identity.spec for spec in settings["decoders"]][-2]
     assert "candidates=25" in paper and "temperature=0.97" in paper
 

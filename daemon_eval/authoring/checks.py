@@ -1,0 +1,123 @@
+"""What each kind of plugin must do."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from daemon_eval.backend import Prompt
+from daemon_eval.component import Component
+from daemon_eval.context import Context
+from daemon_eval.errors import excerpt
+from daemon_eval.example import Example
+from daemon_eval.harness.contestant import Contestant
+from daemon_eval.metric import DerivedMetric, SetMetric, Text, TextMetric
+
+_EXAMPLES = [
+    Example(prompt, reference, document=prompt)
+    for prompt, reference in [
+        ("The ferry left the harbour", " and the gulls followed the boat."),
+        ("Yes", ", it is, it is!"),
+        ("In the winter of 1947, when the river froze, the town council", " met twice."),
+        ("Café prices rose 3%", " in the north of the city."),
+    ]
+]
+_AWKWARD = ["", " ", " word", " naïve 日本語 🙂\n\nNew paragraph.", " a" * 40]
+Item = TypeVar("Item")
+
+
+def _metric(spec: str, context: Context) -> None:
+    metric = context.metric(spec)
+    texts = [example.as_text() for example in _EXAMPLES]
+    texts += [replace(texts[0], continuation=text) for text in _AWKWARD]
+    texts.append(replace(texts[0], prompt=""))
+    with metric.blamed("its own check"):
+        metric.check(context)
+    if isinstance(metric, TextMetric):
+
+        def score(batch: Sequence[Text]) -> list[float | None]:
+            return metric.checked_scores(batch, context)
+
+        _steady(metric, texts, score, lambda text: excerpt(text.continuation))
+    elif isinstance(metric, SetMetric):
+        if metric.checked_score(texts, context) != metric.checked_score(texts, context):
+            raise metric.fault("gives another figure when it is run again.")
+    elif isinstance(metric, DerivedMetric):
+        with metric.blamed("to combine gaps"):
+            near, far = (metric.combine([gap] * len(metric.parts)) for gap in (0.0, 1.0))
+        if not (math.isfinite(near + far) and near < far):
+            raise metric.fault("must be finite, and rise with the gaps.")
+    else:
+        raise metric.fault("must be a TextMetric, a SetMetric or a DerivedMetric.")
+
+
+def _decoder(spec: str, context: Context) -> None:
+    contestant = Contestant.enter(spec, context)
+    contestant.check(context)
+    if contestant.needs_fit:
+        contestant.fit(_EXAMPLES, context)
+    decoder = contestant.ready(context)
+
+    def generate(batch: Sequence[Prompt]) -> list[str]:
+        return [each.text for each in decoder.checked_generate(batch, context)]
+
+    _steady(decoder, _prompts(), generate, lambda prompt: excerpt(prompt.text))
+
+
+def _backend(spec: str, context: Context) -> None:
+    context = replace(context, backend_spec=spec)
+    backend, request = context.backend, replace(context.request, count=3)
+
+    def sample(batch: Sequence[Prompt]) -> list[list[str]]:
+        return [[each.text for each in group] for group in context.sample(batch, request)]
+
+    _steady(backend, _prompts(), sample, lambda prompt: excerpt(prompt.text))
+    groups = backend.sample(_prompts(), request)
+    if all(len({each.text for each in group}) == 1 for group in groups):
+        raise backend.fault("returns copies, not independent candidates.")
+    for drawn in (each for group in groups for each in group):
+        if len(drawn.token_ids or ()) > request.max_new_tokens:
+            raise backend.fault(f"returns more than {request.max_new_tokens} tokens.")
+        if not all(-math.inf < (x or 0) <= 0 for x in (drawn.logprob, drawn.proposal_logprob)):
+            raise backend.fault(f"returns an impossible log-probability for {excerpt(drawn.text)}.")
+    if "score" in backend.abilities:
+
+        def score(batch: Sequence[Example]) -> list[float]:
+            with backend.blamed("to score"):
+                found = backend.score(
+                    [e.prompt for e in batch], [e.reference for e in batch], request
+                )
+            return [each.logprob for each in found]
+
+        _steady(backend, _EXAMPLES, score, lambda example: excerpt(example.reference))
+
+
+def _prompts() -> list[Prompt]:
+    return [*(example.as_prompt() for example in _EXAMPLES), Prompt("empty", "")]
+
+
+def _steady(
+    component: Component,
+    items: Sequence[Item],
+    compute: Callable[[Sequence[Item]], Sequence[Any]],
+    describe: Callable[[Item], str],
+) -> None:
+    """The same results again, in the other order, and one at a time."""
+    first = compute(items)
+    for change, repeat in {
+        "when run again with the same seed": lambda: compute(items),
+        "when its batch is reversed": lambda: compute(items[::-1])[::-1],
+        "alone than in a batch": lambda: [compute([item])[0] for item in items],
+    }.items():
+        for item, one, other in zip(items, first, repeat(), strict=True):
+            numbers = isinstance(one, float) and isinstance(other, float)
+            # The tolerance is for a model in half precision.
+            if not (
+                math.isclose(one, other, rel_tol=0.02, abs_tol=1e-4) if numbers else one == other
+            ):
+                raise component.fault(
+                    f"gives another result for {describe(item)} {change}: {other!r}, not {one!r}."
+                )
+
+
+CHECKS = {"metric": _metric, "decoder": _decoder, "backend": _backend}

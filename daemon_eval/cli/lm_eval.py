@@ -1,0 +1,22 @@
+"""lm-eval's own command line, with our tasks and our model. `lm-eval path` finds the tasks."""
+
+from argparse import ArgumentParser, Namespace
+from importlib.util import find_spec
+
+from daemon_eval.errors import UserError
+from daemon_eval.lm_eval import TASKS
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    """It has none of its own."""
+
+
+def main(arguments: Namespace) -> None:
+    if arguments.words == ["path"]:
+        print(TASKS)
+        return
+    if find_spec("lm_eval") is None:
+        raise UserError("This needs lm-eval. Install it with: pip install 'lm_eval[hf]'")
+    from daemon_eval.lm_eval.command import run_lm_eval
+
+    run_lm_eval(arguments.words)

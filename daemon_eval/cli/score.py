@@ -1,0 +1,45 @@
+"""Score texts that were made elsewhere."""
+
+from argparse import SUPPRESS, ArgumentParser, Namespace
+
+from daemon_eval.cli import flags
+
+_FIELDS = {
+    "prompt": "holds the prompt",
+    "reference": "holds the human continuation",
+    "text": "holds the generated text",
+    "document": "says which rows share a source",
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "files", metavar="FILE", nargs="+", help="a table, lm-eval's samples, or a run's folder"
+    )
+    for name, text in _FIELDS.items():
+        parser.add_argument(f"--{name}-field", metavar="F", help=f"the column or path that {text}")
+    parser.add_argument("--encoding", default="utf-8", help="of the files (default: utf-8)")
+    parser.add_argument(
+        "--max-new-tokens",
+        type=int,
+        metavar="N",
+        default=SUPPRESS,
+        help="cut texts and references to this (default: the longest text, up to 256)",
+    )
+    flags.add(parser, [*flags.JUDGES, "backend", "metric", "plugin", "progress"])
+    flags.add_results(parser)
+
+
+def main(arguments: Namespace) -> None:
+    from daemon_eval.harness.scoring import score_files
+
+    results = score_files(
+        arguments.files,
+        arguments.prompt_field,
+        arguments.reference_field,
+        arguments.text_field,
+        arguments.document_field,
+        arguments.encoding,
+        **flags.settings(arguments),
+    )
+    flags.show(results, arguments)

@@ -1,0 +1,143 @@
+"""Texts that a system has already generated, with their prompts and references."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from daemon_eval.corpus.fields import Field, Row, find_field, usual_field
+from daemon_eval.corpus.opening import open_text
+from daemon_eval.corpus.plain import plain
+from daemon_eval.corpus.rows import read_rows
+from daemon_eval.digest import digest
+from daemon_eval.errors import UserError, excerpt
+from daemon_eval.example import Example, numbered
+from daemon_eval.work import check_format
+
+# What a file may say of how it is scored. Plugins and backends are code, so never those.
+_PINNABLE = ("model", "tokenizer", "evaluator", "encoder", "metrics", "max_new_tokens")
+_OF_A_RUN = (*_PINNABLE, "chat", "system")
+
+
+@dataclass(frozen=True)
+class Fields:
+    prompt: str | None = None
+    reference: str | None = None
+    text: str | None = None
+    document: str | None = None
+
+
+@dataclass(frozen=True)
+class Outputs:
+    examples: Sequence[Example]
+    texts: Sequence[str]
+    has_references: bool = True
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def in_order_of(self, first: "Outputs", name: str) -> "Outputs":
+        """Rows of one table answer the same prompts, against the same references."""
+        own = {(e.prompt, e.repeat): at for at, e in enumerate(self.examples)}
+        wanted = [(e.prompt, e.repeat) for e in first.examples]
+        for prompt, _ in sorted(own.keys() ^ set(wanted)):
+            raise UserError(
+                f"{name} and the first file differ in their prompts, such as {excerpt(prompt)}. "
+                "Score them one at a time."
+            )
+        examples = [self.examples[own[key]] for key in wanted]
+        for mine, theirs in zip(examples, first.examples, strict=True):
+            if self.has_references and mine.reference != theirs.reference:
+                raise UserError(
+                    f"{name} and the first file differ in the reference for "
+                    f"{excerpt(mine.prompt)}. Score them one at a time."
+                )
+        return replace(self, examples=examples, texts=[self.texts[own[key]] for key in wanted])
+
+
+def outputs_of(
+    texts: Sequence[str],
+    prompts: Sequence[str],
+    references: Sequence[str] | None,
+    documents: Sequence[object] | None,
+) -> Outputs:
+    given = {"text": texts, "prompt": prompts, "reference": references, "document": documents}
+    lists = {name: values for name, values in given.items() if values is not None}
+    if any(isinstance(v, str) for v in lists.values()) or len(set(map(len, lists.values()))) > 1:
+        raise UserError(f"Give lists of one length, with a {', a '.join(lists)} for each example.")
+    rows = [
+        Row(dict(zip(lists, cells, strict=True)), f"Example {number}")
+        for number, cells in enumerate(zip(*lists.values(), strict=True))
+    ]
+    return _tabled(rows, Fields(document="document" if documents is not None else None), "The list")
+
+
+def read_outputs(path: str | Path, fields: Fields, encoding: str) -> dict[str, Outputs]:
+    """One set for a table or lm-eval's samples, and one for each decoder of a run's folder."""
+    path = Path(path)
+    source = path / "texts.jsonl" if path.is_dir() else path
+    names = [name for name in vars(fields).values() if name]
+    rows = [row for row in read_rows(source, encoding, names=names) if any(row.values())]
+    if rows and isinstance(doc := rows[0].get("doc"), dict) and "daemon_eval" in doc:
+        return {path.name: task_outputs((row["doc"], row["filtered_resps"][0]) for row in rows)}
+    if rows and {"row", "scores"} <= rows[0].keys():
+        return _run_outputs(rows, source.with_name("results.json"))
+    return {str(path): _tabled(rows, fields, str(path))}
+
+
+def task_outputs(answers: Iterable[tuple[Mapping[str, Any], str]]) -> Outputs:
+    """From the documents of our lm-eval tasks, each with the model's text."""
+    ordered = sorted(answers, key=lambda answer: answer[0]["index"])
+    examples = [
+        Example(doc["prompt"], doc["reference"], doc["document"], json.loads(doc["columns"]))
+        for doc, _ in ordered
+    ]
+    pinned = json.loads(ordered[0][0]["daemon_eval"])
+    settings = {name: pinned[name] for name in _PINNABLE if name in pinned}
+    settings["backend"] = "transformers:dtype=float32"
+    return Outputs(numbered(examples), [text for _, text in ordered], True, settings)
+
+
+def _run_outputs(rows: Sequence[Row], results: Path) -> dict[str, Outputs]:
+    with open_text(results) as file:
+        summary = json.load(file)
+    check_format(summary["format"], results)
+    settings = {
+        name: summary["settings"][name] for name in _OF_A_RUN if name in summary["settings"]
+    }
+    found = {}
+    for name in dict.fromkeys(row["row"] for row in rows if row["row"] != "reference"):
+        own = [row for row in rows if row["row"] == name]
+        examples = [
+            Example(r["prompt"], r["reference"] or "", r["document"], r["columns"]) for r in own
+        ]
+        has_references = own[0]["reference"] is not None
+        found[name] = Outputs(
+            numbered(examples), [r["text"] for r in own], has_references, settings
+        )
+    return found
+
+
+def _tabled(rows: Sequence[Row], fields: Fields, source: str) -> Outputs:
+    if not rows:
+        raise UserError(f"{source} holds no texts to score.")
+    first = rows[0]
+    prompt = find_field(first, "prompt", fields.prompt)
+    text = (not fields.text and usual_field(first, "output")) or find_field(
+        first, "text", fields.text
+    )
+    if fields.reference:
+        reference: Field | None = find_field(first, "reference", fields.reference)
+    else:
+        reference = usual_field(first, "reference")
+    document = find_field(first, "document", fields.document) if fields.document else None
+    examples = []
+    for row in rows:
+        columns = row
+        for used in filter(None, (prompt, text, reference)):
+            columns = used.removed_from(columns)
+        human = reference.text(row) if reference else ""
+        if reference and not human.strip():
+            raise UserError(f"{row.where} has no reference. Give it one, or remove the row.")
+        source_id = digest((document and document.text(row)) or prompt.text(row))
+        examples.append(Example(prompt.text(row), human, source_id, plain(columns)))
+    return Outputs(numbered(examples), [text.text(row) for row in rows], reference is not None)

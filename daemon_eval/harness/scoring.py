@@ -1,0 +1,100 @@
+"""`score`: the table for texts that were made elsewhere."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from daemon_eval.corpus.outputs import Fields, Outputs, outputs_of, read_outputs
+from daemon_eval.errors import UserError
+from daemon_eval.harness.columns import Columns
+from daemon_eval.harness.results import Results
+from daemon_eval.harness.settings import Settings, complete
+from daemon_eval.harness.study import open_context, specs
+from daemon_eval.harness.table import Table
+from daemon_eval.metric import Text
+
+_LONGEST_DEFAULT = 256
+
+
+def score(
+    texts: Sequence[str] | Mapping[str, Sequence[str]],
+    prompts: Sequence[str],
+    references: Sequence[str] | None = None,
+    documents: Sequence[object] | None = None,
+    **given: Unpack[Settings],
+) -> Results:
+    """Score continuations of `prompts`: one list of texts, or several by name.
+
+    `documents` says which prompts share a source, for the intervals.
+    """
+    named = texts if isinstance(texts, Mapping) else {"texts": texts}
+    rows = {name: outputs_of(own, prompts, references, documents) for name, own in named.items()}
+    return score_outputs(rows, given)
+
+
+def score_files(
+    files: str | Path | Sequence[str | Path],
+    prompt_field: str | None = None,
+    reference_field: str | None = None,
+    text_field: str | None = None,
+    document_field: str | None = None,
+    encoding: str = "utf-8",
+    **given: Unpack[Settings],
+) -> Results:
+    """Score a row of the table from each file. lm-eval's samples bring their own settings."""
+    fields = Fields(prompt_field, reference_field, text_field, document_field)
+    rows: dict[str, Outputs] = {}
+    for file in [files] if isinstance(files, str | Path) else files:
+        for name, outputs in read_outputs(file, fields, encoding).items():
+            rows[f"{file}: {name}" if name in rows else name] = outputs
+    return score_outputs(rows, given)
+
+
+def score_outputs(rows: Mapping[str, Outputs], given: Settings) -> Results:
+    if not rows:
+        raise UserError("There are no texts to score.")
+    first, *others = rows.values()
+    if any(each.settings != first.settings for each in others):
+        raise UserError("These files pin different settings. Score them one at a time.")
+    pinned: Any = first.settings
+    settings = complete(pinned | given)
+    context = open_context(settings)
+    columns = Columns(specs(context.registry, "metric", settings["metrics"]), context)
+    rows = {name: outputs.in_order_of(first, name) for name, outputs in rows.items()}
+
+    limit, notes = settings["max_new_tokens"], []
+    if "max_new_tokens" not in pinned | given:
+        encoded = (ids for each in rows.values() for ids in context.tokenizer.encode(each.texts))
+        limit = min(max(1, *map(len, encoded)), _LONGEST_DEFAULT)
+        notes.append(f"Texts and references are cut to {limit} tokens. --max-new-tokens sets that.")
+    request = replace(
+        context.request,
+        max_new_tokens=limit,
+        chat=bool(settings["chat"] or settings["system"]),
+        system=settings["system"],
+    )
+    context = replace(context, request=request)
+    columns.check(context)
+    if not first.has_references:
+        notes.append("With no references, there is no human row, MAUVE or Δref.")
+
+    cut = context.tokenizer.cut
+    examples = [replace(e, reference=cut(e.reference, limit)) for e in first.examples]
+    table = Table(columns, examples, context, first.has_references)
+    references = [e.reference if first.has_references else None for e in examples]
+    for name, outputs in rows.items():
+        texts = zip(outputs.examples, outputs.texts, references, strict=True)
+        table.add(name, [Text(e.prompt, cut(text, limit), r, e.columns) for e, text, r in texts])
+    record = {
+        **{name: settings.get(name) for name in ("tokenizer", "evaluator", "encoder", "system")},
+        "model": context.model.name,
+        "generator": {"texts": "given"},
+        "metrics": list(columns.shown),
+        "max_new_tokens": limit,
+        "chat": request.chat,
+    }
+    results = table.results(record, notes)
+    if settings["out"] is not None:
+        results.save(settings["out"])
+    return results

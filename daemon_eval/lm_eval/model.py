@@ -1,0 +1,196 @@
+"""The lm-eval model `daemon`: any of our decoders, on any generation task."""
+
+import copy
+import json
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import lm_eval.models  # noqa: F401 - its own models load only into an empty registry
+from lm_eval.api.instance import Instance
+from lm_eval.api.model import LM, CacheHook
+from lm_eval.api.registry import register_model
+from lm_eval.models.utils import normalize_gen_kwargs
+
+from daemon_eval.context import Context
+from daemon_eval.digest import digest
+from daemon_eval.errors import UserError
+from daemon_eval.harness.commands import continue_texts, ready_to_generate
+from daemon_eval.harness.contestant import Contestant
+from daemon_eval.harness.settings import Settings
+from daemon_eval.spec import Spec
+from daemon_eval.work import to_json
+
+_CACHE_OWNER = "daemon-eval signature"
+
+
+@register_model("daemon")
+class DaemonLM(LM):  # type: ignore[misc]
+    """Arguments are flat, since lm-eval splits them at commas. The rest are the decoder's."""
+
+    def __init__(
+        self,
+        pretrained: Any = None,
+        decoder: Any = None,
+        plugin: str | Sequence[str] = (),
+        backend: str = "transformers",
+        dtype: str | None = None,
+        seed: int = 0,
+        device: str | None = None,
+        batch_size: int | str = 1,  # for log-likelihoods; generation goes by free memory
+        max_batch_size: int = 64,
+        **options: object,
+    ) -> None:
+        super().__init__()
+        self.follows_task = decoder is None and not options
+        if decoder is None or isinstance(decoder, str):
+            decoder = _with_options(
+                decoder or ("daemon" if "fit" in options else "sample"), options
+            )
+        if Spec.parse(backend).name == "transformers":
+            # cuda:0 is lm-eval's default, which it sends on machines with no GPU too.
+            placement = {"dtype": dtype, "device": None if device == "cuda:0" else device}
+            backend = _with_options(backend, {k: v for k, v in placement.items() if v})
+        plugins = plugin.split(";") if isinstance(plugin, str) else plugin
+        settings: Settings = {"backend": backend, "plugins": plugins, "seed": seed}
+        if pretrained is not None:
+            settings["model"] = pretrained
+        # lm-eval frames its own prompts, unless a fit for chat must.
+        self.contestant, self.context = ready_to_generate(decoder, settings, {"chat": False})
+        self.batching = {"batch_size": batch_size, "max_batch_size": max_batch_size}
+        self._harness_model: Any = None
+
+    def generate_until(self, requests: Sequence[Instance]) -> list[str]:
+        groups = defaultdict(list)
+        for index, request in enumerate(requests):
+            groups[to_json(request.args[1])].append(index)
+        texts: dict[int, str] = {}
+        for indices in groups.values():
+            texts.update(zip(indices, self._generate([requests[i] for i in indices]), strict=True))
+        return [texts[index] for index in range(len(requests))]
+
+    def loglikelihood(self, requests: Sequence[Instance]) -> Any:
+        return self._base_model().loglikelihood(requests)
+
+    def loglikelihood_rolling(self, requests: Sequence[Instance]) -> Any:
+        return self._base_model().loglikelihood_rolling(requests)
+
+    @property
+    def tokenizer_name(self) -> str:
+        return self.context.model.name.replace("/", "__")
+
+    def apply_chat_template(
+        self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True
+    ) -> str:
+        if self.context.request.chat:
+            raise UserError(
+                "This fit applies the template itself. Leave out --apply_chat_template."
+            )
+        framed = self.context.model.tokenizer.inner.apply_chat_template(
+            chat_history,
+            tokenize=False,
+            add_generation_prompt=add_generation_prompt,
+            continue_final_message=not add_generation_prompt,
+        )
+        return str(framed)
+
+    def set_cache_hook(self, cache_hook: CacheHook) -> None:
+        """lm-eval's cache keys leave out the model, so it would replay another decoder's texts."""
+        own = digest(to_json([self.follows_task, self.contestant.signature(self.context)]))
+        stored = cache_hook.dbdict
+        if len(stored) and stored.get(_CACHE_OWNER) != own:
+            raise UserError(
+                "--use_cache holds another model's or decoder's answers. Name a new one."
+            )
+        stored[_CACHE_OWNER] = own
+
+    def _generate(self, requests: Sequence[Instance]) -> list[str]:
+        """For requests that share their generation arguments."""
+        arguments = normalize_gen_kwargs(requests[0].args[1])
+        limit, stops = arguments["max_gen_toks"], tuple(filter(None, arguments["until"]))
+        wanted = replace(self.context.request, max_new_tokens=limit, stops=stops)
+        contestant, context = self.contestant, replace(self.context, request=wanted)
+        if self.follows_task:
+            contestant = Contestant.enter(_task_decoder(arguments), context)
+        elif contestant.saved:
+            # A fit holds for its own length and rules, so its texts are cut afterwards.
+            self._check_fit(requests, limit)
+            context = self.context
+        prompts = [_fitting_in(request.args[0], context) for request in requests]
+        texts = continue_texts(prompts, contestant, context)
+        if limit < context.request.max_new_tokens:
+            texts = [context.tokenizer.cut(text, limit) for text in texts]
+        return [wanted.before_stop(text) for text in texts]
+
+    def _check_fit(self, requests: Sequence[Instance], limit: int) -> None:
+        saved = self.contestant.saved
+        assert saved is not None
+        docs = [request.doc for request in requests if "daemon_eval" in (request.doc or {})]
+        if docs:  # our tasks ask for more tokens than they score
+            limit = min(limit, json.loads(docs[0]["daemon_eval"])["max_new_tokens"])
+        if limit > (fitted := saved.conditions.max_new_tokens):
+            raise UserError(
+                f"The task wants {limit} tokens, and this fit holds for {fitted}. Fit with "
+                f"--max-new-tokens {limit}, or pass --gen_kwargs max_gen_toks={fitted}."
+            )
+        if set(saved.documents) & {doc["document"] for doc in docs}:
+            raise UserError("This fit has seen some of the task's documents. Fit on other text.")
+
+    def _base_model(self) -> Any:
+        """lm-eval's own scorer, so that these figures are exactly those of its `hf` model."""
+        if self._harness_model is None:
+            from lm_eval.models.huggingface import HFLM
+
+            model, device = (
+                self.context.model,
+                self.context.backend.depends_on(self.context).get("device"),
+            )
+            self._harness_model = HFLM(
+                model.name if model.loaded is None else copy.deepcopy(model.loaded),
+                tokenizer=copy.deepcopy(model.tokenizer.inner),
+                device=str(device or "cpu"),
+                **self.batching,
+            )
+        return self._harness_model
+
+
+def _with_options(spec: str, options: Mapping[str, object]) -> str:
+    parsed = Spec.parse(spec)
+    return str(
+        Spec(
+            parsed.name, {**parsed.options, **{k.replace("_", "-"): v for k, v in options.items()}}
+        )
+    )
+
+
+def _task_decoder(arguments: Mapping[str, Any]) -> str:
+    """The decoder that a task's own generation arguments describe."""
+    if not arguments["do_sample"]:
+        return "greedy"
+    rules = {"top_k": ("top-k", "k"), "top_p": ("nucleus", "p"), "typical_p": ("typical", "mass")}
+    neutral = {"top_k": 0, "top_p": 1, "typical_p": 1, "repetition_penalty": 1, "num_beams": 1}
+    handled = {"do_sample", "temperature", "until", "max_gen_toks"}
+    active = [k for k, value in arguments.items() if k not in handled and value != neutral.get(k)]
+    if len(active) > 1 or not set(active) <= rules.keys():
+        raise UserError(
+            f"No decoder matches the task's {', '.join(active)}. Name one with decoder=."
+        )
+    name, option = rules[active[0]] if active else ("sample", "")
+    options = {option: arguments[active[0]]} if active else {}
+    return str(Spec(name, {**options, "temperature": arguments.get("temperature", 1.0)}))
+
+
+def _fitting_in(prompt: str, context: Context) -> str:
+    """Without its start if it is too long for the model, as lm-eval's own models have it."""
+    try:
+        context.backend.check_length([prompt], context.request)
+    except UserError:
+        # Two tokens are spared for a BOS, and for a word that the cut splits.
+        room = (context.model.context_length or 0) - context.request.max_new_tokens - 2
+        if room < 1:
+            raise
+        warnings.warn(f"Prompts over {room} tokens lose their start.", stacklevel=1)
+        return prompt[context.tokenizer.spans([prompt])[0][-room][0] :]
+    return prompt

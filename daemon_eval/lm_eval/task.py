@@ -1,0 +1,139 @@
+"""The lm-eval tasks. They only carry texts to `score`, so its figures are theirs."""
+
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import datasets
+from lm_eval.api.task import ConfigurableTask
+
+from daemon_eval.corpus.outputs import task_outputs
+from daemon_eval.errors import UserError, unknown
+from daemon_eval.harness.results import Results
+from daemon_eval.harness.scoring import score_outputs
+from daemon_eval.harness.settings import Settings, complete
+from daemon_eval.harness.study import open_context, read_split
+from daemon_eval.metric import Estimate, Metric
+from daemon_eval.spec import Spec
+
+# lm-eval's model generates. This `model` is the tokenizer, the evaluator and MAUVE's featuriser.
+_PINNED: Settings = {
+    "model": "gpt2",
+    "encoder": "sentence-transformers/all-MiniLM-L6-v2",
+    "metrics": ["delta-ref", "default"],
+    "prompt_tokens": 32,
+    "max_new_tokens": 128,
+    "eval_size": 256,
+    "chat": False,
+}
+_HEADROOM = 1.25  # a model with a finer tokenizer needs more of its own tokens for the same text
+_OPEN_TO_ALL = ("metrics", "plugins")
+_OPEN = {
+    "daemon_sotu": _OPEN_TO_ALL,
+    "daemon_wikitext": (*_OPEN_TO_ALL, "path"),
+    "daemon_file": (
+        *_OPEN_TO_ALL,
+        *("data", "prompt_tokens", "max_new_tokens", "eval_size", "model", "encoder"),
+    ),
+}
+Answer = Sequence[Any]  # a document's index, and the model's text
+
+
+class DaemonTask(ConfigurableTask):  # type: ignore[misc]
+    def __init__(self, config: dict[str, Any]) -> None:
+        self.settings = _settings(config["task"], config.get("metadata") or {})
+        context = open_context(self.settings)
+        self.shown: dict[str, Metric] = {n: context.metric(n) for n in self.settings["metrics"]}
+        self.context, self.scored = context, dict[str, Results]()
+        limit = math.ceil(_HEADROOM * self.settings["max_new_tokens"])
+        config = {name: value for name, value in config.items() if name != "class"}
+        config["generation_kwargs"] = {**config["generation_kwargs"], "max_gen_toks": limit}
+        super().__init__(config={**config, "metric_list": []})
+
+    def download(self, dataset_kwargs: object = None, **_: object) -> None:
+        # Only the evaluation half, so that a fit on the same corpus is a fair entry.
+        examples = read_split(self.context, self.settings, fit=False, evaluate=True)[1].evaluation
+        names = ("model", "encoder", "metrics", "max_new_tokens")
+        pinned = json.dumps({name: self.settings.get(name) for name in names})
+        self.docs = [
+            {
+                "index": index,
+                "prompt": example.prompt,
+                "reference": example.reference,
+                "document": example.document,
+                "columns": json.dumps(example.columns),
+                "daemon_eval": pinned,
+            }
+            for index, example in enumerate(examples)
+        ]
+        self.dataset = {"test": datasets.Dataset.from_list(self.docs)}
+
+    def process_results(self, doc: Mapping[str, Any], results: Sequence[str]) -> dict[str, Answer]:
+        """Scoring waits for the whole set, where it is batched and knows the documents."""
+        return dict.fromkeys(self._figures(), (doc["index"], results[0]))
+
+    def aggregation(self) -> dict[str, Callable[[Sequence[Answer]], float | str]]:
+        return {name: partial(self._aggregate, read) for name, read in self._figures().items()}
+
+    def higher_is_better(self) -> dict[str, bool]:
+        directed = {n: m.direction for n, m in self.shown.items() if m.direction != "human"}
+        return {_key(name): direction == "higher" for name, direction in directed.items()}
+
+    def _figures(self) -> dict[str, Callable[[Results], float | None]]:
+        """lm-eval's own standard errors treat texts as independent, so ours take their key."""
+        figures: dict[str, Callable[[Results], float | None]] = {}
+        for name, metric in self.shown.items():
+            for suffix, row in [("", 1)] if metric.needs_reference else [("", 1), ("_human", 0)]:
+                figures[_key(name) + suffix] = partial(_read, row, name, "value")
+                figures[f"{_key(name)}{suffix}_stderr"] = partial(
+                    _read, row, name, "standard_error"
+                )
+        if "delta-ref" in self.shown:
+            figures["delta-ref_human"] = lambda r: r.human_floor and r.human_floor.mean
+        figures["length"] = lambda results: results.rows[1].mean_length
+        figures["length_human"] = lambda results: results.rows[0].mean_length
+        figures["empty"] = lambda results: results.rows[1].empty
+        return figures
+
+    def _aggregate(
+        self, read: Callable[[Results], float | None], answers: Sequence[Answer]
+    ) -> float | str:
+        key = json.dumps(answers)
+        if key not in self.scored:
+            outputs = task_outputs((self.docs[index], text) for index, text in answers)
+            self.scored[key] = score_outputs(
+                {"model": outputs}, {"plugins": self.settings["plugins"]}
+            )
+        figure = read(self.scored[key])
+        return "N/A" if figure is None else figure
+
+
+def _read(row: int, metric: str, part: str, results: Results) -> float | None:
+    figure: float | None = getattr(results.rows[row].metrics.get(metric, Estimate(None)), part)
+    return figure
+
+
+def _key(spec: str) -> str:
+    """lm-eval ends a metric's name at its first comma."""
+    return spec.replace(",", ";")
+
+
+def _settings(task: str, metadata: Mapping[str, Any]) -> Settings:
+    """Ours are prefixed, since lm-eval mixes the model's arguments into the metadata."""
+    given: Any = {
+        name.removeprefix("daemon_"): value
+        for name, value in metadata.items()
+        if name.startswith("daemon_")
+    }
+    for name in given.keys() - _OPEN[task]:
+        raise unknown(f"setting of {task},", f"daemon_{name}", [f"daemon_{n}" for n in _OPEN[task]])
+    if task == "daemon_file":
+        if "data" not in given:
+            raise UserError("""daemon_file needs --metadata '{"daemon_data": "FILE"}'.""")
+        given = {"eval_size": None, **given}
+    else:
+        path = {"path": given.pop("path")} if "path" in given else {}
+        given["data"] = str(Spec(task.removeprefix("daemon_"), path))
+    return complete(_PINNED | given)

@@ -1,0 +1,77 @@
+import itertools
+import random
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from daemon_eval import Backend, Continuation
+from daemon_eval.authoring.conformance import check_plugins
+from daemon_eval.cli import main
+from daemon_eval.testing import check_backend, check_decoder, check_metric
+
+
+@pytest.fixture
+def models(tiny_folder, encoder_folder):
+    return {"model": tiny_folder, "encoder": encoder_folder}
+
+
+def test_the_built_ins_conform(models, tiny_folder):
+    outcomes = [*check_plugins(**models), *check_plugins(["sir:mu=[3]"], **models)]
+    assert len(outcomes) > 15
+    assert [each.subject for each in outcomes if each.verdict != "ok"] == ["decoder sir"]
+
+
+def test_each_fault_is_caught(models):
+    counter = itertools.count()
+
+    @dataclass
+    class Copies(Backend):
+        def sample(self, prompts, request):
+            return [[Continuation(" a")] * request.count for _ in prompts]
+
+    for check, plugin, message in [
+        (check_metric, lambda p, c: 1 / len(c), "ZeroDivisionError"),
+        (check_metric, lambda p, c: float("inf"), "finite"),
+        (check_metric, lambda p, c: 2.0 ** next(counter), "run again"),
+        (check_decoder, lambda prompts: [str(random.random()) for _ in prompts], "same seed"),
+        (check_decoder, lambda prompts: list(map(str, range(len(prompts)))), "reversed"),
+        (check_decoder, lambda prompts: [str(len(prompts))] * len(prompts), "alone"),
+        (check_decoder, lambda prompts: [prompt[0] for prompt in prompts], "IndexError"),
+        (check_backend, Copies, "copies"),
+    ]:
+        with pytest.raises(AssertionError, match=message):
+            check(plugin, **models)
+
+
+@pytest.mark.parametrize("kind", ["metric", "decoder", "backend"])
+def test_a_new_plugin_registers_its_name_and_conforms(kind, tmp_path, tiny_folder, capsys):
+    assert main(["plugins", "new", str(tmp_path / "my-own"), "--kind", kind]) == 0
+    (source,) = (tmp_path / "my-own").glob("daemon_eval_*.py")
+    capsys.readouterr()
+    assert main(["plugins", "check", "--plugin", str(source), "--model", tiny_folder]) == 0
+    assert capsys.readouterr().out == f"ok      {kind} my-own\n"
+
+
+def test_a_new_metrics_own_test_passes(tmp_path):
+    main(["plugins", "new", str(tmp_path / "json")])
+    tested = subprocess.run(
+        [sys.executable, "-m", "pytest", "json"], cwd=tmp_path, capture_output=True
+    )
+    assert b"1 passed" in tested.stdout
+
+
+@pytest.mark.parametrize("name", ["taken", "diversity", "two words"])
+def test_new_overwrites_nothing_and_refuses_bad_names(tmp_path, name):
+    (tmp_path / "taken").mkdir()
+    (tmp_path / "taken" / "pyproject.toml").write_text("mine")
+    assert main(["plugins", "new", str(tmp_path / name)]) == 2
+    assert [path.read_text() for path in tmp_path.glob("*/*")] == ["mine"]
+
+
+def test_a_failed_check_fails_the_command(tmp_path, capsys):
+    (tmp_path / "bad.py").write_text("import no_such_module")
+    with pytest.warns(UserWarning):
+        assert main(["plugins", "check", "--plugin", str(tmp_path / "bad.py")]) == 1
+    assert "FAILED" in capsys.readouterr().out

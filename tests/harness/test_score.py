@@ -1,0 +1,64 @@
+import json
+
+import pytest
+
+import daemon_eval
+from daemon_eval import UserError
+from daemon_eval.cli import main
+from daemon_eval_plugins.backends.transformers import Transformers
+
+PROMPTS, HUMAN = ["the", "a", "our"], [" old ship in town", " long long road", " good morning"]
+
+
+@pytest.fixture
+def words(tiny_folder):
+    return {"model": tiny_folder, "metrics": ["tok-rep-8"], "progress": False}
+
+
+def test_lists_by_name_with_no_model_loaded(words, monkeypatch):
+    monkeypatch.setattr(Transformers, "network", property(lambda _: pytest.fail("loaded")))
+    results = daemon_eval.score({"loop": [" a a a a"] * 3, "same": HUMAN}, PROMPTS, HUMAN, **words)
+    assert results.to_dataframe()["tok-rep-8"].to_dict() == pytest.approx(
+        {"reference": 100 / 9, "loop": 75, "same": 100 / 9}
+    )
+
+
+def test_references_are_cut_to_the_length_of_the_texts(words):
+    results = daemon_eval.score([" a a"] * 3, PROMPTS, [" a a a a a a"] * 3, **words)
+    assert [row.metrics["tok-rep-8"].value for row in results.rows] == [50, 50]
+
+
+def test_without_references_there_is_no_human_row(words):
+    results = daemon_eval.score(HUMAN, PROMPTS, **words | {"metrics": ["tok-rep-8", "mauve"]})
+    assert [(row.name, list(row.metrics)) for row in results.rows] == [("texts", ["tok-rep-8"])]
+
+
+def write(path, order, prompts=PROMPTS):
+    rows = [
+        {"prefix": prompts[n], "reference": HUMAN[n], "out": {"0": HUMAN[n] * n}} for n in order
+    ]
+    path.write_text(json.dumps(rows))
+    return str(path)
+
+
+def test_files_are_matched_by_prompt(tiny_folder, tmp_path, capsys):
+    files = [write(tmp_path / "a.json", [0, 1, 2]), write(tmp_path / "b.json", [2, 0, 1])]
+    flags = ["--text-field=out.0", f"--tokenizer={tiny_folder}", "--metric=diversity", "--json"]
+    assert main(["score", *files, *flags]) == 0
+    _, one, other = json.loads(capsys.readouterr().out)["rows"]
+    assert (one["name"], one["empty"]) == (files[0], 1)
+    assert one["metrics"] == other["metrics"]
+    assert main(["score", files[0], write(tmp_path / "c.json", [0, 1], "xyz"), *flags]) == 2
+    assert "differ in their prompts" in capsys.readouterr().err
+
+
+def test_lists_of_unequal_length_are_refused(words):
+    with pytest.raises(UserError, match="one length"):
+        daemon_eval.score(HUMAN[:2], PROMPTS, **words)
+
+
+def test_a_finished_run_is_scored_again_from_its_folder(small, tmp_path):
+    run = daemon_eval.run(**small, out=tmp_path)
+    again = daemon_eval.score_files(tmp_path, metrics=["exp-entropy", "seq-rep-1"], progress=False)
+    assert [row.name for row in again.rows] == [row.name for row in run.rows]
+    assert again["reference"].metrics["exp-entropy"] == run["reference"].metrics["exp-entropy"]
