@@ -63,6 +63,14 @@ def test_stepping_forks_and_drops_rows(pair):
     torch.testing.assert_close(stepper.logits.cpu(), plain, atol=1e-3, rtol=1e-3)
 
 
+def test_a_step_beyond_the_requested_length_is_refused():
+    stepper = tiny.backend(tiny.model()).start(tiny.prompts("the"), Request(1))
+    tokens = stepper.logits.argmax(1)
+    stepper.step(tokens)
+    with pytest.raises(IndexError, match="room for 1 step"):
+        stepper.step(tokens)
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "opt", "mistral"])
 def test_half_precision_keeps_the_true_logits(architecture, dtype):

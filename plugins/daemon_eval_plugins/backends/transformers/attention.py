@@ -4,7 +4,7 @@ It plugs into transformers' own model classes as an attention implementation.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,13 @@ from transformers import AttentionInterface
 
 NAME = "daemon_eval"
 _VARIANTS = ("sliding_window", "softcap", "s_aux", "position_bias", "alibi")
+
+
+class Cache(Protocol):
+    def attend(
+        self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float
+    ) -> Tensor:
+        """Keep this layer's new keys and values, and attend to all that it has so far."""
 
 
 @dataclass
@@ -114,7 +121,7 @@ def _attention(
     value: Tensor,
     mask: Tensor | None,
     scaling: float | None = None,
-    shared_cache: SharedPromptCache | None = None,
+    shared_cache: Cache | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
     """Without a cache this is plain causal attention, so any padding must be on the right."""

@@ -2,23 +2,30 @@
 
 import copy
 import itertools
+import logging
 from collections.abc import Sequence
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import psutil
 import torch
-from transformers import AutoModelForCausalLM, DynamicCache, DynamicLayer, PreTrainedModel
+from transformers import AutoModelForCausalLM, PreTrainedModel
 
 from daemon_eval import Model, Stepper
-from daemon_eval_plugins.backends.transformers import attention
-from daemon_eval_plugins.backends.transformers.precision import Placement, tune
+from daemon_eval_plugins.backends.transformers import attention, cpu_layers, cuda_layers
+from daemon_eval_plugins.backends.transformers.precision import Placement, has_full_attention
 from daemon_eval_plugins.backends.transformers.steppers import PlainStepper, SharedPromptStepper
+
+if TYPE_CHECKING:
+    from daemon_eval_plugins.backends.transformers.graphs import Graphs
 
 # Past these, more rows no longer make the matrix products faster.
 _MOST_ROWS = {"cpu": 128, "cuda": 1024}
 _MOST_TOKENS_PER_PASS = {"cpu": 512, "cuda": 8192}
 _SHARE_OF_FREE_MEMORY = 0.6
-_PROBE = [[1, 2, 0, 1], [2, 1]]
+_PROBE, _PROBE_STEPS = [[1, 2, 0, 1], [2, 1]], [2, 1]
+# Rounding alone moves SmolLM2's probe by 0.005 in float16 and by 0.03 in bfloat16.
+_TOLERANCE = {torch.float32: 1e-3, torch.float16: 0.02, torch.bfloat16: 0.1}
 
 
 class Network:
@@ -27,14 +34,36 @@ class Network:
         self.model, self.tokenizer, self.placement = model, model.tokenizer, placement
         self.device = placement.device
         self.module = _load(model, placement)
-        self.shares_prompts = self._try_shared_prompts()
-        # Some architectures reach into their layers' weights, so only known-plain ones are tuned.
-        if self.shares_prompts:
-            tune(self.module, placement)
+        if self.device.type == "cuda":
+            cuda_layers.tune(self.module)  # first, since half-precision logits would fail the probe
+        is_plain = has_full_attention(model)
+        self.shares_prompts = is_plain and self._try_shared_prompts()
+        # Other architectures may reach into their layers' weights, which packing takes away.
+        if self.device.type == "cpu" and is_plain:
+            cpu_layers.tune(self.module, placement.dtype)
         self.tokens_per_pass = _MOST_TOKENS_PER_PASS.get(self.device.type, 512)
         self.free_bytes = _free_bytes(self.device)
 
+    @cached_property
+    def graphs(self) -> "Graphs | None":
+        """Where a captured step gives the logits that an uncaptured one does."""
+        if self.device.type != "cuda" or not self.shares_prompts:
+            return None
+        expected = self._probe(SharedPromptStepper(self.module, _PROBE, 1, len(_PROBE_STEPS)))
+        try:
+            from daemon_eval_plugins.backends.transformers.graphs import Graphs
+
+            graphs = Graphs(self.module)
+            if self._agrees(graphs.start(_PROBE, 1, len(_PROBE_STEPS)), expected):
+                return graphs
+        # No Triton or no C compiler for it, or a model whose control flow reads a tensor.
+        except Exception:
+            logging.getLogger(__name__).info("Steps are not captured.", exc_info=True)
+        return None
+
     def start(self, prompts: Sequence[Sequence[int]], count: int, steps: int) -> Stepper:
+        if self.graphs is not None:
+            return self.graphs.start(prompts, count, steps)
         if self.shares_prompts:
             return SharedPromptStepper(self.module, prompts, count, steps)
         return PlainStepper(self.module, prompts, count)
@@ -60,24 +89,25 @@ class Network:
     def _try_shared_prompts(self) -> bool:
         """Switch to our attention, if the model then gives the logits that it gave before."""
         module = self.module
-        layers = DynamicCache(config=module.config).layers
-        if not module.is_backend_compatible() or any(type(x) is not DynamicLayer for x in layers):
-            return False
         original = module.config._attn_implementation
-        expected = self._probe(PlainStepper(module, _PROBE, 1))
+        # One at a time, since padding gives NaN in transformers' eager attention in float16.
+        expected = torch.cat([self._probe(PlainStepper(module, [ids], 1)) for ids in _PROBE])
         module.set_attn_implementation(attention.NAME)
         try:
-            got = self._probe(SharedPromptStepper(module, _PROBE, 1, 1))
-            tolerance = 1e-3 if self.placement.state_dtype == torch.float32 else 0.05
-            if (got - expected).norm() <= tolerance * expected.norm():
+            if self._agrees(SharedPromptStepper(module, _PROBE, 1, len(_PROBE_STEPS)), expected):
                 return True
         except (NotImplementedError, TypeError, RuntimeError, KeyError):
             pass
         module.set_attn_implementation(original)
         return False
 
+    def _agrees(self, stepper: Stepper, expected: torch.Tensor) -> bool:
+        error = (self._probe(stepper) - expected).norm()
+        return bool(error <= _TOLERANCE[self.placement.state_dtype] * expected.norm())
+
     def _probe(self, stepper: Stepper) -> torch.Tensor:
-        stepper.step(torch.tensor([2, 1], device=self.device))
+        for token in _PROBE_STEPS:
+            stepper.step(torch.full((len(stepper.logits),), token, device=self.device))
         return stepper.logits - stepper.logits.mean(-1, keepdim=True)
 
 

@@ -43,10 +43,7 @@ def score(
             own = logits[row, len(pairs[i][0]) - 1 - skipped : len(sequences[i]) - skipped].float()
             found[i] = _likelihood(network, own, ids[row, : len(sequences[i])], request, under)
             if math.isnan(found[i].logprob):
-                raise UserError(
-                    f"{model.name} gave NaN after the prompt {excerpt(prompts[i])}. "
-                    "Try --backend transformers:dtype=float32."
-                )
+                raise _gave_nan(network, prompts[i])
     return [found[i] for i in range(len(pairs))]
 
 
@@ -87,7 +84,18 @@ def last_states(network: Network, texts: Sequence[str], max_tokens: int) -> NDAr
         states = network.module.base_model(ids, use_cache=False).last_hidden_state
         for row, i in enumerate(batch):
             found[i] = states[row, len(sequences[i]) - 1].clone()
-    return torch.stack([found[i] for i in range(len(texts))]).float().cpu().numpy()
+    last = torch.stack([found[i] for i in range(len(texts))]).float().cpu()
+    for text, is_finite in zip(texts, last.isfinite().all(1).tolist(), strict=True):
+        if not is_finite:
+            raise _gave_nan(network, text)
+    return last.numpy()
+
+
+def _gave_nan(network: Network, text: str) -> UserError:
+    return UserError(
+        f"{network.model.name} gave NaN after the text {excerpt(text)}. "
+        "Try --backend transformers:dtype=float32."
+    )
 
 
 def _batches(

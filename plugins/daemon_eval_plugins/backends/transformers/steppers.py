@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from daemon_eval import Stepper
-from daemon_eval_plugins.backends.transformers.attention import SharedPromptCache
+from daemon_eval_plugins.backends.transformers.attention import Cache, SharedPromptCache
 
 
 def padded(rows: Sequence[Sequence[int]], device: torch.device, side: str) -> tuple[Tensor, Tensor]:
@@ -25,6 +25,14 @@ def _positions(is_token: Tensor) -> Tensor:
     return (is_token.cumsum(1) - 1).clamp(min=0)
 
 
+def next_logits(module: PreTrainedModel, ids: Tensor, positions: Tensor, cache: Cache) -> Tensor:
+    output = module(
+        ids, position_ids=positions, shared_cache=cache, use_cache=False, logits_to_keep=1
+    )
+    logits: Tensor = output.logits[:, -1].float()
+    return logits
+
+
 class SharedPromptStepper(Stepper):
     @torch.no_grad()
     def __init__(
@@ -32,25 +40,23 @@ class SharedPromptStepper(Stepper):
     ) -> None:
         ids, is_token = padded(prompts, module.device, "left")
         self.module, self.cache = module, SharedPromptCache(is_token, count, steps)
-        self.logits = self._forward(ids, _positions(is_token)).repeat_interleave(count, 0)
-        self.prompt_lengths = is_token.sum(1, keepdim=True)
+        logits = next_logits(module, ids, _positions(is_token), self.cache)
+        self.logits, self.prompt_lengths = logits.repeat_interleave(count, 0), is_token.sum(1)
 
     @torch.no_grad()
     def step(self, tokens: Tensor) -> None:
+        if self.cache.length == self.cache.max_new_tokens:
+            raise IndexError(f"the request left room for {self.cache.length} steps only")
         positions = self.prompt_lengths[self.cache.prompt_of_row] + self.cache.length
         self.cache.length += 1
-        self.logits = self._forward(tokens[:, None], positions)
+        self.logits = self._advance(tokens, positions)
 
     def select(self, rows: Tensor) -> None:
         self.cache.select(rows)
         self.logits = self.logits[rows]
 
-    def _forward(self, ids: Tensor, positions: Tensor) -> Tensor:
-        output = self.module(
-            ids, position_ids=positions, shared_cache=self.cache, use_cache=False, logits_to_keep=1
-        )
-        logits: Tensor = output.logits[:, -1].float()
-        return logits
+    def _advance(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        return next_logits(self.module, tokens[:, None], positions[:, None], self.cache)
 
 
 class PlainStepper(Stepper):

@@ -1,0 +1,49 @@
+"""Layers for CUDA. They keep their weights, so any architecture can use them."""
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
+
+from daemon_eval_plugins.backends.transformers.gelu import fuse_gelu
+
+_ALIGNMENT = 8
+
+
+class WideHead(nn.Module):
+    """The output layer: half-precision operands and a float32 result."""
+
+    def __init__(self, head: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = head.weight, head.bias
+        # An odd vocabulary, such as GPT-2's, would keep the product from the fast kernels.
+        spare = -len(head.weight) % _ALIGNMENT
+        weight = head.weight.detach()
+        self.aligned = nn.functional.pad(weight, (0, 0, 0, spare)) if spare else weight
+
+    def forward(self, states: Tensor) -> Tensor:
+        logits = torch.mm(states.flatten(0, -2), self.aligned.T, out_dtype=torch.float32)
+        logits = logits[:, : len(self.weight)].unflatten(0, states.shape[:-1])
+        return logits if self.bias is None else logits.add_(self.bias)
+
+
+class GeluProduct(nn.Module):
+    """GPT-2's linear layer, with the tanh form of GELU applied inside the product."""
+
+    def __init__(self, layer: Conv1D) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias
+
+    def forward(self, states: Tensor) -> Tensor:
+        flat = torch._addmm_activation(self.bias, states.flatten(0, -2), self.weight, use_gelu=True)
+        return flat.unflatten(0, states.shape[:-1])
+
+
+def tune(module: PreTrainedModel) -> None:
+    head = module.get_output_embeddings()
+    if type(head) is nn.Linear and head.weight.dtype != torch.float32:
+        module.set_output_embeddings(WideHead(head))
+    for layer in module.modules():
+        if type(layer) is Conv1D:  # laid out as in nn.Linear, which cuBLAS multiplies faster
+            layer.weight = nn.Parameter(layer.weight.T.contiguous().T, requires_grad=False)
+    fuse_gelu(module, GeluProduct)

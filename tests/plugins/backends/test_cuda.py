@@ -1,0 +1,133 @@
+"""Captured steps against uncaptured ones. The other backend tests use a GPU too, if they can."""
+
+import sys
+from dataclasses import replace
+
+import pytest
+import torch
+import transformers
+
+import tiny
+from daemon_eval import Request, UserError
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+PROMPTS = tiny.prompts("the old ship", tiny.documents(1, 70)[0], "a")
+MODELS = {
+    "gpt2": ("gpt2", {}),
+    "llama": ("llama", {}),
+    "opt": ("opt", {}),
+    "heads of 80, in threes": ("qwen3", {"head_dim": 80, "num_attention_heads": 6}),
+    "heads of 128, one key": ("llama", {"head_dim": 128, "num_key_value_heads": 1}),
+    "heads of 256": ("llama", {"head_dim": 256}),
+}
+
+
+def uncaptured(backend):
+    twin = replace(backend)
+    twin.network.graphs = None
+    return twin
+
+
+def token_ids(backend, request):
+    return [[each.token_ids for each in group] for group in backend.sample(PROMPTS, request)]
+
+
+@pytest.fixture(scope="module")
+def backend():
+    pytest.importorskip("triton")
+    return tiny.backend(tiny.model("llama"))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [("float32", 1e-4), ("float16", 0.01), ("bfloat16", 0.08)]
+)
+@pytest.mark.parametrize("name", MODELS)
+def test_captured_steps_give_the_float32_logits_as_rows_fork_and_drop(name, dtype, tolerance):
+    pytest.importorskip("triton")
+    architecture, changes = MODELS[name]
+    module = tiny.model(architecture, **changes)
+    captured, exact = tiny.backend(module, dtype=dtype), uncaptured(tiny.backend(module))
+    assert captured.network.graphs is not None
+    ours, theirs = (each.start(PROMPTS, Request(50, count=2)) for each in (captured, exact))
+    for rows in (6, 40, 70, 33, 1):
+        kept = torch.randint(len(ours.logits), (rows,), device="cuda")
+        script = torch.randint(200, (10, rows), device="cuda")
+        for stepper in (ours, theirs):
+            stepper.select(kept)
+            for tokens in script:
+                stepper.step(tokens)
+        assert (ours.logits - theirs.logits).norm() < tolerance * theirs.logits.norm()
+
+
+def penalty():
+    return transformers.RepetitionPenaltyLogitsProcessor(2.0)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [{}, {"top_p": 0.9}, {"bias": {2: 4.0}}, {"stops": ("e", "a")}, {"processors": (penalty,)}],
+)
+def test_capture_leaves_the_draws_alone(backend, rule):
+    request = Request(20, count=15, **rule)
+    ours, theirs = (each.sample(PROMPTS, request) for each in (backend, uncaptured(backend)))
+    for group, expected in zip(ours, theirs, strict=True):
+        assert [each.text for each in group] == [each.text for each in expected]
+        assert [c.logprob for c in group] == pytest.approx([c.logprob for c in expected], abs=1e-3)
+
+
+def test_two_steppers_can_take_turns_on_one_graph(backend):
+    tokens = torch.tensor([7], device="cuda")
+    first, second, alone = (backend.start([PROMPTS[i]], Request(3)) for i in (0, 1, 0))
+    for stepper in (alone, alone, first, second, first, second):
+        stepper.step(tokens)
+    assert torch.equal(first.logits, alone.logits)
+    assert not torch.allclose(first.logits, second.logits)
+
+
+def test_one_graph_serves_every_length_and_keeps_no_cache(backend):
+    backend.sample(PROMPTS, Request(2, count=10))
+    held, graphs = torch.cuda.memory_allocated(), set(backend.network.graphs.steps)
+    for prompts, steps in ((PROMPTS, 50), (PROMPTS[:1], 100), (PROMPTS[1:], 9)):
+        backend.sample(prompts, Request(steps, count=10))
+        assert torch.cuda.memory_allocated() <= held
+    assert set(backend.network.graphs.steps) == graphs
+
+
+@pytest.mark.parametrize("cause", ["dynamic RoPE", "experts", "no Triton"])
+def test_what_cannot_be_captured_still_samples_rightly(cause, monkeypatch, backend):
+    module = tiny.model("llama")
+    if cause == "dynamic RoPE":
+        rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
+        module = tiny.model("llama", rope_parameters=rope)
+    elif cause == "experts":
+        monkeypatch.setitem(tiny.SHAPES, "mixtral", tiny.SHAPES["llama"])
+        module = tiny.model("mixtral", num_local_experts=4)
+    else:
+        monkeypatch.setitem(sys.modules, "triton", None)
+        for name in ("graphs", "kernel"):
+            monkeypatch.delitem(sys.modules, f"{type(backend).__module__}.{name}", raising=False)
+    fallen_back = tiny.backend(module)
+    ((drawn,),) = fallen_back.sample(PROMPTS[:1], Request(8))
+    assert fallen_back.network.shares_prompts and fallen_back.network.graphs is None
+    context = tiny.shared_tokenizer().encode(PROMPTS[0].text)
+    plain = tiny.plain_logprobs(module, context, drawn.token_ids)
+    assert drawn.logprob == pytest.approx(tiny.total(plain, drawn.token_ids), abs=2e-3)
+    # The failed capture has left CUDA usable.
+    monkeypatch.undo()
+    assert torch.rand(1, device="cuda").item() < 1
+    assert replace(backend).network.graphs is not None
+
+
+def test_a_model_that_overflows_float16_is_an_error_with_a_remedy():
+    module = tiny.model()
+    with torch.no_grad():
+        module.transformer.h[0].mlp.c_proj.weight *= 5e4
+    narrow = tiny.backend(module, dtype="auto")
+    for work in (
+        lambda: narrow.sample(PROMPTS, Request(4)),
+        lambda: narrow.score(["the"], [" old ship"], Request(4)),
+        lambda: narrow.last_states(["the old ship"], 8),
+    ):
+        with pytest.raises(UserError, match="dtype=float32"):
+            work()
+    assert token_ids(tiny.backend(module), Request(4))[0][0]
