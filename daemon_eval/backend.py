@@ -115,7 +115,7 @@ class Backend(Component, ABC):
         request: Request,
         under: Sequence[Request] = (),
     ) -> list[Likelihood]:
-        """How likely each text is after its prompt. `under` share the length and rules of `request`."""
+        """How likely each text is after its prompt. `under` keep the rules of `request`."""
         raise NotImplementedError
 
     def start(self, prompts: Sequence[Prompt], request: Request) -> Stepper:

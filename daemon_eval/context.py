@@ -72,10 +72,10 @@ class Context:
         return self.shared((Decoder, spec), lambda: self.registry.build("decoder", spec))  # type: ignore[no-any-return]
 
     def require(self, abilities: set[Ability], by: Metric | Decoder) -> None:
-        if abilities and (missing := abilities - self.backend.abilities):
+        if abilities and (missing := " and ".join(sorted(abilities - self.backend.abilities))):
             raise UserError(
-                f"{by.identity.label} needs a backend with the ability {' and '.join(sorted(missing))}"
-                f", which {self.backend_spec} lacks. Choose another --backend, or leave it out."
+                f"{by.identity.label} needs a backend with the ability {missing}, which "
+                f"{self.backend_spec} lacks. Choose another --backend, or leave it out."
             )
 
     def sample(self, prompts: Sequence[Prompt], request: Request) -> list[list[Continuation]]:

@@ -66,7 +66,7 @@ class Model:
                 for path in sorted(Path(self.name).iterdir()):
                     if path.suffix in _MODEL_FILES:
                         with path.open("rb") as file:
-                            hashes.append(hashlib.file_digest(file, xxhash.xxh3_64).hexdigest())  # type: ignore[arg-type]
+                            hashes.append(hashlib.file_digest(file, xxhash.xxh3_64).hexdigest())
                 return f"folder:{digest(hashes)}"
             from huggingface_hub import hf_hub_download
 

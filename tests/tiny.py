@@ -13,7 +13,7 @@ from daemon_eval_plugins.backends.transformers import Transformers
 WORDS = (
     "the a of and to in ship harbour morning good river town people built old new small near "
     "was were north winter market stone bridge road over under long our"
-).split()
+).split()  # noqa: SIM905
 _LLAMA = {
     "hidden_size": 32,
     "intermediate_size": 64,

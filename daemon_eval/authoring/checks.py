@@ -104,12 +104,12 @@ def _steady(
 ) -> None:
     """The same results again, in the other order, and one at a time."""
     first = compute(items)
-    for change, repeat in {
-        "when run again with the same seed": lambda: compute(items),
-        "when its batch is reversed": lambda: compute(items[::-1])[::-1],
-        "alone than in a batch": lambda: [compute([item])[0] for item in items],
+    for change, repeated in {
+        "when run again with the same seed": compute(items),
+        "when its batch is reversed": compute(items[::-1])[::-1],
+        "alone than in a batch": [compute([item])[0] for item in items],
     }.items():
-        for item, one, other in zip(items, first, repeat(), strict=True):
+        for item, one, other in zip(items, first, repeated, strict=True):
             numbers = isinstance(one, float) and isinstance(other, float)
             # The tolerance is for a model in half precision.
             if not (

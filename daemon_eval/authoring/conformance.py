@@ -37,7 +37,7 @@ def check_decoder(decoder: Any, **settings: Unpack[Settings]) -> None:
     _check("decoder", decoder, _context(settings))
 
 
-def check_backend(backend: Any, **settings: Unpack[Settings]) -> None:
+def check_backend(backend: Any, /, **settings: Unpack[Settings]) -> None:
     """As for a decoder, and the count, length and log-probabilities that were asked for."""
     _check("backend", backend, _context(settings))
 

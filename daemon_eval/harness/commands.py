@@ -30,8 +30,8 @@ def run(**given: Unpack[Settings]) -> Results:
     contestants = list({each.name: each for each in contestants}.values())
     saved = [each.saved for each in contestants if each.saved]
     if "constraints" in given and not any(each.needs_fit for each in contestants):
-        for each in saved:
-            each.check_constraints(context)
+        for earlier in saved:
+            earlier.check_constraints(context)
     context, split = read_split(
         context,
         settings,
@@ -144,7 +144,7 @@ def _record(
     """The settings as they took effect, in plain data."""
 
     def named(data: Any) -> str | None:
-        return data and str(data) if isinstance(data, str | Path | None) else "(given in Python)"
+        return str(data) if isinstance(data, str | Path) else None
 
     return {
         "preset": settings["preset"],

@@ -29,7 +29,9 @@ class Tally:
         index = np.unique(documents, return_inverse=True)[1]
         numbers = np.array(values, dtype=float)
         present = ~np.isnan(numbers) * (1 if counts is None else np.array(counts))
-        return cls(np.bincount(index, np.nan_to_num(numbers)), np.bincount(index, present))
+        return cls(
+            *(np.bincount(index, x).astype(float) for x in (np.nan_to_num(numbers), present))
+        )
 
     @property
     def documents(self) -> int:

@@ -91,7 +91,7 @@ class DaemonTask(ConfigurableTask):  # type: ignore[misc]
                     _read, row, name, "standard_error"
                 )
         if "delta-ref" in self.shown:
-            figures["delta-ref_human"] = lambda r: r.human_floor and r.human_floor.mean
+            figures["delta-ref_human"] = lambda r: r.human_floor.mean if r.human_floor else None
         figures["length"] = lambda results: results.rows[1].mean_length
         figures["length_human"] = lambda results: results.rows[0].mean_length
         figures["empty"] = lambda results: results.rows[1].empty

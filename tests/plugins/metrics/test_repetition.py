@@ -54,7 +54,7 @@ def test_the_benchmarks_own_texts(test_data, gpt2):
     ]:
         cut = [gpt2.model.tokenizer.cut(text, 256) for text in texts]
         for spec, figure in zip(["seq-rep-4", "tok-rep-32", "diversity"], expected, strict=True):
-            # The published figures count an empty text, which has no value here, as repeating nothing.
+            # Those figures count an empty text, which has no value here, as repeating nothing.
             found = values(f"{spec}:unit=whitespace", *(text or "-" for text in cut))
             mean = np.mean(found)
             assert f"{mean:.{len(figure.partition('.')[2])}f}" == figure
