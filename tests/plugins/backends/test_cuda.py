@@ -1,5 +1,7 @@
 """Captured steps against uncaptured ones. The other backend tests use a GPU too, if they can."""
 
+import copy
+import statistics
 import sys
 from dataclasses import replace
 
@@ -8,14 +10,17 @@ import torch
 import transformers
 
 import tiny
-from daemon_eval import Request, UserError
+from daemon_eval import Model, Request, UserError
+from daemon_eval_plugins.backends.transformers import Transformers
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 PROMPTS = tiny.prompts("the old ship", tiny.documents(1, 70)[0], "a")
 MODELS = {
-    "gpt2": ("gpt2", {}),
+    "gpt2": ("gpt2", {"n_embd": 48}),
     "llama": ("llama", {}),
     "opt": ("opt", {}),
+    "parallel residuals": ("gpt_neox", {}),
+    "norms with no weights": ("opt", {"layer_norm_elementwise_affine": False}),
     "heads of 80, in threes": ("qwen3", {"head_dim": 80, "num_attention_heads": 6}),
     "heads of 128, one key": ("llama", {"head_dim": 128, "num_key_value_heads": 1}),
     "heads of 256": ("llama", {"head_dim": 256}),
@@ -26,6 +31,11 @@ def uncaptured(backend):
     twin = replace(backend)
     twin.network.graphs = None
     return twin
+
+
+def experts(monkeypatch):
+    monkeypatch.setitem(tiny.SHAPES, "mixtral", tiny.SHAPES["llama"])
+    return tiny.model("mixtral", num_local_experts=4)
 
 
 def token_ids(backend, request):
@@ -46,6 +56,9 @@ def test_captured_steps_give_the_float32_logits_as_rows_fork_and_drop(name, dtyp
     pytest.importorskip("triton")
     architecture, changes = MODELS[name]
     module = tiny.model(architecture, **changes)
+    for weight in module.parameters():
+        if weight.dim() == 1:  # norms and biases start as ones and zeros
+            weight.data += 0.2 * torch.randn_like(weight)
     captured, exact = tiny.backend(module, dtype=dtype), uncaptured(tiny.backend(module))
     assert captured.network.graphs is not None
     ours, theirs = (each.start(PROMPTS, Request(50, count=2)) for each in (captured, exact))
@@ -75,6 +88,55 @@ def test_capture_leaves_the_draws_alone(backend, rule):
         assert [c.logprob for c in group] == pytest.approx([c.logprob for c in expected], abs=1e-3)
 
 
+@pytest.mark.parametrize("rule", [{}, {"top_k": 5, "top_p": 0.9, "typical_p": 0.9}])
+def test_the_host_does_not_wait_at_each_step(backend, rule):
+    def waits(steps):
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            with pytest.warns(UserWarning, match="synchronizing") as caught:
+                backend.sample(PROMPTS, Request(steps, stop_at_eos=False, **rule))
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        return len(caught)
+
+    waits(2)
+    assert waits(40) == waits(4)
+
+
+def test_a_gpu_older_than_hopper_launches_kernels_in_turn(monkeypatch):
+    pytest.importorskip("triton")
+    monkeypatch.setattr(f"{Transformers.__module__}.layer_norm._can_overlap", lambda _: False)
+    older = tiny.backend(tiny.model())
+    assert older.network.graphs is not None
+    assert token_ids(older, Request(20)) == token_ids(uncaptured(older), Request(20))
+
+
+def test_a_graph_captured_in_inference_mode_works_outside_it(backend):
+    fresh = replace(backend)
+    with torch.inference_mode():
+        inside = token_ids(fresh, Request(8))
+    assert fresh.network.graphs is not None
+    assert token_ids(fresh, Request(8)) == inside
+
+
+@pytest.mark.parametrize("stored", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("architecture", [*tiny.SHAPES, "experts"])
+def test_a_saved_model_samples_rightly_by_default(architecture, stored, tmp_path, monkeypatch):
+    module = experts(monkeypatch) if architecture == "experts" else tiny.model(architecture)
+    copy.deepcopy(module).to(stored).save_pretrained(tmp_path)
+    tiny.shared_tokenizer().save_pretrained(tmp_path)
+    default = Transformers(Model(tmp_path))
+    assert default.network.device.type == "cuda"
+    errors = []
+    for prompt, group in zip(PROMPTS, default.sample(PROMPTS, Request(16, count=4)), strict=True):
+        context = tiny.shared_tokenizer().encode(prompt.text)
+        for each in group:
+            plain = tiny.plain_logprobs(module, context, each.token_ids)
+            errors.append(abs(each.logprob - tiny.total(plain, each.token_ids)))
+    # The median, since rounding may send a token to another expert.
+    assert statistics.median(errors) < (0.2 if stored == torch.bfloat16 else 0.03)
+
+
 def test_two_steppers_can_take_turns_on_one_graph(backend):
     tokens = torch.tensor([7], device="cuda")
     first, second, alone = (backend.start([PROMPTS[i]], Request(3)) for i in (0, 1, 0))
@@ -100,12 +162,11 @@ def test_what_cannot_be_captured_still_samples_rightly(cause, monkeypatch, backe
         rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
         module = tiny.model("llama", rope_parameters=rope)
     elif cause == "experts":
-        monkeypatch.setitem(tiny.SHAPES, "mixtral", tiny.SHAPES["llama"])
-        module = tiny.model("mixtral", num_local_experts=4)
+        module = experts(monkeypatch)
     else:
         monkeypatch.setitem(sys.modules, "triton", None)
         for name in ("graphs", "kernel"):
-            monkeypatch.delitem(sys.modules, f"{type(backend).__module__}.{name}", raising=False)
+            monkeypatch.delitem(sys.modules, f"{Transformers.__module__}.{name}", raising=False)
     fallen_back = tiny.backend(module)
     ((drawn,),) = fallen_back.sample(PROMPTS[:1], Request(8))
     assert fallen_back.network.shares_prompts and fallen_back.network.graphs is None

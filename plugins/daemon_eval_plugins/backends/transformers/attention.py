@@ -8,11 +8,16 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 NAME = "daemon_eval"
 _VARIANTS = ("sliding_window", "softcap", "s_aux", "position_bias", "alibi")
+# cuDNN's attention, torch's first choice on an H100, spends 50 ms planning each new shape.
+without_cudnn = sdpa_kernel(
+    [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+)
 
 
 class Cache(Protocol):
@@ -95,7 +100,7 @@ class SharedPromptCache:
         return seated.flatten(2, 3)
 
     def _by_row(self, seated: Tensor) -> Tensor:
-        return seated.unflatten(2, (self.seats, -1))[self.prompt_of_row, :, self.seat_of_row]
+        return torch.unflatten(seated, 2, (self.seats, -1))[self.prompt_of_row, :, self.seat_of_row]
 
     def _take(self, buffer: Tensor, rows: Tensor) -> Tensor:
         kept = buffer[rows, :, : self.length]

@@ -42,7 +42,7 @@ def _cpu_product(
         or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
     ):
         weight = torch.ops.mkldnn._reorder_linear_weight(weight, 128)
-        fused = ("gelu", [], "tanh") if gelu else ("none", [], "")
+        fused: tuple[object, ...] = ("gelu", [], "tanh") if gelu else ("none", [], "")
         return lambda x: torch.ops.mkldnn._linear_pointwise(x.to(dtype), weight, bias, *fused)
     # The same rounding, in arithmetic that this CPU does not have to emulate.
     weight, bias = weight.float(), None if bias is None else bias.float()

@@ -1,5 +1,7 @@
 """Layers for CUDA. They keep their weights, so any architecture can use them."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
@@ -8,6 +10,8 @@ from transformers.pytorch_utils import Conv1D
 from daemon_eval_plugins.backends.transformers.gelu import fuse_gelu
 
 _ALIGNMENT = 8
+# Each spells out nn.RMSNorm in eight operations. Others, such as Gemma's, differ from it.
+_RMS_NORMS = {"LlamaRMSNorm", "MistralRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm"}
 
 
 class WideHead(nn.Module):
@@ -23,7 +27,7 @@ class WideHead(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         logits = torch.mm(states.flatten(0, -2), self.aligned.T, out_dtype=torch.float32)
-        logits = logits[:, : len(self.weight)].unflatten(0, states.shape[:-1])
+        logits = logits[:, : len(self.weight)].view(*states.shape[:-1], -1)
         return logits if self.bias is None else logits.add_(self.bias)
 
 
@@ -36,14 +40,22 @@ class GeluProduct(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         flat = torch._addmm_activation(self.bias, states.flatten(0, -2), self.weight, use_gelu=True)
-        return flat.unflatten(0, states.shape[:-1])
+        return flat.view(*states.shape[:-1], -1)
+
+
+def _rms_norm(layer: Any) -> nn.Module:
+    norm = nn.RMSNorm(layer.weight.shape, layer.variance_epsilon)
+    norm.weight = layer.weight
+    return norm
 
 
 def tune(module: PreTrainedModel) -> None:
     head = module.get_output_embeddings()
     if type(head) is nn.Linear and head.weight.dtype != torch.float32:
         module.set_output_embeddings(WideHead(head))
-    for layer in module.modules():
+    for name, layer in list(module.named_modules()):
         if type(layer) is Conv1D:  # laid out as in nn.Linear, which cuBLAS multiplies faster
             layer.weight = nn.Parameter(layer.weight.T.contiguous().T, requires_grad=False)
+        elif type(layer).__name__ in _RMS_NORMS:
+            module.set_submodule(name, _rms_norm(layer))
     fuse_gelu(module, GeluProduct)

@@ -12,6 +12,7 @@ from transformers import PreTrainedModel
 
 from daemon_eval_plugins.backends.transformers.attention import SharedPromptCache
 from daemon_eval_plugins.backends.transformers.kernel import CacheView, describe
+from daemon_eval_plugins.backends.transformers.layer_norm import FusedLayerNorm
 from daemon_eval_plugins.backends.transformers.steppers import SharedPromptStepper, next_logits
 
 _FEWEST_ROWS = 32  # below this, a step's time goes on reading the weights
@@ -40,14 +41,16 @@ class Graphs:
         spare_bits = max(0, last.bit_length() - 2)
         rows = max(_FEWEST_ROWS, (last >> spare_bits) + 1 << spare_bits)
         if rows not in self.steps:
-            self.steps[rows] = self._capture(CacheView(cache, rows))
+            with torch.inference_mode(False):  # or calls outside that mode could not load it
+                view = CacheView(cache, rows)
+            self.steps[rows] = self._capture(view)
         return self.steps[rows]
 
     def _capture(self, view: CacheView) -> _Step:
         graph = torch.cuda.CUDAGraph()
         inputs = (self.module, view.tokens[:, None], view.positions[:, None], view)
         torch.cuda.synchronize(self.device)
-        with torch.cuda.stream(self.stream):
+        with torch.cuda.stream(self.stream), FusedLayerNorm():
             next_logits(*inputs)  # compiles and loads the kernels, which a capture may not
             capture = torch.cuda.graph(graph, self.pool, self.stream, "thread_local")
             with capture, _undisturbed():

@@ -121,6 +121,6 @@ def _attend(  # type: ignore[no-untyped-def]
     tl.store(own_values + position * SIZE + entries, new_value, is_entry & (row < rows))
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def _pointer(address, like):  # type: ignore[no-untyped-def]
     return tl.multiple_of(tl.load(address).to(like.dtype), 16)

@@ -3,8 +3,10 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from daemon_eval import Continuation, Prompt, Request, UserError, excerpt
@@ -14,6 +16,7 @@ from daemon_eval_plugins.backends.transformers.rules import Rules
 from daemon_eval_plugins.backends.transformers.steppers import padded
 
 _ROWS_IN_CPU_CACHE = 16
+_STEPS_PER_LOOK = 8  # looking for finished rows makes a GPU wait for the host
 _LIVE_SHARE_TO_SHRINK = 0.8  # dropping finished rows copies the cache, so it waits for several
 
 
@@ -70,6 +73,8 @@ class _Loop:
         rows = torch.arange(len(streams), device=device)  # those still in the batch
         eos = torch.tensor(self.eos_ids, dtype=torch.long, device=device)
         stepper = self.network.start(self.prompt_ids, count, steps)
+        may_end = request.stop_at_eos or bool(request.stops)
+        runs_ahead = device.type == "cuda" and not (request.stops or request.processors)
 
         for step, position in enumerate(torch.arange(steps, device=device)):
             history = None
@@ -81,9 +86,10 @@ class _Loop:
             tokens[rows, step] = chosen
             if step == steps - 1:
                 break
-            if request.stop_at_eos or request.stops:
+            if may_end:
                 ended = torch.isin(chosen, eos) | self._met_stop(tokens[rows, : step + 1])
                 lengths[rows] = torch.where(ended, step + 1, steps).minimum(lengths[rows])
+            if may_end and (not runs_ahead or (step + 1) % _STEPS_PER_LOOK == 0):
                 live = (lengths[rows] == steps).nonzero()[:, 0]
                 if len(live) == 0:
                     break
@@ -93,7 +99,7 @@ class _Loop:
                     rows, chosen = rows[live], chosen[live]
             stepper.step(chosen)
 
-        drawn = zip(tokens.tolist(), logprobs.cpu().double(), lengths.tolist(), strict=True)
+        drawn = zip(tokens.tolist(), logprobs.cpu().double().numpy(), lengths.tolist(), strict=True)
         return [
             self._continuation(row // count, ids[:length], values[:length])
             for row, (ids, values, length) in enumerate(drawn)
@@ -123,7 +129,7 @@ class _Loop:
         tails = self.network.tokenizer.inner.batch_decode(tokens[:, -reach:].tolist())
         return torch.tensor([any(s in tail for s in stops) for tail in tails], device=tokens.device)
 
-    def _continuation(self, prompt: int, ids: list[int], logprobs: Tensor) -> Continuation:
+    def _continuation(self, prompt: int, ids: list[int], logprobs: NDArray[Any]) -> Continuation:
         kept = ids[:-1] if ids[-1] in self.eos_ids else ids
         logprob, proposal = float(logprobs[: len(kept), 0].sum()), float(logprobs[:, 1].sum())
         if not math.isfinite(logprob + proposal):

@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from daemon_eval import Likelihood, Request, UserError, excerpt
+from daemon_eval_plugins.backends.transformers.attention import without_cudnn
 from daemon_eval_plugins.backends.transformers.network import Network
 from daemon_eval_plugins.backends.transformers.rules import Rules
 from daemon_eval_plugins.backends.transformers.steppers import padded
 
 
 @torch.no_grad()
+@without_cudnn
 def score(
     network: Network,
     prompts: Sequence[str],
@@ -76,6 +78,7 @@ def _likelihood(
 
 
 @torch.no_grad()
+@without_cudnn
 def last_states(network: Network, texts: Sequence[str], max_tokens: int) -> NDArray[Any]:
     limit = min(max_tokens, network.model.context_length or max_tokens)
     sequences = [network.tokenizer.encode_prompt(text, False, None)[:limit] for text in texts]

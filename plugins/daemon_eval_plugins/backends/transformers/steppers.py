@@ -10,7 +10,11 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from daemon_eval import Stepper
-from daemon_eval_plugins.backends.transformers.attention import Cache, SharedPromptCache
+from daemon_eval_plugins.backends.transformers.attention import (
+    Cache,
+    SharedPromptCache,
+    without_cudnn,
+)
 
 
 def padded(rows: Sequence[Sequence[int]], device: torch.device, side: str) -> tuple[Tensor, Tensor]:
@@ -25,6 +29,7 @@ def _positions(is_token: Tensor) -> Tensor:
     return (is_token.cumsum(1) - 1).clamp(min=0)
 
 
+@without_cudnn
 def next_logits(module: PreTrainedModel, ids: Tensor, positions: Tensor, cache: Cache) -> Tensor:
     output = module(
         ids, position_ids=positions, shared_cache=cache, use_cache=False, logits_to_keep=1
@@ -89,6 +94,7 @@ class PlainStepper(Stepper):
         if self.cache is not None:
             self.cache.reorder_cache(rows)
 
+    @without_cudnn
     def _forward(self) -> None:
         new = slice(0 if self.cache is None else -1, None)
         # A model that is only recurrent masks its input; attention masks the whole past.
