@@ -11,7 +11,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/daemon-eval run --preset quick
+	$(BIN)/daemon-eval run --preset quick $(ARGS)
 
 test: install
 	$(BIN)/pytest
@@ -27,4 +27,5 @@ test-docs: install
 
 benchmark: install
 	$(BIN)/python tests/benchmarks/sampling.py
+	$(BIN)/python tests/benchmarks/searching.py
 	$(BIN)/python tests/benchmarks/interfaces.py

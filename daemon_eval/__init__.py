@@ -12,19 +12,23 @@ from daemon_eval.example import Example
 from daemon_eval.hookspecs import Register, hookimpl
 from daemon_eval.metric import DerivedMetric, Estimate, Metric, SetMetric, Text, TextMetric
 from daemon_eval.models import Model
+from daemon_eval.search import Search
 from daemon_eval.spec import Spec
 
 if TYPE_CHECKING:
-    from daemon_eval.harness.commands import fit, generate, run
+    from daemon_eval.harness.commands import fit, generate
     from daemon_eval.harness.results import Results
+    from daemon_eval.harness.running import run
     from daemon_eval.harness.saved_fit import SavedFit
     from daemon_eval.harness.scoring import score, score_files
+    from daemon_eval.harness.study import study
 
 # Imported on first use, which keeps `--help` and the loading of plugins quick.
 _HARNESS = {
     "fit": "commands",
     "generate": "commands",
-    "run": "commands",
+    "run": "running",
+    "study": "study",
     "score": "scoring",
     "score_files": "scoring",
     "Results": "results",
@@ -35,8 +39,8 @@ __all__ = [
     "Ability", "Backend", "Constraint", "Context", "Continuation", "Corpus", "Decoder",
     "DerivedMetric", "Document", "Estimate", "Example", "Fit", "HumanLikelihood", "Likelihood",
     "Metric", "Model", "Pair", "Prompt", "Register", "Request", "Results", "Sampler", "SavedFit",
-    "SetMetric", "Spec", "Stepper", "Text", "TextMetric", "UserError", "excerpt", "fit",
-    "generate", "hookimpl", "run", "score", "score_files",
+    "Search", "SetMetric", "Spec", "Stepper", "Text", "TextMetric", "UserError", "excerpt", "fit",
+    "generate", "hookimpl", "run", "score", "score_files", "study",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

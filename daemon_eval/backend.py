@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from daemon_eval.context import Context
 
-Ability = Literal["sample", "score", "start", "last_states", "processors"]
+Ability = Literal["sample", "score", "start", "states", "last_states", "processors"]
 # As in transformers: (token ids so far, logits) to logits.
 LogitsProcessor = Callable[["Tensor", "Tensor"], "Tensor"]
 
@@ -25,6 +25,7 @@ class Prompt:
     id: str  # names the prompt's random streams
     text: str
     columns: Mapping[str, Any] = field(default_factory=dict)
+    token_ids: Sequence[int] | None = None  # for `Backend.start` to read in place of the text
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,16 @@ class Request:
     top_k: int | None = None
     top_p: float | None = None
     typical_p: float | None = None
+    min_p: float | None = None
+    epsilon: float | None = None
+    eta: float | None = None
     bias: Mapping[int, float] = field(default_factory=dict)  # added to these tokens' logits
     stop_at_eos: bool = True  # if not, end-of-text tokens are never drawn
     stops: tuple[str, ...] = ()
     chat: bool = False
     system: str | None = None
     seed: int = 0
+    states: bool = False  # whether a stepper keeps them
     # Each is called once per batch to make a processor, since a processor may keep state.
     processors: tuple[Callable[[], LogitsProcessor], ...] = ()
 
@@ -50,7 +55,8 @@ class Request:
     def truncates(self) -> bool:
         """Whether some texts can never be drawn."""
         masses = [mass for mass in (self.top_p, self.typical_p) if mass is not None]
-        return self.temperature == 0 or self.top_k is not None or any(m < 1 for m in masses)
+        floors = (self.top_k, self.min_p, self.epsilon, self.eta)
+        return self.temperature == 0 or any(floors) or any(mass < 1 for mass in masses)
 
     def stream(self, prompt: Prompt, candidate: int | str) -> int:
         """A 60-bit seed for one candidate, whatever batch it is drawn in."""
@@ -88,6 +94,9 @@ class Stepper(ABC):
     """Rows of text, each extended a token at a time."""
 
     logits: "Tensor"  # [rows, vocabulary], float32, valid until the next call
+    # With the ability "states", if the request asks: the last layer's, [rows, tokens, hidden], of
+    # the tokens last read. Those are at first the prompts, padded on the left with zeros.
+    states: "Tensor"
 
     @abstractmethod
     def step(self, tokens: "Tensor") -> None:

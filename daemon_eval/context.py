@@ -86,11 +86,11 @@ class Context:
             raise self.backend.fault(f"must return {request.count} continuations for each prompt.")
         return [[self.within_limits(each) for each in group] for group in drawn]
 
-    def search(self, prompts: Sequence[Prompt]) -> Search:
+    def search(self, prompts: Sequence[Prompt], states: bool = False) -> Search:
         """The prompts, read and ready to be extended a token at a time."""
         if "start" not in self.backend.abilities:
             raise UserError(f"A search steps the model, which {self.backend_spec} cannot do.")
-        return Search(self.backend, prompts, self.request)
+        return Search(self.backend, prompts, replace(self.request, states=states))
 
     def within_limits(self, output: Continuation | str) -> Continuation:
         """Repetition grows with length, so no decoder's text may outrun the references."""

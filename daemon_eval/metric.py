@@ -26,12 +26,21 @@ class Text:
     # From the generating model, where it kept them.
     token_ids: Sequence[int] | None = None
     logprob: float | None = None
+    # Where `score` cut them to its limit: the two as they were given.
+    uncut: str | None = None
+    uncut_reference: str | None = None
 
     @classmethod
     def drawn(cls, prompt: Prompt, drawn: Continuation, reference: str | None = None) -> "Text":
         return cls(
             prompt.text, drawn.text, reference, prompt.columns, drawn.token_ids, drawn.logprob
         )
+
+    @classmethod
+    def all_drawn(
+        cls, prompts: Sequence[Prompt], groups: Sequence[Sequence[Continuation]]
+    ) -> list["Text"]:
+        return [cls.drawn(p, each) for p, g in zip(prompts, groups, strict=True) for each in g]
 
     @classmethod
     def scored(cls, prompt: Prompt, text: str, likelihood: Likelihood) -> "Text":
@@ -60,6 +69,7 @@ class TextMetric(Metric, ABC):
     """A number for each text. It is a column with an interval, and DAEMON can fit it."""
 
     percent: ClassVar[bool] = False
+    good_end: ClassVar[Literal["higher", "lower"]] = "higher"  # where one text must be the best
 
     @abstractmethod
     def score(self, texts: Sequence[Text], context: "Context") -> Sequence[float | None]:

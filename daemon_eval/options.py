@@ -21,6 +21,13 @@ class Option:
     def name(self) -> str:
         return self.parameter.replace("_", "-")
 
+    def takes(self, value: object) -> bool:
+        try:
+            self.convert(value, "")
+        except UserError:
+            return False
+        return True
+
     def convert(self, value: object, owner: str) -> object:
         from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -41,7 +48,9 @@ def _guess_type(default: object) -> Any:
 
     if isinstance(default, bool | float | str):
         return type(default)
-    choices = int | float if isinstance(default, int) else int | float | str | list[Any]
+    if isinstance(default, list | tuple):
+        return list[_guess_type(default[0] if default else None)]  # type: ignore[misc]
+    choices = int | float if isinstance(default, int) else int | float | str
     return Annotated[choices, Field(union_mode="left_to_right")]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from daemon_eval.backend import Backend, Continuation, Prompt, Request
-from daemon_eval.errors import UserError
+from daemon_eval.errors import UserError, excerpt
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -22,12 +22,28 @@ class Search:
         self.tokens: list[list[int]] = [[] for _ in prompts]
 
     @property
+    def raw_logits(self) -> "Tensor":
+        """The model's own for the next token, [rows, vocabulary]. Don't change them."""
+        return self._stepper.logits
+
+    @property
     def logits(self) -> "Tensor":
-        """[rows, vocabulary], for the next token. Where texts may not end, that is ruled out."""
-        logits = self._stepper.logits.clone()
-        if not self._request.stop_at_eos:
-            logits[:, self._model.eos_ids] = -float("inf")
-        return logits
+        """A copy, with the end of text ruled out where texts may not end."""
+        return self._under_rules(self.raw_logits.clone())
+
+    @property
+    def logprobs(self) -> "Tensor":
+        """The model's own, with the end of text ruled out likewise."""
+        logprobs = self.raw_logits.log_softmax(1)
+        for row in logprobs[:, 0].isnan().nonzero().flatten().tolist():
+            prompt = excerpt(self._prompts[self.prompt_of_row[row]].text)
+            raise UserError(f"{self._model.name} gave NaN after {prompt}. Try dtype=float32.")
+        return self._under_rules(logprobs)
+
+    @property
+    def states(self) -> "Tensor":
+        """As `Stepper.states`, in a search that was started with `states=True`."""
+        return self._stepper.states
 
     def step(self, tokens: "Tensor") -> None:
         """Append one token to each row."""
@@ -45,13 +61,18 @@ class Search:
         self._stepper.select(rows.to(self._stepper.logits.device))
 
     def continuations(self) -> list[Continuation]:
-        """Each row's text, up to its first end-of-text token, charged with its prompt's steps."""
-        tokenizer, request, found = self._model.tokenizer, self._request, []
-        for prompt, row in zip(self.prompt_of_row, self.tokens, strict=True):
-            ids = row[: next((i for i, t in enumerate(row) if t in self._model.eos_ids), None)]
-            before = tokenizer.encode_prompt(
-                self._prompts[prompt].text, request.chat, request.system
-            )
-            text = tokenizer.decode(ids, after=before)
-            found.append(Continuation(text, ids, generated_tokens=self._cost[prompt]))
-        return found
+        """Each row's text."""
+        return list(map(self.continuation, self.prompt_of_row, self.tokens))
+
+    def continuation(self, prompt: int, tokens: Sequence[int]) -> Continuation:
+        """Up to the first end-of-text token, and charged with all its prompt's steps so far."""
+        tokenizer, request = self._model.tokenizer, self._request
+        ids = tokens[: next((i for i, t in enumerate(tokens) if t in self._model.eos_ids), None)]
+        before = tokenizer.encode_prompt(self._prompts[prompt].text, request.chat, request.system)
+        cost = max(self._cost[prompt], len(tokens))
+        return Continuation(tokenizer.decode(ids, after=before), ids, generated_tokens=cost)
+
+    def _under_rules(self, scores: "Tensor") -> "Tensor":
+        if not self._request.stop_at_eos:
+            scores[:, self._model.eos_ids] = -float("inf")
+        return scores

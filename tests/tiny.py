@@ -10,10 +10,10 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 from daemon_eval import Context, Model, Prompt, Request
 from daemon_eval_plugins.backends.transformers import Transformers
 
-WORDS = (
+WORDS = (  # noqa: SIM905
     "the a of and to in ship harbour morning good river town people built old new small near "
     "was were north winter market stone bridge road over under long our"
-).split()  # noqa: SIM905
+).split()
 _LLAMA = {
     "hidden_size": 32,
     "intermediate_size": 64,

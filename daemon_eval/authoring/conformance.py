@@ -8,7 +8,7 @@ from daemon_eval.authoring.checks import CHECKS
 from daemon_eval.context import Context
 from daemon_eval.errors import UserError, unknown
 from daemon_eval.harness.settings import Settings, complete
-from daemon_eval.harness.study import open_context, specs
+from daemon_eval.harness.setup import open_context, specs
 from daemon_eval.options import REQUIRED
 from daemon_eval.registry import Entry
 from daemon_eval.spec import Spec

@@ -18,6 +18,10 @@ def _number(text: str) -> dict[str, Any]:
     return {"type": int, "metavar": "N", "help": text}
 
 
+def _seeds(text: str) -> int | list[int]:
+    return [int(seed) for seed in text.strip("[]").split(",")] if "," in text else int(text)
+
+
 _FLAGS: dict[str, dict[str, Any]] = {
     "preset": {"choices": list(PRESETS), "help": "settings that other flags override"},
     "model": {"metavar": "ID", "help": "a Hugging Face id or folder"},
@@ -41,6 +45,13 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "chat": {"action": BooleanOptionalAction, "help": "use the chat template (default: for pairs)"},
     "system": {"metavar": "TEXT", "help": "a chat model's system prompt"},
     "seed": _number("changes the sampling, not the split"),
+    "seeds": {"type": _seeds, "metavar": "N|A,B", "help": "sample with N seeds, or with these"},
+    "tune": {
+        "nargs": "?",
+        "const": "delta-ref",
+        "metavar": "METRIC",
+        "help": "keep each grid's best setting on the fitting split, by Δref or METRIC",
+    },
     "progress": {"action": BooleanOptionalAction, "help": "show progress bars"},
 }
 MODEL = ["model", "backend", "max-new-tokens", "chat", "system", "seed", "plugin", "progress"]
@@ -59,7 +70,9 @@ def add(parser: ArgumentParser, names: list[str]) -> None:
 
 
 def add_results(parser: ArgumentParser) -> None:
-    parser.add_argument("--out", metavar="DIR", help="keep the work here, and resume from it")
+    parser.add_argument(
+        "--out", metavar="DIR", default=SUPPRESS, help="keep the work here, and resume from it"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON, not tables")
 
 
@@ -68,7 +81,13 @@ def settings(arguments: Namespace) -> Settings:
     return cast(Settings, {k: v for k, v in vars(arguments).items() if k in DEFAULTS})
 
 
-def show(results: "Results", arguments: Namespace) -> None:
+def show(results: "Results | list[Results]", arguments: Namespace) -> None:
     from daemon_eval.report.terminal import render
 
-    print(results.to_json() if arguments.json else render(results, colour=sys.stdout.isatty()))
+    each = results if isinstance(results, list) else [results]
+    if not arguments.json:
+        print("\n\n".join(render(one, colour=sys.stdout.isatty()) for one in each))
+    elif isinstance(results, list):
+        print(f"[{','.join(one.to_json() for one in each)}]")
+    else:
+        print(results.to_json())

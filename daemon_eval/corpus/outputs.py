@@ -105,13 +105,14 @@ def _run_outputs(rows: Sequence[Row], results: Path) -> dict[str, Outputs]:
         name: summary["settings"][name] for name in _OF_A_RUN if name in summary["settings"]
     }
     found = {}
-    for name in dict.fromkeys(row["row"] for row in rows if row["row"] != "reference"):
-        own = [row for row in rows if row["row"] == name]
+    several = len({row["seed"] for row in rows} - {None}) > 1
+    for name, seed in dict.fromkeys((r["row"], r["seed"]) for r in rows if r["row"] != "reference"):
+        own = [row for row in rows if (row["row"], row["seed"]) == (name, seed)]
         examples = [
             Example(r["prompt"], r["reference"] or "", r["document"], r["columns"]) for r in own
         ]
         has_references = own[0]["reference"] is not None
-        found[name] = Outputs(
+        found[f"{name} (seed {seed})" if several else name] = Outputs(
             numbered(examples), [r["text"] for r in own], has_references, settings
         )
     return found

@@ -22,6 +22,12 @@ class Split:
     skipped: dict[str, int]  # rows, by reason
     notes: list[str]
 
+    @property
+    def remarks(self) -> list[str]:
+        """The notes, and what was skipped."""
+        skipped = ", ".join(f"{count} {reason}" for reason, count in self.skipped.items() if count)
+        return [*self.notes, *([f"Skipped in the data: {skipped}."] if skipped else [])]
+
 
 def make_split(
     data: Corpus,

@@ -1,5 +1,6 @@
 """The table's columns: from the texts of a row to a figure for each metric."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,14 +9,16 @@ import numpy as np
 
 from daemon_eval.context import Context
 from daemon_eval.digest import digest
+from daemon_eval.energy import Array
 from daemon_eval.errors import UserError
 from daemon_eval.harness.results import Floor
-from daemon_eval.harness.statistics import Tally, half_width, resampled_pairs
+from daemon_eval.harness.statistics import Tally, bundled, half_width
 from daemon_eval.metric import DerivedMetric, Estimate, Metric, SetMetric, Text, TextMetric
 from daemon_eval.spec import Spec
 from daemon_eval.work import to_json
 
-Scores = Mapping[str, Sequence[float | None]]  # by metric, a value for each text
+_FLOOR_RESAMPLES = 2000
+Scores = Mapping[str, Sequence[float | None]]  # by metric, a value for each text of each seed
 
 
 class Columns:
@@ -38,6 +41,15 @@ class Columns:
     def metrics(self) -> dict[str, Metric]:
         return {**self.shown, **self.per_text}
 
+    def only(self, name: str, context: Context) -> "Columns":
+        """Just this metric, with the parts that it has here."""
+        alone = copy.copy(self if name in self.shown else Columns([*self.shown, name], context))
+        kept = alone.parts.get(name, [name])
+        alone.shown = {name: alone.shown[name]}
+        alone.parts = {n: parts for n, parts in alone.parts.items() if n == name}
+        alone.per_text = {n: metric for n, metric in alone.per_text.items() if n in kept}
+        return alone
+
     def check(self, context: Context) -> None:
         for metric in self.metrics.values():
             with metric.blamed("its own check"):
@@ -52,23 +64,29 @@ class Columns:
 
     def fitted(self, constraints: Sequence[str], context: Context) -> list[str]:
         """The columns that are no independent evidence for a decoder with these constraints."""
-        specs = {context.metric(constraint).identity.spec for constraint in constraints}
+        aims = [part for name in constraints for part in [name, *self.parts.get(name, [])]]
+        specs = {context.metric(aim).identity.spec for aim in aims}
         return [
             name
             for name in self.shown
-            if any(self.metrics[n].identity.spec in specs for n in self.parts.get(name, [name]))
+            if any(
+                self.metrics[n].identity.spec in specs for n in [name, *self.parts.get(name, [])]
+            )
         ]
 
-    def score(self, row: str, texts: Sequence[Text], context: Context) -> Scores:
+    def score(self, row: str, draws: Sequence[Sequence[Text]], context: Context) -> Scores:
+        """`draws` holds the row's texts for each seed."""
         return {
-            name: context.stored_scores(f"{row}: {name}", texts, metric)
+            name: [
+                x for texts in draws for x in context.stored_scores(f"{row}: {name}", texts, metric)
+            ]
             for name, metric in self.per_text.items()
         }
 
     def estimate(
         self,
         row: str,
-        texts: Sequence[Text],
+        draws: Sequence[Sequence[Text]],
         documents: Sequence[str],
         scores: Scores,
         human: Scores | None,
@@ -82,7 +100,7 @@ class Columns:
             if isinstance(metric, TextMetric):
                 found[name] = mean(metric, scores[name], documents)
             elif isinstance(metric, SetMetric):
-                found[name] = _of_set(f"{row}: {name}", metric, texts, context)
+                found[name] = _of_set(f"{row}: {name}", metric, draws, context)
             elif human is not None:
                 found[name] = self.distance(name, scores, human, documents)
         return found
@@ -121,18 +139,40 @@ class Columns:
         name = next(iter(self.parts), None)
         if name is None or len(set(documents)) < 2:
             return None
+        documents, random = bundled(documents), np.random.default_rng(0)
+        count, tallies = (
+            len(set(documents)),
+            {p: Tally.of(human[p], documents) for p in self.parts[name]},
+        )
+        sets = []
+        for size in (count, max(1, round(count * fit_share))):
+            copies = random.multinomial(size, [1 / count] * count, _FLOOR_RESAMPLES).astype(float)
+            sets.append({part: tally.sums(copies) for part, tally in tallies.items()})
+        distances = self.badness(name, *sets)
+        distances = distances[np.isfinite(distances)]
+        if len(distances) == 0:
+            return None
+        return Floor(float(distances.mean()), float(np.percentile(distances, 95)))
+
+    def is_ranked(self, name: str, human: Scores | None) -> bool:
         metric = self.shown[name]
-        assert isinstance(metric, DerivedMetric)
-        tallies = {part: Tally.of(human[part], documents) for part in self.parts[name]}
-        distances = []
-        for one, other in resampled_pairs(len(set(documents)), fit_share):
-            gaps = []
-            for part, tally in tallies.items():
-                display = np.vectorize(self.per_text[part].display, otypes=[float])
-                gaps.append(abs(display(tally.resampled(one)) - display(tally.resampled(other))))
-            distances += [metric.combine(row) for row in np.transpose(gaps).tolist()]
-        finite = [distance for distance in distances if math.isfinite(distance)]
-        return Floor(float(np.mean(finite)), float(np.percentile(finite, 95))) if finite else None
+        return metric.direction != "human" or bool(human and not metric.needs_reference)
+
+    def badness(self, name: str, own: Mapping[str, Array], human: Mapping[str, Array]) -> Array:
+        """A column's figure for each of many `Tally.sums`, turned so that lower is better."""
+
+        def shown(part: str, sums: Mapping[str, Array]) -> Array:
+            with np.errstate(invalid="ignore", divide="ignore"):
+                means = sums[part][0] / sums[part][1]
+            return np.array([*map(self.per_text[part].display, means.tolist())])
+
+        metric = self.metrics[name]
+        if isinstance(metric, DerivedMetric):
+            gaps = [abs(shown(part, own) - shown(part, human)) for part in self.parts[name]]
+            return np.array([*map(metric.combine, np.transpose(gaps).tolist())])
+        if metric.direction == "human" and human and not metric.needs_reference:
+            return abs(shown(name, own) - shown(name, human))
+        return -shown(name, own) if metric.direction == "higher" else shown(name, own)
 
     def _column_for(self, part: str) -> str:
         same_name = [name for name in self.shown if Spec.parse(name).name == part]
@@ -150,9 +190,18 @@ def mean(metric: TextMetric, values: Sequence[float | None], documents: Sequence
     return replace(estimate, missing=len(values) - len(present))
 
 
-def _of_set(title: str, metric: SetMetric, texts: Sequence[Text], context: Context) -> Estimate:
+def _of_set(
+    title: str, metric: SetMetric, draws: Sequence[Sequence[Text]], context: Context
+) -> Estimate:
     def compute(sets: Sequence[Sequence[Text]]) -> list[Estimate]:
         return [metric.checked_score(each, context) for each in sets]
 
-    signature = context.signature(metric)
-    return Estimate(**context.work.map("scores", title, signature, [texts], lambda: 1, compute)[0])
+    stored = context.work.map("scores", title, context.signature(metric), draws, lambda: 1, compute)
+    found = [Estimate(**each) for each in stored]
+    values = [each.value for each in found if each.value is not None]
+    if len(found) == 1 or len(values) < len(found):
+        return next((each for each in found if each.value is None), found[0])
+    spread = math.sqrt(np.var(values, ddof=1) + np.mean([(x.spread or 0) ** 2 for x in found]))
+    ends = [end for x in found for end in (x.low, x.value, x.high) if end is not None]
+    missing = sum(each.missing for each in found)
+    return Estimate(float(np.mean(values)), min(ends), max(ends), missing=missing, spread=spread)

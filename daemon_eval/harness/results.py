@@ -1,14 +1,16 @@
 """What a run finds, as plain data."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from daemon_eval.digest import digest
+from daemon_eval.errors import UserError
 from daemon_eval.harness.saved_fit import SavedFit
 from daemon_eval.metric import Estimate
-from daemon_eval.work import FORMAT, to_json, write_atomically
+from daemon_eval.work import FORMAT, check_format, to_json, write_atomically
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -29,6 +31,27 @@ class Perplexity:
 
 
 @dataclass(frozen=True)
+class Tuning:
+    metric: str
+    figures: Mapping[str, float | None]  # for each point of the grid, on the fitting split
+    generated_tokens: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    metric: str
+    a: str
+    b: str
+    difference: float  # in table units, and below zero where `a` does better
+    p: float
+    adjusted_p: float  # by Holm's method, over all of a table's comparisons
+
+
+Standing = Literal["best", "tied"]
+
+
+@dataclass(frozen=True)
 class Row:
     name: str
     texts: int
@@ -40,6 +63,8 @@ class Row:
     fitted: Sequence[str] = ()  # the columns that its fit aimed at
     perplexity: Perplexity | None = None
     fit: SavedFit | None = None
+    tuning: Tuning | None = None
+    standings: Mapping[str, Standing] = field(default_factory=dict)  # by column
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,7 +75,9 @@ class Results:
     columns: Mapping[str, Mapping[str, str]]  # each one's signature and direction
     settings: Mapping[str, Any]
     versions: Mapping[str, str]
+    examples: str = ""  # a hash: runs that share it can share a table
     notes: Sequence[str] = ()
+    comparisons: Sequence[Comparison] = ()
     texts: Sequence[Mapping[str, Any]] = field(default=())  # each continuation, with its scores
 
     def __getitem__(self, name: str) -> Row:
@@ -85,10 +112,30 @@ class Results:
             "results.json": self.to_json() + "\n",
         }
         own = Path(folder) / "runs" / digest(files)[:12]
+        # The figures are safe on disk before the page is drawn.
         for name, content in files.items():
             write_atomically(own / name, content)
             if not name.startswith("fit-"):
                 write_atomically(Path(folder) / name, content)
+        if not (own / "report.html").exists():
+            from daemon_eval.report.page import render
+
+            write_atomically(own / "report.html", render([self]))
+        write_atomically(Path(folder) / "report.html", (own / "report.html").read_text("utf-8"))
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Results":
+        from pydantic import TypeAdapter
+
+        try:
+            summary = json.loads((Path(folder) / "results.json").read_bytes())
+            check_format(summary["format"], Path(folder))
+            texts = map(json.loads, (Path(folder) / "texts.jsonl").read_bytes().splitlines())
+            return TypeAdapter(cls).validate_python({**summary, "texts": list(texts)})
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise UserError(
+                f"{folder} holds no finished run. Give the folder that a run had as its --out."
+            ) from error
 
     def __repr__(self) -> str:
         from daemon_eval.report.terminal import render
@@ -96,6 +143,6 @@ class Results:
         return render(self)
 
     def _repr_html_(self) -> str:
-        from daemon_eval.report.notebook import render
+        from daemon_eval.report.page import render_tables
 
-        return render(self)
+        return render_tables(self)

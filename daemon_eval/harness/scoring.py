@@ -10,7 +10,7 @@ from daemon_eval.errors import UserError
 from daemon_eval.harness.columns import Columns
 from daemon_eval.harness.results import Results
 from daemon_eval.harness.settings import Settings, complete
-from daemon_eval.harness.study import open_context, specs
+from daemon_eval.harness.setup import open_context, specs
 from daemon_eval.harness.table import Table
 from daemon_eval.metric import Text
 
@@ -81,11 +81,18 @@ def score_outputs(rows: Mapping[str, Outputs], given: Settings) -> Results:
 
     cut = context.tokenizer.cut
     examples = [replace(e, reference=cut(e.reference, limit)) for e in first.examples]
-    table = Table(columns, examples, context, first.has_references)
     references = [e.reference if first.has_references else None for e in examples]
+
+    def as_texts(outputs: Outputs) -> list[Text]:
+        return [
+            Text(e.prompt, cut(text, limit), reference, e.columns, None, None, text, e.reference)
+            for e, text, reference in zip(outputs.examples, outputs.texts, references, strict=True)
+        ]
+
+    human = as_texts(replace(first, texts=[example.reference for example in first.examples]))
+    table = Table(columns, examples, context, first.has_references, human)
     for name, outputs in rows.items():
-        texts = zip(outputs.examples, outputs.texts, references, strict=True)
-        table.add(name, [Text(e.prompt, cut(text, limit), r, e.columns) for e, text, r in texts])
+        table.add(name, {None: as_texts(outputs)})
     record = {
         **{name: settings.get(name) for name in ("tokenizer", "evaluator", "encoder", "system")},
         "model": context.model.name,

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, get_type_hints
 
 from daemon_eval.errors import UserError, unknown
+from daemon_eval.options import Option
 
 
 class Settings(TypedDict, total=False):
@@ -29,6 +30,8 @@ class Settings(TypedDict, total=False):
     chat: bool | None  # None uses the model's chat template, if it has one, for pairs
     system: str | None
     seed: int
+    seeds: int | Sequence[int]  # how many to sample with, counting from `seed`; or which
+    tune: str | None  # the metric by which each grid is narrowed to one row
     out: str | Path | None
     progress: bool
 
@@ -57,6 +60,8 @@ DEFAULTS: Settings = {
     "chat": None,
     "system": None,
     "seed": 0,
+    "seeds": 1,
+    "tune": None,
     "out": None,
     "progress": True,
 }
@@ -66,13 +71,31 @@ PRESETS: dict[str, Settings] = {
     "paper": {
         "model": "openai-community/gpt2-xl",
         "data": "wikitext",
-        "decoders": [*_BASELINES, "daemon-paper", "daemon"],
+        "decoders": [
+            *_BASELINES,
+            "contrastive-decoding:amateur=gpt2",
+            "contrastive-search",
+            "daemon-paper",
+            "daemon",
+        ],
         "encoder": "princeton-nlp/sup-simcse-bert-base-uncased",
         "max_new_tokens": 256,
         "fit_size": 512,
         "eval_size": 512,
     },
 }
+
+
+def check_types(written: dict[str, Any], source: str) -> dict[str, Any]:
+    """For settings read from a file, where a lone name may stand for a list of one."""
+    kinds = get_type_hints(Settings)
+    for name, value in written.items():
+        if name not in kinds:
+            raise unknown(f"setting in {source},", name, kinds)
+        option = Option(name, kinds[name], None)
+        if not (isinstance(value, str) and option.takes([value])):
+            written[name] = option.convert(value, source)
+    return written
 
 
 def complete(given: Settings) -> Settings:

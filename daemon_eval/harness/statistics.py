@@ -1,6 +1,6 @@
 """Intervals and resampling over whole documents, since texts from one document are correlated."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 from daemon_eval.energy import Array
 from daemon_eval.metric import Estimate
 
-_RESAMPLES = 2000
+_MOST_BUNDLES = 1000
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,8 @@ class Tally:
         documents: Sequence[str],
         counts: Sequence[int] | None = None,
     ) -> "Tally":
-        index = np.unique(documents, return_inverse=True)[1]
+        """With several seeds, the values go through the documents once for each."""
+        index = np.resize(np.unique(documents, return_inverse=True)[1], len(values))
         numbers = np.array(values, dtype=float)
         present = ~np.isnan(numbers) * (1 if counts is None else np.array(counts))
         return cls(
@@ -56,10 +57,9 @@ class Tally:
         means: Array = (self.totals.sum() - self.totals) / (self.counts.sum() - self.counts)
         return means
 
-    def resampled(self, copies: Array) -> Array:
-        """A mean for each row of `copies`, which says how often each document is drawn."""
-        with np.errstate(invalid="ignore"):
-            return (copies @ self.totals) / (copies @ self.counts)
+    def sums(self, weights: Array) -> Array:
+        """The total and the count under each row of weights on the documents: [2, rows]."""
+        return np.stack([weights @ self.totals, weights @ self.counts])
 
 
 def standard_error(without_each: Array) -> float:
@@ -72,10 +72,6 @@ def half_width(without_each: Array, documents: int, alpha: float = 0.05) -> floa
     return float(stdtrit(documents - 1, 1 - alpha / 2)) * standard_error(without_each)
 
 
-def resampled_pairs(documents: int, other_share: float) -> Iterator[tuple[Array, Array]]:
-    """Batches of two independent draws: as many documents as there are, and a share of that."""
-    random, even = np.random.default_rng(0), np.full(documents, 1 / documents)
-    others = max(1, round(documents * other_share))
-    for _ in range(_RESAMPLES // 100):
-        first, second = (random.multinomial(size, even, 100) for size in (documents, others))
-        yield first.astype(float), second.astype(float)
+def bundled(documents: Sequence[str]) -> list[str]:
+    """Very many documents dealt into fewer bundles, which are as independent and resample faster."""
+    return [str(index % _MOST_BUNDLES) for index in np.unique(documents, return_inverse=True)[1]]

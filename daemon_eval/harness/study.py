@@ -1,109 +1,57 @@
-"""From settings to checked objects, with every refusal made before any long work."""
+"""A whole study from a TOML file: models × corpora × decoders."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+import itertools
+import re
+import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from daemon_eval.backend import Request
-from daemon_eval.context import Context
-from daemon_eval.corpus.memory import corpus_of
-from daemon_eval.corpus.source import Corpus
-from daemon_eval.corpus.split import Split, make_split
+from daemon_eval.corpus.opening import open_text
+from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
-from daemon_eval.harness.settings import Settings
-from daemon_eval.models import Model
-from daemon_eval.registry import Registry
-from daemon_eval.spec import Spec
-from daemon_eval.work import Work
+from daemon_eval.harness.results import Results
+from daemon_eval.harness.running import Run
+from daemon_eval.harness.settings import Settings, check_types
+
+_AXES = {"models": "model", "corpora": "data"}
 
 
-def open_context(settings: Settings, registry: Registry | None = None) -> Context:
-    """No model or file of text is read yet."""
-    registry, out = registry or Registry(settings["plugins"]), settings["out"]
-    judges = {"exp-entropy": settings["evaluator"], "coherence": settings["encoder"]}
-    registry.defaults = {metric: {"model": name} for metric, name in judges.items() if name}
-    context = Context(
-        Model(settings["model"]),
-        Request(settings["max_new_tokens"], seed=settings["seed"]),
-        backend_spec=specs(registry, "backend", [settings["backend"]])[0],
-        pinned_tokenizer=settings["tokenizer"],
-        constraints=specs(registry, "metric", settings["constraints"]),
-        registry=registry,
-        work=Work(None if out is None else Path(out), settings["progress"]),
-    )
-    for spec in context.constraints:
-        context.metric(spec)
-    context.backend  # noqa: B018 - building it checks its name and options
-    return context
+def study(file: str | Path, **given: Unpack[Settings]) -> list[Results]:
+    """Run each model on each corpus. The keywords override the file."""
+    written = _read(Path(file))
+    for plural, singular in _AXES.items():
+        if plural in written and singular in written:
+            raise UserError(f"{file} has both {plural} and {singular}. Keep one.")
+    axes = {_AXES[name]: written.pop(name) for name in _AXES if name in written}
+    axes = {
+        name: values if isinstance(values, list) else [values]
+        for name, values in axes.items()
+        if name not in given
+    }
+    settings: Any = check_types(written, str(file)) | given
+    out, runs = settings.get("out"), []
+    for point in itertools.product(*axes.values()):
+        own = settings | dict(zip(axes, point, strict=True))
+        runs.append(Run(own | {"out": Path(out) / _folder(point)} if out and axes else own))
+    results = []
+    while runs:  # each is let go once it is done, and its models with it
+        results.append(runs.pop(0).execute())
+    if out and axes:
+        from daemon_eval.report.files import report
+
+        report(results, out=Path(out) / "report.html")
+    return results
 
 
-def specs(registry: Registry, kind: str, wanted: Sequence[Any]) -> list[str]:
-    """Each once, in order, with the caller's own objects registered under a name."""
-    named = (each if isinstance(each, str) else registry.adopt(kind, each) for each in wanted)
-    return list(dict.fromkeys(named))
+def _read(file: Path) -> dict[str, Any]:
+    with open_text(file) as opened:
+        try:
+            table = tomllib.loads(opened.read())
+        except tomllib.TOMLDecodeError as error:
+            raise UserError(f"{file} is not valid TOML: {error}.") from error
+    return {name.replace("-", "_"): value for name, value in table.items()}
 
 
-def with_rules(context: Context, settings: Settings, pairs: bool) -> Context:
-    """Windows of documents run to their full length. A pair's text may end, and may be a chat."""
-    chat, system = settings["chat"], settings["system"]
-    if chat is None:
-        chat = system is not None or (pairs and context.backend.has_chat_template)
-    if system is not None and not chat:
-        raise UserError("--system needs the chat template. Leave out --no-chat.")
-    if chat and not context.backend.has_chat_template:
-        raise UserError(
-            f"{context.model.name} has no chat template. Leave out --chat and --system."
-        )
-    if chat and not pairs:
-        raise UserError("--chat and --system need prompt and reference pairs as --data.")
-    request = replace(context.request, stop_at_eos=pairs, chat=chat, system=system)
-    return replace(context, request=request)
-
-
-def read_split(
-    context: Context,
-    settings: Settings,
-    fit: bool,
-    evaluate: bool,
-    exclude: Collection[str] = (),
-) -> tuple[Context, Split]:
-    """The examples, and the context with the rules that they call for."""
-    data, held_out = _corpus(context, settings["data"]), settings["eval_data"]
-    eval_data = None if held_out is None else _corpus(context, held_out)
-    wanted = settings["prompt_tokens"] + settings["max_new_tokens"]
-    try:
-        split = make_split(
-            data,
-            eval_data,
-            context.tokenizer,
-            prompt_tokens=settings["prompt_tokens"],
-            max_new_tokens=settings["max_new_tokens"],
-            fit_size=settings["fit_size"] if fit else 0,
-            eval_size=settings["eval_size"] if evaluate else 0,
-            exclude=exclude,
-        )
-    except UserError:
-        # Too little text may only be the symptom of a length that no run could have.
-        context.backend.check_length([""], replace(context.request, max_new_tokens=wanted - 1))
-        raise
-    context = with_rules(context, settings, split.pairs)
-    prompts = [example.prompt for example in split.fit + split.evaluation]
-    context.backend.check_length(prompts, context.request)
-    return context, split
-
-
-def _corpus(context: Context, data: Any) -> Corpus:
-    if not isinstance(data, str | Path):
-        return data if isinstance(data, Corpus) else corpus_of(data)
-    names = context.registry.entries["corpus"]
-    if isinstance(data, Path) or data.partition(":")[0] not in names:
-        if not Path(data).expanduser().exists():
-            raise UserError(
-                f"There is no file or folder {str(data)!r}, and no corpus of that name. "
-                f"Check the path, or choose from: {', '.join(sorted(names))}."
-            )
-        data = Spec("files", {"path": str(Path(data).expanduser())})
-    corpus: Corpus = context.registry.build("corpus", data)
-    corpus.check(context)
-    return corpus
+def _folder(point: tuple[object, ...]) -> str:
+    readable = (re.sub(r"[^\w.]+", "-", str(value))[-30:].strip("-.") for value in point)
+    return "_".join([*readable, digest(point)[:6]])

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib.metadata import version
+from itertools import product
 from typing import Any
 
 from daemon_eval.context import Context
 from daemon_eval.decoder import HumanLikelihood
 from daemon_eval.digest import digest
+from daemon_eval.errors import UserError
 from daemon_eval.example import Example
 from daemon_eval.harness.columns import Columns, Scores
-from daemon_eval.harness.results import Perplexity, Results, Row
+from daemon_eval.harness.contestant import Contestant
+from daemon_eval.harness.results import Perplexity, Results, Row, Tuning
+from daemon_eval.harness.significance import compare, standings
 from daemon_eval.harness.statistics import Tally
 from daemon_eval.metric import Text
-from daemon_eval.work import to_json
 
 _PACKAGES = ("daemon-eval", "torch", "transformers", "sentence-transformers", "mauve-text", "numpy")
 
@@ -27,45 +31,91 @@ class Table:
         examples: Sequence[Example],
         context: Context,
         references: bool = True,
+        human: Sequence[Text] = (),
     ) -> None:
         self.columns, self.examples, self.context = columns, examples, context
         self.documents = [example.document for example in examples]
         self.rows: list[Row] = []
         self.texts: list[dict[str, Any]] = []
         self.human: Scores | None = None
+        self.scores: dict[str, Scores] = {}
         if references:
-            self.human = self.add("reference", [example.as_text() for example in examples])
+            self.add("reference", {None: human or [example.as_text() for example in examples]})
+            self.human = self.scores.pop("reference")
 
-    def add(self, name: str, texts: Sequence[Text], **extras: Any) -> Scores:
-        scores = self.columns.score(name, texts, self.context)
-        metrics = self.columns.estimate(
-            name, texts, self.documents, scores, self.human, self.context
-        )
-        encoded = self.context.tokenizer.encode([text.continuation for text in texts])
-        exact = not self.context.pinned_tokenizer
+    def add(self, name: str, draws: Mapping[int | None, Sequence[Text]], **extras: Any) -> None:
+        """`draws` holds a text for each example, by seed."""
+        if name == "reference" and self.rows:
+            raise UserError("The name 'reference' is kept for the human row. Choose another.")
+        columns, context, sets = self.columns, self.context, list(draws.values())
+        scores = self.scores[name] = columns.score(name, sets, context)
+        metrics = columns.estimate(name, sets, self.documents, scores, self.human, context)
+        texts = [text for own in sets for text in own]
+        encoded = context.tokenizer.encode([text.continuation for text in texts])
         lengths = [
-            len(text.token_ids if exact and text.token_ids is not None else ids)
+            len(ids if context.pinned_tokenizer or text.token_ids is None else text.token_ids)
             for text, ids in zip(texts, encoded, strict=True)
         ]
         empty = sum(not text.continuation.strip() for text in texts)
         self.rows.append(Row(name, len(texts), empty, sum(lengths) / len(texts), metrics, **extras))
-        self.texts += [
-            {
-                "row": name,
-                "example": index,
-                "document": self.documents[index],
-                "prompt": text.prompt,
-                "reference": text.reference,
-                "text": text.continuation,
-                "columns": text.columns,
-                "token_ids": text.token_ids,
-                "scores": {metric: values[index] for metric, values in scores.items()},
-            }
-            for index, text in enumerate(texts)
-        ]
-        return scores
+        for index, (seed, example) in enumerate(product(draws, range(len(self.examples)))):
+            text, own = texts[index], {metric: values[index] for metric, values in scores.items()}
+            self.texts.append(
+                {
+                    "row": name,
+                    "seed": seed,
+                    "example": example,
+                    "document": self.documents[example],
+                    "prompt": text.prompt,
+                    "reference": text.reference,
+                    "text": text.continuation,
+                    "columns": text.columns,
+                    "token_ids": text.token_ids,
+                    "scores": own,
+                    "shown": {
+                        n: columns.per_text[n].display(x) for n, x in own.items() if x is not None
+                    },
+                }
+            )
 
-    def perplexity(self, likelihoods: Sequence[HumanLikelihood]) -> Perplexity:
+    def add_decoder(
+        self,
+        contestant: Contestant,
+        seeds: Sequence[int],
+        perplexity: bool = True,
+        tuning: Tuning | None = None,
+    ) -> None:
+        prompts = [example.as_prompt() for example in self.examples]
+        references = [example.reference for example in self.examples]
+        draws: dict[int | None, list[Text]] = {}
+        likelihoods: list[HumanLikelihood] = []
+        work, tokens, seconds = self.context.work, 0, 0.0
+        for seed in seeds:
+            context = replace(self.context, request=replace(self.context.request, seed=seed))
+            before = work.seconds
+            generated = contestant.generate(prompts, context)
+            seconds += work.seconds - before
+            tokens += sum(each.generated_tokens or 0 for each in generated)
+            draws[seed] = list(map(Text.drawn, prompts, generated, references))
+            if perplexity:
+                likelihoods += contestant.likelihoods(self.examples, generated, context) or []
+        aims = [
+            *(contestant.saved.constraints if contestant.saved else []),
+            *([tuning.metric] if tuning else []),
+        ]
+        is_finite = len(likelihoods) == len(seeds) * len(prompts)
+        self.add(
+            contestant.name,
+            draws,
+            generated_tokens=tokens,
+            seconds=seconds,
+            fitted=self.columns.fitted(aims, self.context),
+            perplexity=self._perplexity(likelihoods) if is_finite else None,
+            fit=contestant.saved,
+            tuning=tuning,
+        )
+
+    def _perplexity(self, likelihoods: Sequence[HumanLikelihood]) -> Perplexity:
         tokens = [each.tokens for each in likelihoods]
         figures = (
             Tally.of([-getattr(each, kind) for each in likelihoods], self.documents, tokens)
@@ -90,21 +140,36 @@ class Table:
             "daemon-eval": version("daemon-eval"),
             **settings.get("generator", {}),
             "tokenizer": context.tokenizer_model.name,
-            "examples": digest(to_json(self.examples))[:8],
+            "examples": digest([(e.prompt, e.reference) for e in self.examples])[:8],
             "max-new-tokens": request.max_new_tokens,
             "eos": "ends" if request.stop_at_eos else "suppressed",
             "chat": request.chat and digest(request.system)[:8],
             "metrics": digest(columns)[:8],
         }
         share = (fit_size or len(self.examples)) / len(self.examples)
+        comparisons = compare(self.columns, self.scores, self.human, self.documents)
+        places = {
+            name: standings(own)
+            for name in self.columns.shown
+            if self.columns.is_ranked(name, self.human)
+            and (own := [each for each in comparisons if each.metric == name])
+        }
+        rows = [
+            replace(
+                row, standings={n: own[row.name] for n, own in places.items() if row.name in own}
+            )
+            for row in self.rows
+        ]
         return Results(
             "|".join(f"{key}={value}" for key, value in signature.items() if value is not False),
             self.columns.human_floor(self.human, self.documents, share) if self.human else None,
-            self.rows,
+            rows,
             columns,
             {**settings, "documents": len(set(self.documents))},
             {package: version(package) for package in _PACKAGES},
+            digest([signature[key] for key in ("examples", "tokenizer", "max-new-tokens")]),
             notes,
+            comparisons,
             self.texts,
         )
 

@@ -14,7 +14,7 @@ from daemon_eval.errors import UserError, unknown
 from daemon_eval.harness.results import Results
 from daemon_eval.harness.scoring import score_outputs
 from daemon_eval.harness.settings import Settings, complete
-from daemon_eval.harness.study import open_context, read_split
+from daemon_eval.harness.setup import open_context, read_split
 from daemon_eval.metric import Estimate, Metric
 from daemon_eval.spec import Spec
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from daemon_eval.harness.results import Results, Row
+from daemon_eval.harness.results import Results, Row, Tuning
 from daemon_eval.harness.saved_fit import SavedFit
 from daemon_eval.metric import Estimate
 from daemon_eval.spec import write_value
@@ -25,7 +25,8 @@ class Block:
 def blocks(results: Results) -> list[Block]:
     """The main table comes last, where a terminal leaves it in view."""
     fits = [fit_block(row.fit) for row in results.rows if row.fit]
-    return [*fits, _cost_block(results.rows), _metric_block(results)]
+    tunings = [_tuning_block(row.name, row.tuning) for row in results.rows if row.tuning]
+    return [*tunings, *fits, _cost_block(results.rows), metric_block(results)]
 
 
 def fit_block(saved: SavedFit) -> Block:
@@ -34,7 +35,11 @@ def fit_block(saved: SavedFit) -> Block:
         [c.metric, _number(c.target), _number(c.reached), f"{c.mu:.3g}", "" if c.met else "missed"]
         for c in fit.constraints
     ]
-    plain = [f"{k}={write_value(v)}" for k, v in fit.parameters.items() if not isinstance(v, list)]
+    plain = [
+        f"{k}={write_value(v)}"
+        for k, v in fit.parameters.items()
+        if isinstance(v, str | int | float)
+    ]
     summary = [f"{saved.prompts} prompts, {fit.generated_tokens:,} tokens, {saved.seconds:.0f} s."]
     if fit.effective_sample_size is not None:
         summary.append(f"Effective sample size {fit.effective_sample_size:.1f}.")
@@ -42,14 +47,25 @@ def fit_block(saved: SavedFit) -> Block:
     return Block(f"Fit of {saved.decoder}", ["", "target", "reached", "μ", ""], rows, notes)
 
 
-def _metric_block(results: Results) -> Block:
+def _tuning_block(name: str, tuning: Tuning) -> Block:
+    rows = [[spec, _cell(Estimate(value))] for spec, value in tuning.figures.items()]
+    cost = f"{tuning.generated_tokens:,} tokens, {tuning.seconds:.0f} s."
+    return Block(f"Choosing {name} on the fitting split", ["", tuning.metric], rows, [cost])
+
+
+def metric_block(results: Results) -> Block:
     rows = [
-        [row.name, *(_cell(row.metrics.get(n), n in row.fitted) for n in results.columns)]
+        [row.name, *(_cell(row.metrics.get(n), _marks(row, n)) for n in results.columns)]
         for row in results.rows
     ]
     notes = ["Under each figure: its 95% interval over documents, or ± its spread over seeds."]
+    if any(row.standings for row in results.rows):
+        notes.append(
+            "★ Significantly better than every other decoder; = tied for best. Better means nearer "
+            "the humans, unless the metric has a direction."
+        )
     if any(row.fitted for row in results.rows):
-        notes.append("* Fitted by that decoder, on other documents: not independent evidence.")
+        notes.append("* Fitted or tuned for, on other documents: not independent evidence.")
     if floor := results.human_floor:
         notes.append(
             f"Human floor: two samples of human text differ by Δref {floor.mean:.2f} "
@@ -60,7 +76,12 @@ def _metric_block(results: Results) -> Block:
         missing = [f"{e.missing} for {n}" for n, e in row.metrics.items() if e.missing]
         if missing:
             notes.append(f"{row.name} has texts with no value: {', '.join(missing)}.")
-    title = f"{results.rows[0].texts} texts from {results.settings['documents']} documents"
+    settings = results.settings
+    title = f"{results.rows[0].texts} prompts from {settings['documents']} documents"
+    if "seeds" in settings:  # a run, not a scoring
+        source = settings.get("eval_data") or settings.get("data") or "the given texts"
+        repeats = f", {len(settings['seeds'])} seeds" * (len(settings["seeds"]) > 1)
+        title = f"{settings['model']} on {source}: {title}{repeats}"
     headings = ["", *(_HEADINGS.get(name, name) for name in results.columns)]
     return Block(title, headings, rows, [*dict.fromkeys(notes), *results.notes, results.signature])
 
@@ -86,10 +107,15 @@ def _cost_block(rows: Sequence[Row]) -> Block:
     return Block("Length and cost", ["", *columns], table)
 
 
-def _cell(estimate: Estimate | None, fitted: bool = False) -> str:
+def _marks(row: Row, column: str) -> str:
+    standing = {"best": "★ ", "tied": "= ", None: ""}[row.standings.get(column)]
+    return standing + "*" * (column in row.fitted)
+
+
+def _cell(estimate: Estimate | None, marks: str = "") -> str:
     if estimate is None or estimate.value is None:
         return DASH
-    figure = "*" * fitted + _number(estimate.value)
+    figure = marks + _number(estimate.value)
     if estimate.spread is not None:
         return f"{figure}\n± {estimate.spread:.1f}"
     if estimate.low is None or estimate.high is None:

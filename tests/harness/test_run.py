@@ -9,7 +9,7 @@ import tiny
 from daemon_eval import Decoder, UserError
 from daemon_eval.harness.columns import Columns
 from daemon_eval.harness.settings import complete
-from daemon_eval.harness.study import open_context, read_split
+from daemon_eval.harness.setup import open_context, read_split
 from daemon_eval_plugins.backends.transformers import Transformers
 
 DAEMON, DELTA = "daemon:candidates=4", "delta-ref:metrics=[tok-rep-8,exp-entropy]"

@@ -60,7 +60,7 @@ class Evidence:
         chosen, title = self.prompts[:prompts], f"{self.decoder.identity.label}: {purpose}"
         groups = self.context.stored_samples(title, chosen, sampler, count)
         self.generated_tokens += sum(each.generated_tokens or 0 for g in groups for each in g)
-        texts = [Text.drawn(p, each) for p, g in zip(chosen, groups, strict=True) for each in g]
+        texts = Text.all_drawn(chosen, groups)
         return self._features("candidate", texts).reshape(len(chosen), count, -1)
 
     def report(self, solution: energy.Solution, temperature: float | None) -> Fit:

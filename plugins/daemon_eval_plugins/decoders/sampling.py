@@ -53,6 +53,36 @@ class Typical(Sampler):
         return replace(super().request(context), typical_p=self.mass)
 
 
+@dataclass(kw_only=True)
+class MinP(Sampler):
+    """Sampling among tokens at least p times as likely as the likeliest (Nguyen et al. 2024)."""
+
+    p: Mass = 0.1
+
+    def request(self, context: Context) -> Request:
+        return replace(super().request(context), min_p=self.p)
+
+
+@dataclass(kw_only=True)
+class Epsilon(Sampler):
+    """Sampling among tokens with probability at least epsilon (Hewitt et al. 2022)."""
+
+    epsilon: Mass = 3e-4
+
+    def request(self, context: Context) -> Request:
+        return replace(super().request(context), epsilon=self.epsilon)
+
+
+@dataclass(kw_only=True)
+class Eta(Sampler):
+    """Epsilon sampling whose floor drops where the entropy is high (Hewitt et al. 2022)."""
+
+    epsilon: Mass = 9e-4
+
+    def request(self, context: Context) -> Request:
+        return replace(super().request(context), eta=self.epsilon)
+
+
 @hookimpl
 def register_decoders(register: Register) -> None:
     register("sample", Sample)
@@ -60,3 +90,6 @@ def register_decoders(register: Register) -> None:
     register("top-k", TopK)
     register("nucleus", Nucleus)
     register("typical", Typical)
+    register("min-p", MinP)
+    register("epsilon", Epsilon)
+    register("eta", Eta)

@@ -28,7 +28,7 @@ from daemon_eval import (
 
 @dataclass(kw_only=True)
 class Resampler(Decoder):
-    """What `sir` shares with the decoders that fit it."""
+    """A decoder that draws candidates from a proposal, and keeps one by their metrics."""
 
     candidates: Annotated[int, Ge(1)] = 8
     proposal: str = "sample"
@@ -46,7 +46,9 @@ class Resampler(Decoder):
         for spec in self.metric_specs(context):
             metric = context.metric(spec)
             if not isinstance(metric, TextMetric):
-                raise UserError(f"{spec} has no value per text, so it cannot be a constraint.")
+                raise UserError(
+                    f"{spec} has no value per text, so it cannot be a constraint, or rank candidates."
+                )
             if metric.needs_reference:
                 raise UserError(f"{spec} reads the reference, so as a constraint it would leak it.")
             found.append(metric)
@@ -65,6 +67,14 @@ class Resampler(Decoder):
             proposal = context.decoder(str(spec))
         assert isinstance(proposal, Sampler)
         return proposal
+
+    def draw(
+        self, prompts: Sequence[Prompt], context: Context
+    ) -> tuple[list[list[Continuation]], list[Text]]:
+        """Each prompt's candidates, and all of them in a row for the metrics."""
+        request = replace(self.sampler(context).request(context), count=self.candidates)
+        groups = context.sample(prompts, request)
+        return groups, Text.all_drawn(prompts, groups)
 
     def needs(self, context: Context) -> set[Ability]:
         return self.sampler(context).needs(context)
@@ -99,13 +109,12 @@ class Sir(Resampler):
             )
 
     def generate(self, prompts: Sequence[Prompt], context: Context) -> list[Continuation]:
-        request = replace(self.sampler(context).request(context), count=self.candidates)
-        groups = context.sample(prompts, request)
-        texts = [Text.drawn(p, each) for p, g in zip(prompts, groups, strict=True) for each in g]
+        groups, texts = self.draw(prompts, context)
         log_weights = self._log_weights(texts, context).reshape(len(prompts), -1)
         picked = []
         for prompt, group, weights in zip(prompts, groups, log_weights, strict=True):
-            winner = group[energy.pick(weights, request.stream(prompt, "pick"))].costing(group)
+            index = energy.pick(weights, context.request.stream(prompt, "pick"))
+            winner = group[index].costing(group)
             picked.append(replace(winner, details={"log_weights": weights.tolist()}))
         return picked
 

@@ -12,6 +12,7 @@ class ExpEntropy(TextMetric):
     """exp of the mean −log p per token under an evaluator, by default the generating model."""
 
     model: str | None = None
+    good_end = "lower"
 
     def display(self, mean: float) -> float:
         return math.exp(mean)

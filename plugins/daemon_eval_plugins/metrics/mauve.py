@@ -5,13 +5,14 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge
 
-from daemon_eval import Context, Estimate, Register, SetMetric, Text, hookimpl
+from daemon_eval import Context, Estimate, Model, Register, SetMetric, Text, hookimpl
 
 _FEWEST_TEXTS = 100
+_SIMCTG_TOKENS = 128
 _FIRST_SEED = 25  # mauve-text's own
 
 
@@ -20,31 +21,51 @@ class Mauve(SetMetric):
     """How far the texts' distribution overlaps the human one, over several k-means seeds."""
 
     model: str = "gpt2"
-    seeds: Annotated[int, Ge(1)] = 5
+    seeds: Annotated[int, Ge(1)] | None = None  # by default 5, or 1 under a protocol
+    protocol: Literal["simctg"] | None = None
     direction = "higher"
     needs_reference = True
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
         featuriser = context.language_model(self.model)
-        return {**featuriser.depends_on(context), "tokens": context.request.max_new_tokens}
+        tokens = _SIMCTG_TOKENS if self.protocol else context.request.max_new_tokens
+        return {**featuriser.depends_on(context), "tokens": tokens}
 
     def score(self, texts: Sequence[Text], context: Context) -> Estimate:
-        if len(texts) < _FEWEST_TEXTS:
-            return Estimate(
-                None, note=f"it needs {_FEWEST_TEXTS} texts, and there are {len(texts)}"
-            )
         featuriser, limit = context.language_model(self.model), context.request.max_new_tokens
-        references = tuple(text.reference or "" for text in texts)
+        pairs = [(text.reference or "", text.continuation) for text in texts]
+        if self.protocol:
+            # Room for more, since a character cut in two is tokenised again as several.
+            pairs, limit = _simctg_pairs(texts, featuriser.model), 2 * _SIMCTG_TOKENS
+        if len(pairs) < _FEWEST_TEXTS:
+            kind = f"pairs of {_SIMCTG_TOKENS} tokens" if self.protocol else "texts"
+            return Estimate(
+                None, note=f"it needs {_FEWEST_TEXTS} {kind}, and there are {len(pairs)}"
+            )
+        references, continuations = zip(*pairs, strict=True)
         human = context.shared(
             (Mauve, self.model, limit, references),
             lambda: featuriser.last_states(references, limit),
         )
-        own = featuriser.last_states([text.continuation for text in texts], limit)
-        values = [_mauve(human, own, _FIRST_SEED + seed) for seed in range(self.seeds)]
-        if self.seeds == 1:
-            return Estimate(values[0])
-        spread = statistics.stdev(values)
-        return Estimate(statistics.mean(values), min(values), max(values), spread=spread)
+        own = featuriser.last_states(continuations, limit)
+        seeds = range(_FIRST_SEED, _FIRST_SEED + (self.seeds or (1 if self.protocol else 5)))
+        values, dropped = [_mauve(human, own, seed) for seed in seeds], len(texts) - len(pairs)
+        if len(values) == 1:
+            return Estimate(values[0], missing=dropped)
+        mean, spread = statistics.mean(values), statistics.stdev(values)
+        return Estimate(mean, min(values), max(values), missing=dropped, spread=spread)
+
+
+def _simctg_pairs(texts: Sequence[Text], model: Model) -> list[tuple[str, str]]:
+    """Only those whose sides both reach the protocol's length, and cut to it."""
+    humans = model.tokenizer.encode([t.uncut_reference or t.reference or "" for t in texts])
+    own = model.tokenizer.encode([text.uncut or text.continuation for text in texts])
+    decode = model.tokenizer.decode
+    return [
+        (decode(human[:_SIMCTG_TOKENS]), decode(generated[:_SIMCTG_TOKENS]))
+        for human, generated in zip(humans, own, strict=True)
+        if min(len(human), len(generated)) >= _SIMCTG_TOKENS
+    ]
 
 
 def _mauve(human: Any, own: Any, seed: int) -> float:

@@ -56,6 +56,7 @@ class SeqRep(_Counted):
     """The share of n-grams that repeat an earlier one."""
 
     n: Annotated[int, Ge(1)]
+    good_end = "lower"
 
     def count(self, units: Sequence[Hashable]) -> float:
         return repeated_share(units, self.n)
@@ -66,6 +67,7 @@ class TokRep(_Counted):
     """The share of words that also occur among the `window` words before them."""
 
     window: Annotated[int, Ge(1)]
+    good_end = "lower"
 
     def count(self, units: Sequence[Hashable]) -> float:
         last_seen: dict[Hashable, int] = {}

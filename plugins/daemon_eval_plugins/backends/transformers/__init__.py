@@ -52,7 +52,7 @@ class Transformers(Backend):
 
     @property
     def abilities(self) -> set[Ability]:
-        return super().abilities | {"processors"}
+        return super().abilities | {"processors", "states"}
 
     @property
     def has_chat_template(self) -> bool:
@@ -92,8 +92,15 @@ class Transformers(Backend):
         return score(self.network, prompts, texts, request, under)
 
     def start(self, prompts: Sequence[Prompt], request: Request) -> Stepper:
-        ids = self._encode([prompt.text for prompt in prompts], request)
-        return self.network.start(ids, request.count, request.max_new_tokens)
+        from daemon_eval_plugins.backends.transformers.states import StatesStepper
+
+        ids = [prompt.token_ids or self._encode([prompt.text], request)[0] for prompt in prompts]
+        network, shape = self.network, (ids, request.count, request.max_new_tokens)
+        if request.states:
+            return StatesStepper(
+                network.module, lambda: network.start_uncaptured(*shape), *shape[:2]
+            )
+        return network.start(*shape)
 
     def last_states(self, texts: Sequence[str], max_tokens: int) -> "NDArray[Any]":
         from daemon_eval_plugins.backends.transformers.scoring import last_states

@@ -38,10 +38,24 @@ class SharedPromptCache:
         self.layers: dict[nn.Module, _Layer] = {}
         self.length = 0  # new tokens, the one being added included
         self._assign(torch.arange(len(is_token), device=is_token.device).repeat_interleave(count))
+        # For each row and step, the row that computed what is stored there.
+        self.writers = _own_rows(len(self.prompt_of_row), max_new_tokens, is_token.device)
 
     def select(self, rows: Tensor) -> None:
+        """Copies only what a row lacks. A search's rows mostly share all but their last steps."""
+        wanted, grows = self.writers[rows, : self.length], len(rows) > len(self.writers)
+        lacking = wanted >= 0 if grows else wanted != self.writers[: len(rows), : self.length]
+        into, steps = lacking.nonzero(as_tuple=True)
+
+        def taken(buffer: Tensor) -> Tensor:
+            kept = buffer.new_empty(len(rows), *buffer.shape[1:]) if grows else buffer[: len(rows)]
+            kept[into, :, steps] = buffer[rows[into], :, steps]
+            return kept
+
         for layer in self.layers.values():
-            layer.keys, layer.values = self._take(layer.keys, rows), self._take(layer.values, rows)
+            layer.keys, layer.values = taken(layer.keys), taken(layer.values)
+        self.writers = _own_rows(len(rows), self.max_new_tokens, rows.device)
+        self.writers[:, : self.length] = wanted
         self._assign(self.prompt_of_row[rows])
 
     def attend(
@@ -97,12 +111,9 @@ class SharedPromptCache:
     def _by_row(self, seated: Tensor) -> Tensor:
         return seated.unflatten(2, (self.seats, -1))[self.prompt_of_row, :, self.seat_of_row]
 
-    def _take(self, buffer: Tensor, rows: Tensor) -> Tensor:
-        kept = buffer[rows, :, : self.length]
-        if len(rows) > len(buffer):
-            buffer = buffer.new_empty(len(rows), *buffer.shape[1:])
-        buffer[: len(rows), :, : self.length] = kept
-        return buffer[: len(rows)]
+
+def _own_rows(rows: int, steps: int, device: torch.device) -> Tensor:
+    return torch.arange(rows, device=device)[:, None].repeat(1, steps)
 
 
 def _causal_attention(

@@ -64,6 +64,9 @@ class Network:
     def start(self, prompts: Sequence[Sequence[int]], count: int, steps: int) -> Stepper:
         if self.graphs is not None:
             return self.graphs.start(prompts, count, steps)
+        return self.start_uncaptured(prompts, count, steps)
+
+    def start_uncaptured(self, prompts: Sequence[Sequence[int]], count: int, steps: int) -> Stepper:
         if self.shares_prompts:
             return SharedPromptStepper(self.module, prompts, count, steps)
         return PlainStepper(self.module, prompts, count)

@@ -46,7 +46,20 @@ class Rules:
             # A token's surprisal less the entropy is its score's distance from the mean score.
             rank = (scores - mean_score).abs_()
             probabilities *= _within_mass(rank, probabilities, request.typical_p)
+        if request.min_p:
+            _drop_below(probabilities, request.min_p * probabilities.amax(1, keepdim=True))
+        if request.epsilon:
+            _drop_below(probabilities, request.epsilon * probabilities.sum(1, keepdim=True))
+        if request.eta:
+            probabilities /= probabilities.sum(1, keepdim=True)
+            entropy = -(probabilities * probabilities.log()).nansum(1, keepdim=True)
+            _drop_below(probabilities, (request.eta**0.5 * (-entropy).exp()).clamp(max=request.eta))
         return probabilities
+
+
+def _drop_below(probabilities: Tensor, floor: Tensor) -> None:
+    """The likeliest token always stays."""
+    probabilities *= probabilities >= floor.minimum(probabilities.amax(1, keepdim=True))
 
 
 def _within_mass(rank: Tensor, probabilities: Tensor, mass: float) -> Tensor:

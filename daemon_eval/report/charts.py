@@ -1,0 +1,138 @@
+"""The report's charts, as inline SVG."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from io import StringIO
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from daemon_eval.harness.results import Results, Row
+from daemon_eval.report.terminal import printable
+
+_HUMAN = "#222222"
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "daemon-eval",
+    "text.parse_math": False,  # a name is text, whatever it holds
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "figure.constrained_layout.use": True,
+}
+
+
+def distributions(results: Results) -> list[str]:
+    """For each per-text column, every row's quartiles over a band that marks the humans'."""
+    charts = []
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        for column in results.columns:
+            values: dict[str, list[float]] = {row.name: [] for row in results.rows}
+            for text in results.texts:
+                if text["shown"].get(column) is not None:
+                    values[text["row"]].append(text["shown"][column])
+            if not any(values.values()):
+                continue
+            axes = _axes(3.7, 0.8 + 0.27 * len(values))
+            if human := values.get("reference"):
+                axes.axvspan(*np.percentile(human, [25, 75]), color=_HUMAN, alpha=0.08, lw=0)
+            boxes = axes.boxplot(
+                list(values.values()),
+                orientation="horizontal",
+                whis=(5, 95),
+                widths=0.6,
+                showfliers=False,
+                patch_artist=True,
+                tick_labels=list(map(_label, values)),
+                medianprops={"color": "white"},
+            )
+            for box, row in zip(boxes["boxes"], results.rows, strict=True):
+                box.set(facecolor=_colour(row, results), edgecolor=_colour(row, results))
+            axes.invert_yaxis()
+            axes.set_title(_label(column), loc="left", fontweight="bold")
+            charts.append(_svg(axes))
+    return charts
+
+
+def trade_offs(results: Results) -> Iterator[tuple[str, str]]:
+    """Each chart that the columns allow, with its caption."""
+
+    def figures(name: str) -> list[float | None]:
+        column = next((c for c in results.columns if c.partition(":")[0].split()[0] == name), "")
+        return [
+            row.metrics[column].value if column in row.metrics else None for row in results.rows
+        ]
+
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        if axes := _scatter(results, figures("diversity"), figures("coherence")):
+            axes.set(xlabel="diversity", ylabel="coherence")
+            yield "Coherence against diversity. A line joins the settings of one sweep.", _svg(axes)
+        costs = [row.generated_tokens and row.generated_tokens / row.texts for row in results.rows]
+        if axes := _scatter(results, costs, figures("delta-ref")):
+            axes.set(xlabel="generated tokens per text", ylabel="Δref (lower is better)")
+            if results.human_floor:
+                axes.axhspan(0, results.human_floor.p95, color=_HUMAN, alpha=0.08, lw=0)
+            axes.set_yscale("symlog", linthresh=1)
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.set(xlim=(0, None), ylim=(0, None))
+            yield (
+                "Δref against cost. The band is the human floor, to its 95th percentile.",
+                _svg(axes),
+            )
+
+
+def _scatter(
+    results: Results, xs: Sequence[float | None], ys: Sequence[float | None]
+) -> Axes | None:
+    families: dict[str, list[tuple[float, float, Row]]] = {}
+    for x, y, row in zip(xs, ys, results.rows, strict=True):
+        if x is not None and y is not None:
+            families.setdefault(_family(row), []).append((x, y, row))
+    if not families:
+        return None
+    axes = _axes(5.6, 3.2)
+    lines = []
+    for family, points in families.items():
+        across, up, rows = zip(*points, strict=True)
+        marker, size = ("*", 13) if family == "reference" else ("o", 6)
+        lines += axes.plot(across, up, marker=marker, ms=size, color=_colour(rows[0], results))
+        for x, y, row in points if len(points) > 1 else ():
+            setting = _label(row.name.removeprefix(family).lstrip(":"))
+            axes.annotate(setting, (x, y), (4, 4), textcoords="offset points", fontsize=6.5)
+    axes.figure.legend(lines, list(map(_label, families)), loc="outside right upper", frameon=False)
+    axes.margins(0.12)
+    return axes
+
+
+def _family(row: Row) -> str:
+    """The decoder's name, after any model's."""
+    model, separator, spec = row.name.rpartition(": ")
+    return row.name if row.tuning else model + separator + spec.partition(":")[0]
+
+
+def _colour(row: Row, results: Results) -> str:
+    families = list(dict.fromkeys(_family(r) for r in results.rows if r.name != "reference"))
+    return _HUMAN if row.name == "reference" else f"C{families.index(_family(row)) % 10}"
+
+
+def _label(name: str) -> str:
+    return printable(name if len(name) <= 28 else f"{name[:12]}…{name[-15:]}")
+
+
+def _axes(width: float, height: float) -> Axes:
+    return Figure(figsize=(width, height)).subplots()
+
+
+def _svg(axes: Axes) -> str:
+    page, figure = StringIO(), axes.figure
+    assert isinstance(figure, Figure)
+    with warnings.catch_warnings():  # the browser draws the text, in fonts of its own
+        warnings.filterwarnings("ignore", "Glyph")
+        figure.savefig(
+            page, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        )
+    return "<svg" + page.getvalue().partition("<svg")[2]

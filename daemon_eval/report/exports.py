@@ -1,0 +1,115 @@
+"""Markdown, LaTeX and CSV. Whatever a name or a text holds, it stays text."""
+
+import csv
+import re
+from collections.abc import Callable, Sequence
+from io import StringIO
+
+from daemon_eval.harness.results import Results
+from daemon_eval.report.layout import Block, metric_block
+from daemon_eval.report.terminal import printable
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "#$%&_{}"},
+    **{character: f"{{{character}}}" for character in "[]*-"},  # after \\, or as ligatures
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "Δ": r"$\Delta$",
+    "μ": r"$\mu$",
+    "±": r"$\pm$",
+    "★": r"$\star$",
+    "–": "--",
+    "\n": " ",
+}
+
+
+def _blocks(tables: Sequence[Results], texts: bool) -> list[Block]:
+    if not texts:
+        return [metric_block(table) for table in tables]
+    keys = ["row", "prompt", "text"]
+    return [Block("Texts", keys, [[text[key] for key in keys] for text in t.texts]) for t in tables]
+
+
+def _cells(row: Sequence[str], texts: bool, escape: Callable[[str], str]) -> list[str]:
+    """An interval goes in brackets, on its figure's line."""
+    figures = [cell if texts else re.sub(r"\n(.+)", r" (\1)", cell) for cell in row[1:]]
+    return [escape(printable(cell)) for cell in [row[0], *figures]]
+
+
+def markdown(tables: Sequence[Results], texts: bool) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"([\\`*_{}\[\]<>|&~$#!@])", r"\\\1", text).replace("\n", "<br>")
+
+    lines = []
+    for block in _blocks(tables, texts):
+        alignment = ["---", *["---" if texts else "---:"] * (len(block.headings) - 1)]
+        rows = [_cells(row, texts, escape) for row in [block.headings, *block.rows]]
+        lines += [f"**{escape(block.title)}**", ""]
+        lines += [f"| {' | '.join(row)} |" for row in [rows[0], alignment, *rows[1:]]]
+        lines += ["", *(f"- {escape(printable(note))}" for note in block.notes), ""]
+    return "\n".join(lines)
+
+
+def latex(tables: Sequence[Results], texts: bool) -> str:
+    def escape(text: str) -> str:
+        return text.translate(str.maketrans(_LATEX))
+
+    lines = [r"% Needs \usepackage{booktabs}"]
+    for block in _blocks(tables, texts):
+        columns = (r"p{0.4\linewidth}" if texts else "r") * (len(block.headings) - 1)
+        rows = [
+            " & ".join(_cells(r, texts, escape)) + r" \\" for r in [block.headings, *block.rows]
+        ]
+        lines += [f"% {escape(printable(note))}" for note in [block.title, *block.notes]]
+        lines += [rf"\begin{{tabular}}{{l{columns}}}", r"\toprule", rows[0], r"\midrule", *rows[1:]]
+        lines += [r"\bottomrule", r"\end{tabular}", ""]
+    return "\n".join(lines)
+
+
+def spreadsheet(tables: Sequence[Results], texts: bool) -> str:
+    """A record for each figure, or each text, at full precision."""
+    records: list[Sequence[object]]
+    if texts:
+        keys = ["row", "seed", "example", "prompt", "text"]
+        records = [keys, *([text[key] for key in keys] for t in tables for text in t.texts)]
+    else:
+        records = [
+            [
+                "model",
+                "data",
+                "row",
+                "metric",
+                "value",
+                "low",
+                "high",
+                "standing",
+                "fitted",
+                "signature",
+            ]
+        ]
+        for table in tables:
+            run = [table.settings["model"], table.settings.get("data")]
+            records += [
+                [
+                    *(*run, row.name, name, figure.value, figure.low, figure.high),
+                    *(
+                        row.standings.get(name),
+                        name in row.fitted,
+                        table.columns[name]["signature"],
+                    ),
+                ]
+                for row in table.rows
+                for name, figure in row.metrics.items()
+            ]
+    page = StringIO()
+    csv.writer(page, lineterminator="\r\n").writerows(map(_inert, record) for record in records)
+    return page.getvalue()
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run such a cell as a formula, but for the apostrophe."""
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell

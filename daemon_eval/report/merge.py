@@ -1,0 +1,77 @@
+"""Putting runs together, wherever their figures can be compared."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from daemon_eval.harness.results import Results, Row
+
+
+def merge(runs: Sequence[Results]) -> list[Results]:
+    """One table for the runs on the same examples, in the same tokens. Others stay apart."""
+    groups: dict[str, list[Results]] = {}
+    for run in runs:
+        groups.setdefault(run.examples, []).append(run)
+    return [group[0] if len(group) == 1 else _merged(group) for group in groups.values()]
+
+
+def _merged(runs: Sequence[Results]) -> Results:
+    signatures: dict[str, list[str]] = {}
+    for run in runs:
+        for name, column in run.columns.items():
+            if column["signature"] not in signatures.setdefault(name, []):
+                signatures[name].append(column["signature"])
+    models = dict.fromkeys(run.settings["model"] for run in runs)
+    rows: dict[str, Row] = {}
+    sources: dict[str, object] = {}
+    columns, texts = {}, []
+    for number, run in enumerate(runs, 1):
+        headings = {
+            name: f"{name} #{signatures[name].index(column['signature']) + 1}"
+            if len(signatures[name]) > 1
+            else name
+            for name, column in run.columns.items()
+        }
+        columns |= {headings[name]: column for name, column in run.columns.items()}
+        for row in run.rows:
+            own = [text for text in run.texts if text["row"] == row.name]
+            name, source = row.name, [text["text"] for text in own]
+            if len(models) > 1 and name != "reference":
+                name = f"{run.settings['model']}: {name}"
+            # Rows of one name are one row only if their texts are the same.
+            if sources.setdefault(name, source) != source:
+                name = f"{name} (run {number})"
+            metrics = {headings[metric]: figure for metric, figure in row.metrics.items()}
+            fitted = [headings[metric] for metric in row.fitted]
+            if earlier := rows.get(name):
+                metrics, fitted = {**metrics, **earlier.metrics}, [*fitted, *earlier.fitted]
+            rows[name] = replace(
+                earlier or row, name=name, metrics=metrics, fitted=fitted, standings={}
+            )
+            for text in own:
+                shown = {headings[n]: value for n, value in text["shown"].items() if n in headings}
+                texts.append({**text, "row": name, "shown": shown})
+    notes = [f"{h} is {c['signature']}." for h, c in columns.items() if h not in signatures]
+    notes.append(
+        "Rows of different runs are not tested against each other, so none is marked best."
+    )
+    floors = {run.human_floor for run in runs}
+    return replace(
+        runs[0],
+        signature="\n".join(dict.fromkeys(run.signature for run in runs)),
+        human_floor=floors.pop() if len(floors) == 1 else None,
+        rows=list(rows.values()),
+        columns=columns,
+        settings={**runs[0].settings, "model": ", ".join(models)},
+        notes=[*dict.fromkeys(note for run in runs for note in run.notes), *notes],
+        comparisons=[],
+        texts=_each_once(texts),
+    )
+
+
+def _each_once(texts: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    found: dict[object, dict[str, Any]] = {}
+    for text in texts:
+        key = (text["row"], text["seed"], text["example"])
+        found[key] = {**text, "shown": text["shown"] | found.get(key, text)["shown"]}
+    return list(found.values())

@@ -1,0 +1,45 @@
+"""The report as one self-contained HTML page, and its tables alone for a notebook."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+
+from daemon_eval.harness.results import Results
+from daemon_eval.report import layout
+
+_MOST_PROMPTS = 2000  # keeps a page quick to open
+
+
+@cache
+def _templates() -> Environment:
+    return Environment(loader=PackageLoader("daemon_eval.report"), autoescape=True)
+
+
+def render(tables: Sequence[Results]) -> str:
+    from daemon_eval.report import charts
+
+    sections = [
+        {
+            "blocks": layout.blocks(results)[::-1],
+            "distributions": charts.distributions(results),
+            "trade_offs": list(charts.trade_offs(results)),
+            "prompts": _side_by_side(results),
+        }
+        for results in tables
+    ]
+    return _templates().get_template("page.html").render(sections=sections, most=_MOST_PROMPTS)
+
+
+def render_tables(results: Results) -> str:
+    return _templates().get_template("tables.html").render(blocks=layout.blocks(results)[::-1])
+
+
+def _side_by_side(results: Results) -> list[dict[str, Any]]:
+    prompts: dict[int, dict[str, Any]] = {}
+    for text in results.texts:
+        if text["example"] < _MOST_PROMPTS:
+            own = prompts.setdefault(text["example"], {"prompt": text["prompt"], "texts": []})
+            own["texts"].append([text["row"], text["text"]])
+    return list(prompts.values())

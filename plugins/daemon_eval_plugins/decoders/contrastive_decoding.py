@@ -1,0 +1,52 @@
+"""Contrastive decoding (Li et al. 2022)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated
+
+from annotated_types import Gt, Le
+
+from daemon_eval import Context, Prompt, Register, Search, UserError, hookimpl
+from daemon_eval_plugins.decoders.beam import Beam
+
+if TYPE_CHECKING:
+    from daemon_eval_plugins.decoders.beam_loop import Scorer
+
+
+@dataclass(kw_only=True)
+class ContrastiveDecoding(Beam):
+    """Beam search on log p − log p_amateur, among plausible tokens (Li et al. 2022)."""
+
+    amateur: str = "distilbert/distilgpt2"
+    alpha: Annotated[float, Gt(0), Le(1)] = 0.1  # plausible means at least this × the top p
+    amateur_temperature: Annotated[float, Gt(0)] = 0.5
+    whole_prompt: bool = False  # for the amateur, which otherwise sees only its last token
+
+    def check(self, context: Context) -> None:
+        amateur = context.language_model(self.amateur)
+        if amateur.model.tokenizer.inner.get_vocab() != context.model.tokenizer.inner.get_vocab():
+            raise UserError(
+                f"The amateur {self.amateur} has another vocabulary than {context.model.name}. "
+                "Name a smaller model of the same family, as in contrastive-decoding:amateur=ID."
+            )
+        amateur.check_length([""], context.request)
+
+    def depends_on(self, context: Context) -> Mapping[str, object]:
+        return context.language_model(self.amateur).depends_on(context)
+
+    def scorer(self, prompts: Sequence[Prompt], context: Context) -> "Scorer":
+        from daemon_eval_plugins.decoders.beam_loop import ContrastScorer
+
+        request, seen = context.request, []
+        for prompt in prompts:
+            ids = context.model.tokenizer.encode_prompt(prompt.text, request.chat, request.system)
+            seen.append(replace(prompt, token_ids=ids if self.whole_prompt else ids[-1:]))
+        amateur = Search(context.language_model(self.amateur), seen, request)
+        return ContrastScorer(
+            context.search(prompts), amateur, self.alpha, self.amateur_temperature
+        )
+
+
+@hookimpl
+def register_decoders(register: Register) -> None:
+    register("contrastive-decoding", ContrastiveDecoding)
