@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from daemon_eval.backend import Ability, Backend, Continuation, Likelihood, Prompt, Request, Stepper
+from daemon_eval.component import SelfContained
 from daemon_eval.context import Context
 from daemon_eval.corpus.source import Corpus, Document, Pair
 from daemon_eval.decoder import Constraint, Decoder, Fit, HumanLikelihood, Sampler
@@ -14,6 +15,7 @@ from daemon_eval.metric import DerivedMetric, Estimate, Metric, SetMetric, Text,
 from daemon_eval.models import Model
 from daemon_eval.search import Search
 from daemon_eval.spec import Spec
+from daemon_eval.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from daemon_eval.harness.commands import fit, generate
@@ -22,30 +24,32 @@ if TYPE_CHECKING:
     from daemon_eval.harness.saved_fit import SavedFit
     from daemon_eval.harness.scoring import score, score_files
     from daemon_eval.harness.study import study
+    from daemon_eval.reporting.writing import report
 
 # Imported on first use, which keeps `--help` and the loading of plugins quick.
-_HARNESS = {
-    "fit": "commands",
-    "generate": "commands",
-    "run": "running",
-    "study": "study",
-    "score": "scoring",
-    "score_files": "scoring",
-    "Results": "results",
-    "SavedFit": "saved_fit",
+_LAZY = {
+    "fit": "harness.commands",
+    "generate": "harness.commands",
+    "run": "harness.running",
+    "study": "harness.study",
+    "score": "harness.scoring",
+    "score_files": "harness.scoring",
+    "report": "reporting.writing",
+    "Results": "harness.results",
+    "SavedFit": "harness.saved_fit",
 }
 
 __all__ = [
     "Ability", "Backend", "Constraint", "Context", "Continuation", "Corpus", "Decoder",
     "DerivedMetric", "Document", "Estimate", "Example", "Fit", "HumanLikelihood", "Likelihood",
     "Metric", "Model", "Pair", "Prompt", "Register", "Request", "Results", "Sampler", "SavedFit",
-    "Search", "SetMetric", "Spec", "Stepper", "Text", "TextMetric", "UserError", "excerpt", "fit",
-    "generate", "hookimpl", "run", "score", "score_files", "study",
+    "Search", "SelfContained", "SetMetric", "Spec", "Stepper", "Text", "TextMetric", "Tokenizer", "UserError", "excerpt", "fit",
+    "generate", "hookimpl", "report", "run", "score", "score_files", "study",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _HARNESS:
+        if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"daemon_eval.harness.{_HARNESS[name]}"), name)
+        return getattr(import_module(f"daemon_eval.{_LAZY[name]}"), name)

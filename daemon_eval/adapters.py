@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from daemon_eval.backend import Ability, Continuation, LogitsProcessor, Prompt, Request
-from daemon_eval.component import Component
+from daemon_eval.component import Component, SelfContained
 from daemon_eval.decoder import Decoder, Sampler
 from daemon_eval.metric import Text, TextMetric
 from daemon_eval.options import Option, options_of
@@ -25,7 +25,7 @@ def _wanted(function: Callable[..., Any], offered: Sequence[str]) -> list[str]:
     return [name for name in offered if name in inspect.signature(function).parameters]
 
 
-class FunctionMetric(TextMetric):
+class FunctionMetric(SelfContained, TextMetric):
     """`function(prompt, continuation)`, which may also ask for these by name."""
 
     OFFERED = ("reference", "columns")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from daemon_eval.component import Component
 from daemon_eval.digest import digest
 from daemon_eval.models import Model
+from daemon_eval.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -142,9 +143,9 @@ class Backend(Component, ABC):
         return {"sample", *defined}
 
     @property
-    def has_chat_template(self) -> bool:
-        """Whether it honours a request's `chat` and `system`."""
-        return False
+    def tokenizer(self) -> Tokenizer | None:
+        """The model's own, if it is a Hugging Face one. With a chat template, chat is honoured."""
+        return None
 
     def check_length(self, prompts: Sequence[str], request: Request) -> None:
         """Raise `UserError` if a prompt and its continuation would not fit the model."""

@@ -39,7 +39,9 @@ class Component:
         return {"spec": identity.spec, "source": source, **self.depends_on(context)}
 
     def fault(self, problem: str) -> UserError:
-        return UserError(f"{self.identity.label} (from {self.identity.plugin}) {problem}")
+        identity = getattr(self, "identity", None)  # an object of the caller's may have none
+        name = f"{identity.label} (from {identity.plugin})" if identity else type(self).__name__
+        return UserError(f"{name} {problem}")
 
     @contextmanager
     def blamed(self, doing: str) -> Iterator[None]:
@@ -50,3 +52,10 @@ class Component:
             raise
         except Exception as error:
             raise self.fault(f"failed {doing}: {type(error).__name__}: {error}") from error
+
+
+class SelfContained(Component):
+    """Uses no model of the run's but, if it is a decoder, the backend. So its work stays valid."""
+
+    def depends_on(self, context: "Context") -> Mapping[str, object]:
+        return {}

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from daemon_eval import clock
 from daemon_eval.backend import Ability, Backend, Continuation, Likelihood, Prompt, Request
+from daemon_eval.component import Component
 from daemon_eval.decoder import Decoder, Sampler
 from daemon_eval.errors import UserError
 from daemon_eval.example import Example
@@ -28,6 +29,7 @@ class Context:
     request: Request  # plain sampling, with the run's length, end-of-text rule and seed
     backend_spec: str = _LOCAL_BACKEND
     pinned_tokenizer: str | None = None
+    pinned_limit: int | None = None  # in its tokens, where the model is allowed more of its own
     constraints: Sequence[str] = ()  # specs of the metrics to fit
     registry: Registry = field(default_factory=Registry)
     work: Work = field(default_factory=Work)
@@ -65,6 +67,11 @@ class Context:
         """The one in which the run's lengths are counted."""
         return self.tokenizer_model.tokenizer
 
+    @property
+    def limit(self) -> int:
+        """The length of the texts that are scored, in that tokenizer's tokens."""
+        return self.pinned_limit or self.request.max_new_tokens
+
     def metric(self, spec: str) -> Metric:
         return self.shared((Metric, spec), lambda: self.registry.build("metric", spec))  # type: ignore[no-any-return]
 
@@ -95,7 +102,7 @@ class Context:
     def within_limits(self, output: Continuation | str) -> Continuation:
         """Repetition grows with length, so no decoder's text may outrun the references."""
         output = Continuation(output) if isinstance(output, str) else output
-        limit, ids = self.request.max_new_tokens, output.token_ids
+        limit, ids = self.limit, output.token_ids
         text = self.request.before_stop(output.text)
         if ids is None or len(ids) > limit or self.pinned_tokenizer:
             text = self.tokenizer.cut(text, limit)
@@ -113,7 +120,8 @@ class Context:
         if proposal.truncates or "score" not in self.backend.abilities:
             return None
         prompts, references = [e.prompt for e in examples], [e.reference for e in examples]
-        return self.backend.score(prompts, references, self.request, [self.request, proposal])
+        as_cut = replace(self.request, max_new_tokens=self.limit)
+        return self.backend.score(prompts, references, as_cut, [self.request, proposal])
 
     def stored_samples(
         self, title: str, prompts: Sequence[Prompt], sampler: Sampler, count: int
@@ -150,11 +158,18 @@ class Context:
     def signature(self, component: Metric | Decoder) -> dict[str, object]:
         """All that the component's results in this run depend on, besides its input texts."""
         signature = {**component.signature(self), "request": self.request}
-        signature["tokenizer"] = self.tokenizer_model.name
+        signature["tokenizer"] = [self.tokenizer_model.name, self.limit]
         if isinstance(component, Metric):
             signature["request"] = replace(self.request, seed=0)
         elif component.needs(self):
             signature["backend"] = self.backend.signature(self)
+        # One that doesn't say what it depends on may use anything that the context offers.
+        if type(component).depends_on is Component.depends_on and self.work.folder:
+            signature["run"] = [
+                self.backend.signature(self),
+                self.registry.defaults,
+                self.constraints,
+            ]
         return signature
 
     def _backend(self, spec: str, model: Model) -> Backend:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from annotated_types import Ge
 
 from daemon_eval.backend import Ability, Continuation, Likelihood, Prompt, Request
-from daemon_eval.component import Component
+from daemon_eval.component import Component, SelfContained
 from daemon_eval.errors import excerpt
 from daemon_eval.example import Example
 
@@ -104,7 +104,7 @@ class Decoder(Component, ABC):
 
 
 @dataclass(kw_only=True)
-class Sampler(Decoder):
+class Sampler(SelfContained, Decoder):
     """A decoder that is one request to the backend. Any of them can be DAEMON's proposal."""
 
     temperature: Annotated[float, Ge(0)] = 1.0

@@ -17,6 +17,7 @@ class Example:
     document: str  # examples that share this are correlated, and stay on one side of the split
     columns: Mapping[str, Any] = field(default_factory=dict)  # the row's others, as plain data
     repeat: int = 0  # tells apart examples with the same prompt
+    source: str = field(default="", compare=False)  # a hash of the row that it was cut from
 
     def as_prompt(self) -> Prompt:
         """All that a decoder may see. Nothing in it depends on the reference."""

@@ -50,7 +50,7 @@ class Model:
 
     @cached_property
     def revision(self) -> str:
-        """Changes whenever the weights do."""
+        """Changes whenever the weights, configuration or tokenizer do."""
         import xxhash
 
         with self.loading():
@@ -60,10 +60,14 @@ class Model:
                 weights = xxhash.xxh3_64()
                 for tensor in self.loaded.state_dict().values():
                     weights.update(tensor.cpu().flatten().view(torch.uint8).numpy())
-                return f"memory:{weights.hexdigest()}"
-            if Path(self.name).is_dir():
+                words = self.tokenizer.inner
+                rest = [words.get_vocab(), words.chat_template, self.eos_ids]
+                return f"memory:{digest(weights.hexdigest(), self.config.to_json_string(), rest)}"
+            if (folder := Path(self.name)).is_dir():
                 hashes = []
-                for path in sorted(Path(self.name).iterdir()):
+                for path in sorted(
+                    [*folder.iterdir(), *folder.glob("[0-9]_*/*")]
+                ):  # an encoder's modules
                     if path.suffix in _MODEL_FILES:
                         with path.open("rb") as file:
                             hashes.append(hashlib.file_digest(file, xxhash.xxh3_64).hexdigest())

@@ -1,5 +1,6 @@
 """Plugins' code: importing it from a file, and hashing it so that a change is noticed."""
 
+import ast
 import hashlib
 import inspect
 import sys
@@ -10,25 +11,43 @@ from daemon_eval.digest import digest
 
 
 def import_file(path: Path) -> ModuleType:
-    name = f"daemon_eval_plugin_{digest(str(path.resolve()))}"
+    """Like a script, it may import the files beside it."""
+    name, folder = f"daemon_eval_plugin_{digest(str(path.resolve()))}", str(path.resolve().parent)
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path.resolve())
+    if folder not in sys.path:
+        sys.path.append(folder)
     # Compiled afresh: cached bytecode misses an edit made within the same second.
     exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module
 
 
-def hash_code(plugin: ModuleType) -> str:
-    """Of the plugin's file, or of the whole package that it is in."""
-    top = sys.modules[(inspect.getmodule(plugin) or plugin).__name__.partition(".")[0]]
-    folders = map(Path, getattr(top, "__path__", []))
-    files = sorted(file for folder in folders for file in folder.rglob("*.py"))
-    files = files or [Path(str(top.__file__))]
-    return digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in files])
+def hash_code(plugin: object) -> str:
+    """Of the whole package that it is in, or of its file and the neighbours that it imports."""
+    module = inspect.getmodule(plugin)
+    top = sys.modules.get(module.__name__.partition(".")[0]) if module else None
+    files = [file for folder in getattr(top, "__path__", []) for file in Path(folder).rglob("*.py")]
+    if not files and str(getattr(top, "__file__", "")).endswith(".py"):
+        files = _with_neighbours(Path(str(getattr(top, "__file__", ""))))
+    return digest(sorted(hashlib.sha256(file.read_bytes()).hexdigest() for file in files))
 
 
 def hash_object(thing: object) -> str:
-    """Of a function or instance, with the globals and closure that it uses."""
+    """Of a function or instance, with its globals and closure, and any module that defines it."""
     from datasets.fingerprint import Hasher
 
-    return str(Hasher.hash(thing))
+    # What a script or notebook defines is hashed by value, and what is imported by name only.
+    is_imported = getattr(thing, "__module__", "__main__") != "__main__"
+    return digest(Hasher.hash(thing), is_imported and hash_code(thing))
+
+
+def _with_neighbours(first: Path) -> list[Path]:
+    files = [first]
+    for file in files:
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for name in [getattr(node, "module", None), *(each.name for each in node.names)]:
+                    neighbour = first.with_name(f"{name}.py")
+                    if neighbour.is_file() and neighbour not in files:
+                        files.append(neighbour)
+    return files

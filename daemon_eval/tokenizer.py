@@ -5,6 +5,8 @@ from typing import Any
 
 from daemon_eval.errors import UserError
 
+HEADROOM = 1.25  # how many more of its own tokens another model may need for the same text
+
 
 def _shared_length(one: Sequence[object], other: Sequence[object]) -> int:
     differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
@@ -33,6 +35,9 @@ class Tokenizer:
     @property
     def has_chat_template(self) -> bool:
         return bool(self.inner.chat_template)
+
+    def is_like(self, other: "Tokenizer") -> bool:
+        return other is self or bool(self.inner.get_vocab() == other.inner.get_vocab())
 
     def encode_prompt(self, prompt: str, chat: bool, system: str | None) -> list[int]:
         return self._started(self.encode([self._framed(prompt, chat, system)])[0], chat)

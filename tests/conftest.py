@@ -45,3 +45,9 @@ def small(tiny_folder):
         "eval_size": 12,
         "progress": False,
     }
+
+
+@pytest.fixture
+def fitting(small):
+    """Those of them that `fit` takes."""
+    return {name: value for name, value in small.items() if name not in ("decoders", "metrics")}

@@ -40,6 +40,8 @@ def _metric(spec: str, context: Context) -> None:
 
         _steady(metric, texts, score, lambda text: excerpt(text.continuation))
     elif isinstance(metric, SetMetric):
+        # Enough for a metric that gives no figure for a small set.
+        texts += [Text(f"{n}", f" {n} ships", f" {n % 7} boats") for n in range(100)]
         if metric.checked_score(texts, context) != metric.checked_score(texts, context):
             raise metric.fault("gives another figure when it is run again.")
     elif isinstance(metric, DerivedMetric):

@@ -32,7 +32,8 @@ def new_plugin(folder: Path, kind: str) -> str:
         text = (_TEMPLATES / f"{template}.txt").read_text(encoding="utf-8")
         write_atomically(folder / file, Template(text).substitute(values))
     place = shlex.quote(str(folder if folder.is_absolute() else f"./{folder}"))
+    extra = " --decoder sample --evaluator gpt2" * (kind == "backend")
     return (
         f"Wrote {folder / module}.py, with its test. Next:\n"
-        f"  pip install -e {place}\n  pytest {place}\n  daemon-eval run --{kind} {name}"
+        f"  pip install -e {place}\n  pytest {place}\n  daemon-eval run --{kind} {name}{extra}"
     )

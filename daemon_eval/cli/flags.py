@@ -82,7 +82,7 @@ def settings(arguments: Namespace) -> Settings:
 
 
 def show(results: "Results | list[Results]", arguments: Namespace) -> None:
-    from daemon_eval.report.terminal import render
+    from daemon_eval.reporting.terminal import render
 
     each = results if isinstance(results, list) else [results]
     if not arguments.json:

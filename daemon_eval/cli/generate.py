@@ -12,13 +12,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--decoder", metavar="SPEC", default="sample", help="such as daemon:fit=mu.json"
     )
-    flags.add(parser, flags.MODEL)
+    flags.add(parser, [*flags.MODEL, *flags.JUDGES])
     parser.add_argument("--json", action="store_true", help="print a JSON list")
 
 
 def main(arguments: Namespace) -> None:
     from daemon_eval.harness.commands import generate
-    from daemon_eval.report.terminal import printable
+    from daemon_eval.reporting.terminal import printable
 
     texts = generate(list(arguments.prompts), arguments.decoder, **flags.settings(arguments))
     page = json.dumps(texts, ensure_ascii=False) if arguments.json else "\n\n".join(texts)

@@ -33,7 +33,7 @@ def main(arguments: Namespace) -> int:
 
 
 def _list(arguments: Namespace) -> int:
-    from daemon_eval.report.catalogue import catalogue, render
+    from daemon_eval.reporting.catalogue import catalogue, render
 
     entries = catalogue(Registry(getattr(arguments, "plugins", [])))
     print(json.dumps(entries, indent=1) if arguments.json else render(entries))

@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    from daemon_eval.report.files import report
+    from daemon_eval.reporting.writing import report
 
     content = report(arguments.folders, arguments.format, arguments.out, arguments.texts)
     if arguments.out is None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from daemon_eval.corpus.plain import plain
-from daemon_eval.corpus.shelf import Entry
+from daemon_eval.corpus.shelf import Entry, copy_id
 from daemon_eval.corpus.source import Document, Pair
 from daemon_eval.corpus.windows import Cutter, divide
 from daemon_eval.digest import digest
@@ -38,10 +38,10 @@ def _examples(entry: Entry, cutter: Cutter, skipped: Counter[str]) -> Iterator[E
             found = False
             for prompt, reference in _windows(row.text, cutter, entry.position):
                 found = True
-                yield Example(prompt, reference, entry.id, plain(row.columns))
+                yield Example(prompt, reference, entry.id, plain(row.columns), source=copy_id(row))
             skipped["too short"] += not found
         elif (reference := cutter.tokenizer.cut(row.reference, cutter.max_new_tokens)).strip():
-            yield Example(row.prompt, reference, entry.id, plain(row.columns))
+            yield Example(row.prompt, reference, entry.id, plain(row.columns), source=copy_id(row))
         else:
             skipped["empty"] += 1
 

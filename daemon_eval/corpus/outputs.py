@@ -1,13 +1,14 @@
 """Texts that a system has already generated, with their prompts and references."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from daemon_eval.corpus.fields import Field, Row, find_field, usual_field
-from daemon_eval.corpus.opening import open_text
+from daemon_eval.corpus.opening import format_of, open_text
 from daemon_eval.corpus.plain import plain
 from daemon_eval.corpus.rows import read_rows
 from daemon_eval.digest import digest
@@ -34,6 +35,28 @@ class Outputs:
     texts: Sequence[str]
     has_references: bool = True
     settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def mended(self) -> tuple["Outputs", list[str]]:
+        """With the marks undone that some tools leave on every text, and a note of each."""
+        texts, prompts, notes = self.texts, [example.prompt for example in self.examples], []
+        if all(p.strip() and t.startswith(p) for p, t in zip(prompts, texts, strict=True)):
+            texts = [text.removeprefix(p) for p, text in zip(prompts, texts, strict=True)]
+            notes.append("every text starts with its prompt, which was left out.")
+        spaced = [example.reference.startswith(" ") for example in self.examples]
+        if 2 * sum(spaced) > len(spaced) and not any(text.startswith(" ") for text in texts):
+            lost = [own and text[:1].isalnum() for own, text in zip(spaced, texts, strict=True)]
+            texts = [" " * space + text for space, text in zip(lost, texts, strict=True)]
+            notes += [
+                "no text starts with a space as the references do, so it was put back."
+            ] * any(lost)
+        elif 2 * sum(
+            bool(re.fullmatch("[!-~][0-9A-Za-z]", p[-1:] + t[:1]))
+            for p, t in zip(prompts, texts, strict=True)
+        ) > len(texts):
+            notes.append(
+                "most texts follow their prompt with no space. If they continue it, add one."
+            )
+        return replace(self, texts=texts), notes
 
     def in_order_of(self, first: "Outputs", name: str) -> "Outputs":
         """Rows of one table answer the same prompts, against the same references."""
@@ -75,8 +98,12 @@ def read_outputs(path: str | Path, fields: Fields, encoding: str) -> dict[str, O
     """One set for a table or lm-eval's samples, and one for each decoder of a run's folder."""
     path = Path(path)
     source = path / "texts.jsonl" if path.is_dir() else path
+    if format_of(source) == "txt":
+        raise UserError(
+            f"{source} has no prompts. Give a table with a prompt and a text in each row."
+        )
     names = [name for name in vars(fields).values() if name]
-    rows = [row for row in read_rows(source, encoding, names=names) if any(row.values())]
+    rows = [row for row in read_rows(source, encoding, names=names) if not _is_blank(row)]
     if rows and isinstance(doc := rows[0].get("doc"), dict) and "daemon_eval" in doc:
         return {path.name: task_outputs((row["doc"], row["filtered_resps"][0]) for row in rows)}
     if rows and {"row", "scores"} <= rows[0].keys():
@@ -99,7 +126,10 @@ def task_outputs(answers: Iterable[tuple[Mapping[str, Any], str]]) -> Outputs:
 
 def _run_outputs(rows: Sequence[Row], results: Path) -> dict[str, Outputs]:
     with open_text(results) as file:
-        summary = json.load(file)
+        try:
+            summary = json.load(file)
+        except ValueError as error:
+            raise UserError(f"{results} is damaged. Give the run's command again.") from error
     check_format(summary["format"], results)
     settings = {
         name: summary["settings"][name] for name in _OF_A_RUN if name in summary["settings"]
@@ -118,6 +148,10 @@ def _run_outputs(rows: Sequence[Row], results: Path) -> dict[str, Outputs]:
     return found
 
 
+def _is_blank(row: Row) -> bool:
+    return all(cell is None or not str(cell).strip() for cell in row.values())
+
+
 def _tabled(rows: Sequence[Row], fields: Fields, source: str) -> Outputs:
     if not rows:
         raise UserError(f"{source} holds no texts to score.")
@@ -129,7 +163,7 @@ def _tabled(rows: Sequence[Row], fields: Fields, source: str) -> Outputs:
     if fields.reference:
         reference: Field | None = find_field(first, "reference", fields.reference)
     else:
-        reference = usual_field(first, "reference")
+        reference = usual_field(Row(text.removed_from(first), first.where), "reference")
     document = find_field(first, "document", fields.document) if fields.document else None
     examples = []
     for row in rows:

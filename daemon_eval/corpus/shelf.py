@@ -19,6 +19,7 @@ from daemon_eval.errors import UserError, excerpt
 FEW_DOCUMENTS = 8
 HELD_CHARACTERS = 64_000_000  # for each half
 _ROW_OVERHEAD = 500  # what holding a row costs, in characters
+_SHORTEST_COPY = 100  # characters
 _BLOCKS = 64
 _BLOCK_CHARACTERS_PER_TOKEN = 16  # a block holds about three windows or more
 
@@ -38,6 +39,7 @@ class Half:
 
     def __init__(self) -> None:
         self.positions: dict[str, int] = {}
+        self.copies: set[str] = set()  # each row's `copy_id`, where that is not its document's id
         self._held: dict[str, Entry] = {}
         self._latest_first: list[tuple[int, str]] = []
         self._cutoff = float("inf")
@@ -58,6 +60,8 @@ class Half:
             heapq.heappush(self._latest_first, (-turn, name))
 
     def add(self, name: str, row: Document | Pair) -> None:
+        if (copy := copy_id(row)) and copy != name:
+            self.copies.add(copy)
         if entry := self._held.get(name):
             size = _ROW_OVERHEAD + sum(map(len, _texts(row))) + len(str(row.columns))
             entry.rows.append(row)
@@ -138,6 +142,11 @@ class Shelf:
 def whole_id(document: str) -> str:
     """The id of the text that a block was cut from. Any other id is its own."""
     return document.partition("-")[0]
+
+
+def copy_id(row: Document | Pair) -> str:
+    """Knows a row under any document's name. Empty if it is short enough to recur by chance."""
+    return digest(*_texts(row)) if sum(map(len, _texts(row))) >= _SHORTEST_COPY else ""
 
 
 def _document_id(row: Document | Pair) -> str:

@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from daemon_eval.corpus.shelf import Entry, Shelf, whole_id
+from daemon_eval.corpus.shelf import Entry, Shelf, copy_id, whole_id
 from daemon_eval.corpus.side import DEFAULT_SIZE, FEWEST_DOCUMENTS, Side
 from daemon_eval.corpus.source import Corpus, Document, Pair
 from daemon_eval.corpus.windows import Cutter
-from daemon_eval.errors import UserError
+from daemon_eval.errors import UserError, excerpt
 from daemon_eval.example import Example
 from daemon_eval.tokenizer import Tokenizer
 
@@ -43,7 +43,7 @@ def make_split(
     """A size of None is "up to 128", and 0 is "not needed". `exclude` stays out of evaluation."""
     cutter = Cutter(tokenizer, prompt_tokens, max_new_tokens)
     held_out = _held_out(data, eval_data)
-    shelf = other = Shelf(data.read(), cutter.tokens, halve=held_out is None)
+    shelf = other = Shelf(_checked(data, data.read), cutter.tokens, halve=held_out is None)
     if held_out is not None and eval_size != 0:
         other = Shelf(held_out, cutter.tokens, halve=False)
     shared = other is shelf
@@ -57,7 +57,7 @@ def make_split(
     fit = Side("fitting", "--fit-size", fit_size, shelf.halves[0].entries)
     offered = other.halves[1 if shared else 0].entries
     saved = _overlap([*offered, *fit.entries], set(exclude), other)
-    fitted = _overlap(offered, shelf.halves[0].positions, other)
+    fitted = _overlap(offered, {*shelf.halves[0].positions, *shelf.halves[0].copies}, other)
 
     def evaluation_without(barred: set[str]) -> Side:
         entries = [entry for entry in offered if entry.id not in barred]
@@ -86,17 +86,37 @@ def make_split(
 
 
 def _held_out(data: Corpus, eval_data: Corpus | None) -> Iterable[Document | Pair] | None:
-    rows = (data if eval_data is None else eval_data).read_held_out()
-    return eval_data.read() if rows is None and eval_data is not None else rows
+    corpus = data if eval_data is None else eval_data
+    with corpus.blamed("to read"):
+        rows = corpus.read_held_out()
+    if rows is not None:
+        return _checked(corpus, lambda: rows)
+    return None if eval_data is None else _checked(corpus, corpus.read)
+
+
+def _checked(
+    corpus: Corpus, read: Callable[[], Iterable[Document | Pair]]
+) -> Iterator[Document | Pair]:
+    with corpus.blamed("to read"):
+        for row in read():
+            if not isinstance(row, Document | Pair):
+                raise corpus.fault(f"gave {excerpt(str(row))}, which is not a Document or a Pair.")
+            yield row
 
 
 def _overlap(entries: list[Entry], documents: Collection[str], shelf: Shelf) -> set[str]:
-    """The entries among `documents`, or in a text that `documents` divide into other blocks."""
+    """The entries among `documents`, copied from one, or in a text that `documents` divide into other blocks."""
     wholes = {whole_id(entry.id) for entry in entries}
     divided_otherwise = {
         whole_id(name) for name in documents if whole_id(name) in wholes and name not in shelf
     }
-    return {e.id for e in entries if e.id in documents or whole_id(e.id) in divided_otherwise}
+    return {
+        entry.id
+        for entry in entries
+        if entry.id in documents
+        or whole_id(entry.id) in divided_otherwise
+        or any(copy_id(row) in documents for row in entry.rows)
+    }
 
 
 def _rebalance(fit: Side, evaluation: Side, cutter: Cutter) -> list[str]:

@@ -1,11 +1,12 @@
 """The energy-based model's arithmetic: arrays in, arrays out, and no language model.
 
-Features are shaped [prompts, candidates, metrics]. NaN marks a missing value.
+Features are shaped [prompts, candidates, metrics]. NaN marks a missing value, and infinity
+an empty text.
 """
 
 from daemon_eval.energy.fit import Solution, fit_likelihood, fit_pooled, fit_sampler
 from daemon_eval.energy.perplexity import log_gains
-from daemon_eval.energy.resample import Array, log_weights, pick, softmax
+from daemon_eval.energy.resample import Array, gaps, log_weights, pick, softmax, with_missing_flags
 
 __all__ = [
     "Array",
@@ -13,8 +14,10 @@ __all__ = [
     "fit_likelihood",
     "fit_pooled",
     "fit_sampler",
+    "gaps",
     "log_gains",
     "log_weights",
     "pick",
     "softmax",
+    "with_missing_flags",
 ]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daemon_eval.energy.resample import Array, gaps, logsumexp, softmax
+from daemon_eval.energy.resample import Array, gaps, log_weights, logsumexp, priors, softmax
 
 RIDGE = 1e-3
 _NEWTON_STEPS = 200
@@ -13,7 +13,7 @@ _NEWTON_STEPS = 200
 @dataclass(frozen=True)
 class Solution:
     mu: Array  # per unit of each raw feature
-    reached: Array  # the weighted mean of each feature
+    reached: Array  # the weighted mean of the values present
     miss: Array  # reached less target, in standard deviations; ±inf if a constant is off target
     effective_sample_size: float  # per group of candidates
 
@@ -26,14 +26,15 @@ def fit_sampler(features: Array, targets: Array, ridge: float = RIDGE) -> Soluti
     offsets = gaps(features, targets)
     scale = _scale(offsets)
     standard = offsets / scale
+    prior = priors(features) - priors(features).max(1, keepdims=True)
     flat = standard.reshape(-1, len(targets))
 
     def objective(mu: Array) -> float:
-        return float(logsumexp(-standard @ mu).mean() + ridge / 2 * mu @ mu)
+        return float(logsumexp(prior - standard @ mu).mean() + ridge / 2 * mu @ mu)
 
     mu = np.zeros(len(targets))
     for _ in range(_NEWTON_STEPS):
-        weights = softmax(-standard @ mu)
+        weights = softmax(prior - standard @ mu)
         means = np.einsum("ij,ijk->ik", weights, standard)
         gradient = ridge * mu - means.mean(0)
         covariance = ((flat.T * weights.ravel()) @ flat - means.T @ means) / len(means)
@@ -44,23 +45,25 @@ def fit_sampler(features: Array, targets: Array, ridge: float = RIDGE) -> Soluti
         while objective(mu - length * step) > value - length * promised / 4 and length > 1e-12:
             length /= 2
         mu = mu - length * step
-    return _solution(offsets, targets, mu / scale)
+    return _solution(features, targets, mu / scale)
 
 
 def fit_likelihood(features: Array, human: Array, ridge: float = RIDGE) -> Solution:
     """The μ that maximises the SIR bound on the human texts, whose features are `human`."""
     with_human = np.concatenate([human[:, None], features[:, :-1]], axis=1)
-    return fit_sampler(with_human, np.nanmean(human, axis=0), ridge)
+    targets = np.nanmean(human, axis=0)
+    return _solution(features, targets, fit_sampler(with_human, targets, ridge).mu)
 
 
 def fit_pooled(
     features: Array, targets: Array, rate: float, tolerance: float, max_steps: int
 ) -> Solution:
     """The paper's Algorithm 1: Adam on the relative error, with all samples weighted together."""
-    offsets = gaps(features, targets).reshape(-1, len(targets))
+    pooled = features.reshape(-1, len(targets))
+    offsets, prior = gaps(pooled, targets), priors(pooled)
     mu, momentum, energy = np.zeros((3, len(targets)))
     for step in range(1, max_steps + 1):
-        weights = softmax(-offsets @ mu)
+        weights = softmax(prior - offsets @ mu)
         mean = weights @ offsets
         error = np.sqrt(np.mean((mean / targets) ** 2))
         if error < tolerance:
@@ -71,7 +74,7 @@ def fit_pooled(
         momentum = 0.9 * momentum + 0.1 * gradient
         energy = 0.999 * energy + 0.001 * gradient**2
         mu = mu - rate * momentum / (1 - 0.9**step) / (np.sqrt(energy / (1 - 0.999**step)) + 1e-8)
-    return _solution(offsets[None], targets, mu)
+    return _solution(pooled[None], targets, mu)
 
 
 def _scale(offsets: Array) -> Array:
@@ -80,9 +83,10 @@ def _scale(offsets: Array) -> Array:
     return np.where(varies, offsets.std((0, 1)), np.inf)
 
 
-def _solution(offsets: Array, targets: Array, mu: Array) -> Solution:
-    weights = softmax(-offsets @ mu)
-    gap = np.einsum("ij,ijk->k", weights, offsets) / len(offsets)
+def _solution(features: Array, targets: Array, mu: Array) -> Solution:
+    offsets, weights = gaps(features, targets), softmax(log_weights(features, mu, targets))
+    total, present = (np.einsum("ij,ijk->k", weights, x) for x in (offsets, np.isfinite(features)))
+    gap = total / np.maximum(present, 1e-300)
     on_target = np.abs(gap) <= 1e-9 * np.abs(targets)
     with np.errstate(divide="ignore", invalid="ignore"):
         miss = np.where(on_target, 0.0, gap / offsets.std((0, 1)))

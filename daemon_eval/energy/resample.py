@@ -5,14 +5,29 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
+_RULED_OUT = -1e9  # finite, so that it can be stored, and cancels where all candidates have it
+
 
 def gaps(features: Array, targets: Array) -> Array:
     """A missing value counts as on target, so that it is the values present that must match."""
-    return np.nan_to_num(features - targets, nan=0.0)
+    return np.nan_to_num(features - targets, nan=0.0, posinf=0.0)
+
+
+def with_missing_flags(features: Array) -> Array:
+    """A further feature for each metric: whether its value is missing.
+
+    Fitted like any other, it stops resampling from meeting a hard target by having no value.
+    """
+    return np.concatenate([features, np.isnan(features)], axis=-1)
+
+
+def priors(features: Array) -> Array:
+    """An empty text is picked only if there is no other."""
+    return np.where(np.isinf(features).any(-1), _RULED_OUT, 0.0)
 
 
 def log_weights(features: Array, mu: Array, targets: Array) -> Array:
-    return -gaps(features, targets) @ mu
+    return priors(features) - gaps(features, targets) @ mu
 
 
 def logsumexp(values: Array) -> Array:

@@ -10,7 +10,7 @@ from daemon_eval.errors import UserError
 from daemon_eval.example import Example, numbered
 from daemon_eval.harness.contestant import Contestant, saved_fit_in
 from daemon_eval.harness.saved_fit import SavedFit
-from daemon_eval.harness.settings import Settings, complete
+from daemon_eval.harness.settings import OF_THE_CORPUS, OF_THE_TABLE, Settings, complete, refuse
 from daemon_eval.harness.setup import open_context, read_split, with_rules
 from daemon_eval.registry import Registry
 from daemon_eval.work import write_atomically
@@ -18,6 +18,7 @@ from daemon_eval.work import write_atomically
 
 def fit(decoder: Any = "daemon", **given: Unpack[Settings]) -> SavedFit:
     """Fit a decoder to human text. `out` names a file to save the fit in."""
+    refuse("fit", given, OF_THE_TABLE)
     settings = complete(given)
     out, settings["out"] = settings["out"], None
     context = open_context(settings)
@@ -43,8 +44,12 @@ def generate(
     prompts: str | list[str], decoder: Any = "sample", **given: Unpack[Settings]
 ) -> str | list[str]:
     """Continue each prompt. A fit supplies the model and the length, unless they are given."""
-    contestant, context = ready_to_generate(decoder, given, {})
+    refuse("generate", given, OF_THE_TABLE + OF_THE_CORPUS)
     texts = [prompts] if isinstance(prompts, str) else list(prompts)
+    for text in texts:
+        if not isinstance(text, str):
+            raise UserError(f"A prompt is {text!r}. Give a text, or a list of texts.")
+    contestant, context = ready_to_generate(decoder, given, {})
     continuations = continue_texts(texts, contestant, context)
     return continuations[0] if isinstance(prompts, str) else continuations
 

@@ -10,7 +10,7 @@ from daemon_eval.context import Context
 from daemon_eval.decoder import Decoder, Fit, HumanLikelihood
 from daemon_eval.errors import UserError
 from daemon_eval.example import Example
-from daemon_eval.harness.saved_fit import Conditions, SavedFit
+from daemon_eval.harness.saved_fit import Conditions, SavedFit, fingerprint
 from daemon_eval.registry import Registry
 from daemon_eval.spec import Spec
 from daemon_eval.work import to_json
@@ -70,8 +70,8 @@ class Contestant:
         self.saved = SavedFit(
             self.name,
             Conditions.of(context),
-            [constraint.metric for constraint in fit.constraints],
-            sorted({example.document for example in examples}),
+            {each.metric: fingerprint(each.metric, context) for each in fit.constraints},
+            sorted({name for e in examples for name in (e.document, e.source) if name}),
             len(examples),
             context.work.seconds - before,
             fit,

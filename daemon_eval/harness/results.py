@@ -118,7 +118,7 @@ class Results:
             if not name.startswith("fit-"):
                 write_atomically(Path(folder) / name, content)
         if not (own / "report.html").exists():
-            from daemon_eval.report.page import render
+            from daemon_eval.reporting.page import render
 
             write_atomically(own / "report.html", render([self]))
         write_atomically(Path(folder) / "report.html", (own / "report.html").read_text("utf-8"))
@@ -138,11 +138,11 @@ class Results:
             ) from error
 
     def __repr__(self) -> str:
-        from daemon_eval.report.terminal import render
+        from daemon_eval.reporting.terminal import render
 
         return render(self)
 
     def _repr_html_(self) -> str:
-        from daemon_eval.report.page import render_tables
+        from daemon_eval.reporting.page import render_tables
 
         return render_tables(self)

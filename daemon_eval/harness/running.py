@@ -40,9 +40,10 @@ class Run:
         self.columns.check(self.context)
 
     def execute(self) -> Results:
+        # All fits come first, since one may yet refuse its targets.
+        ready = [each.prepare(self.split.fit, self.columns, self.context) for each in self.entrants]
         table, decoders = Table(self.columns, self.split.evaluation, self.context), {}
-        for entrant in self.entrants:
-            contestant, tuning = entrant.prepare(self.split.fit, self.columns, self.context)
+        for contestant, tuning in ready:
             table.add_decoder(contestant, self.seeds, tuning=tuning)
             decoders[contestant.name] = contestant.decoder.identity.spec
         fit_size = len(self.split.fit) or max((each.prompts for each in self.saved), default=None)

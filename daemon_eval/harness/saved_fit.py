@@ -1,7 +1,7 @@
 """A fit as a file, with the conditions under which it holds."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ class Conditions:
     stop_at_eos: bool
     chat: bool
     system: str | None
+    tokenizer: str | None
     evaluator: str | None
     encoder: str | None
 
@@ -31,10 +32,11 @@ class Conditions:
         return cls(
             context.model.name,
             None if revision is None else str(revision),
-            request.max_new_tokens,
+            context.limit,
             request.stop_at_eos,
             request.chat,
             request.system,
+            context.pinned_tokenizer,
             context.registry.defaults.get("exp-entropy", {}).get("model"),
             context.registry.defaults.get("coherence", {}).get("model"),
         )
@@ -49,11 +51,21 @@ class Conditions:
         return self.model == other.model
 
 
+def fingerprint(spec: str, context: Context) -> str:
+    """A metric's options and, unless it is built in and so outlives releases, its code."""
+    identity = context.metric(spec).identity
+    full = Spec.parse(identity.spec)
+    # Naming the generating model is the same as leaving it to the default.
+    options = {k: v for k, v in full.options.items() if (k, v) != ("model", context.model.name)}
+    code = "" if identity.plugin.startswith("daemon-eval ") else f"@{identity.source()[:8]}"
+    return f"{Spec(full.name, options)}{code}"
+
+
 @dataclass(frozen=True)
 class SavedFit:
     decoder: str
     conditions: Conditions
-    constraints: Sequence[str]
+    constraints: Mapping[str, str]  # each with its `fingerprint`
     documents: Sequence[str]  # hashes, by which they are kept out of evaluation
     prompts: int
     seconds: float
@@ -104,14 +116,19 @@ class SavedFit:
         for setting, fitted, wanted in [
             ("--max-new-tokens", then.max_new_tokens, now.max_new_tokens),
             ("data made of", data[then.stop_at_eos], data[now.stop_at_eos]),
-            ("--evaluator", then.evaluator, now.evaluator),
-            ("--encoder", then.encoder, now.encoder),
+            ("--tokenizer", then.tokenizer or now.model, now.tokenizer or now.model),
             ("--chat", then.chat, now.chat),
             ("--system", repr(then.system), repr(now.system)),
         ]:
             if fitted != wanted:
                 raise UserError(
                     f"This fit holds for {setting} {fitted}, not {wanted}. Use that, or fit again."
+                )
+        for spec, fitted in self.constraints.items():
+            if fitted != (current := fingerprint(spec, context)):
+                raise UserError(
+                    f"This fit is for {fitted}, which is now {current}: its code, --encoder or "
+                    "--evaluator has changed. Put that back, or fit again."
                 )
 
     def check_constraints(self, context: Context) -> None:
@@ -126,6 +143,6 @@ class SavedFit:
             )
 
     def __str__(self) -> str:
-        from daemon_eval.report.terminal import render_fit
+        from daemon_eval.reporting.terminal import render_fit
 
         return render_fit(self)

@@ -9,7 +9,7 @@ from daemon_eval.corpus.outputs import Fields, Outputs, outputs_of, read_outputs
 from daemon_eval.errors import UserError
 from daemon_eval.harness.columns import Columns
 from daemon_eval.harness.results import Results
-from daemon_eval.harness.settings import Settings, complete
+from daemon_eval.harness.settings import OF_THE_CORPUS, Settings, complete, refuse
 from daemon_eval.harness.setup import open_context, specs
 from daemon_eval.harness.table import Table
 from daemon_eval.metric import Text
@@ -54,16 +54,18 @@ def score_files(
 def score_outputs(rows: Mapping[str, Outputs], given: Settings) -> Results:
     if not rows:
         raise UserError("There are no texts to score.")
-    first, *others = rows.values()
-    if any(each.settings != first.settings for each in others):
-        raise UserError("These files pin different settings. Score them one at a time.")
-    pinned: Any = first.settings
+    first = next(iter(rows.values()))
+    refuse("score", given, ("decoders", "constraints", "seed", "seeds", "tune", *OF_THE_CORPUS))
+    pinned = _agreed([each.settings for each in rows.values()], given)
     settings = complete(pinned | given)
     context = open_context(settings)
     columns = Columns(specs(context.registry, "metric", settings["metrics"]), context)
     rows = {name: outputs.in_order_of(first, name) for name, outputs in rows.items()}
 
     limit, notes = settings["max_new_tokens"], []
+    for name in rows:
+        rows[name], mended = rows[name].mended()
+        notes += [f"{name}: {note}" for note in mended]
     if "max_new_tokens" not in pinned | given:
         encoded = (ids for each in rows.values() for ids in context.tokenizer.encode(each.texts))
         limit = min(max(1, *map(len, encoded)), _LONGEST_DEFAULT)
@@ -105,3 +107,25 @@ def score_outputs(rows: Mapping[str, Outputs], given: Settings) -> Results:
     if settings["out"] is not None:
         results.save(settings["out"])
     return results
+
+
+def _agreed(pins: Sequence[Mapping[str, Any]], given: Settings) -> Any:
+    """What the files say of their scoring. Where they differ, the caller must choose."""
+    # A run's own model is its tokenizer and evaluator, unless it pinned others.
+    judges = [
+        {k: pin.get(k) or pin.get("model") for k in ("tokenizer", "evaluator")} for pin in pins
+    ]
+    agreed: dict[str, Any] = {}
+    for pin, own in zip(pins, judges, strict=True):
+        for name, value in {**pin, **own}.items():
+            if (
+                value
+                and name != "model"
+                and name not in given
+                and agreed.setdefault(name, value) != value
+            ):
+                raise UserError(
+                    f"The files differ in {name}: {agreed[name]} and {value}. Choose one with "
+                    "its flag, or score them one at a time."
+                )
+    return agreed

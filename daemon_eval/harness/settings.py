@@ -1,6 +1,7 @@
 """The settings that every command takes, their defaults, and the presets."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any, TypedDict, get_type_hints
 
@@ -38,6 +39,8 @@ class Settings(TypedDict, total=False):
 
 _REPETITION = ["seq-rep-2", "seq-rep-3", "seq-rep-4", "tok-rep-8", "tok-rep-16", "tok-rep-32"]
 _OTHERS = ["coherence", "diversity", "exp-entropy"]
+OF_THE_TABLE = ("decoders", "metrics", "seeds", "tune")
+OF_THE_CORPUS = ("data", "eval_data", "fit_size", "eval_size", "prompt_tokens")
 _BASELINES = ["greedy", "top-k", "nucleus", "typical"]
 
 DEFAULTS: Settings = {
@@ -98,6 +101,16 @@ def check_types(written: dict[str, Any], source: str) -> dict[str, Any]:
     return written
 
 
+def refuse(command: str, given: Settings, unused: Collection[str]) -> None:
+    for name in sorted(given.keys() & set(unused)):
+        hint = (
+            " It takes one decoder, as decoder=."
+            if name == "decoders" and command != "score"
+            else ""
+        )
+        raise UserError(f"{command} has no use for {name}=. Leave it out.{hint}")
+
+
 def complete(given: Settings) -> Settings:
     """Fill in the preset and the defaults. In a list, the word `default` stands for theirs."""
     for name in given.keys() - DEFAULTS.keys():
@@ -114,7 +127,10 @@ def complete(given: Settings) -> Settings:
         ]
     for name in ("prompt_tokens", "max_new_tokens", "fit_size", "eval_size"):
         value = settings[name]
-        if value is not None and not (isinstance(value, int) and value >= 1):
+        if value is None and name.endswith("size"):
+            continue
+        if not (isinstance(value, Integral) and int(value) >= 1):
             raise UserError(f"--{name.replace('_', '-')} is {value!r}. Give a whole number from 1.")
+        settings[name] = int(value)
     completed: Settings = settings
     return completed

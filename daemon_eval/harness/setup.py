@@ -1,5 +1,7 @@
 """From settings to checked objects, with every refusal made before any long work."""
 
+import math
+import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +17,7 @@ from daemon_eval.harness.settings import Settings
 from daemon_eval.models import Model
 from daemon_eval.registry import Registry
 from daemon_eval.spec import Spec
+from daemon_eval.tokenizer import HEADROOM
 from daemon_eval.work import Work
 
 
@@ -47,18 +50,23 @@ def specs(registry: Registry, kind: str, wanted: Sequence[Any]) -> list[str]:
 def with_rules(context: Context, settings: Settings, pairs: bool) -> Context:
     """Windows of documents run to their full length. A pair's text may end, and may be a chat."""
     chat, system = settings["chat"], settings["system"]
+    own = context.backend.tokenizer
+    has_template = own is not None and own.has_chat_template
     if chat is None:
-        chat = system is not None or (pairs and context.backend.has_chat_template)
+        chat = system is not None or (pairs and has_template)
     if system is not None and not chat:
         raise UserError("--system needs the chat template. Leave out --no-chat.")
-    if chat and not context.backend.has_chat_template:
+    if chat and not has_template:
         raise UserError(
             f"{context.model.name} has no chat template. Leave out --chat and --system."
         )
     if chat and not pairs:
         raise UserError("--chat and --system need prompt and reference pairs as --data.")
     request = replace(context.request, stop_at_eos=pairs, chat=chat, system=system)
-    return replace(context, request=request)
+    if own is None or own.is_like(context.tokenizer):
+        return replace(context, request=request)
+    longer = replace(request, max_new_tokens=math.ceil(HEADROOM * request.max_new_tokens))
+    return replace(context, request=longer, pinned_limit=request.max_new_tokens)
 
 
 def read_split(
@@ -93,9 +101,17 @@ def read_split(
     return context, split
 
 
+def _is_a_path(item: object) -> bool:
+    return isinstance(item, Path) or (isinstance(item, str) and os.path.isfile(item))  # noqa: PTH113
+
+
 def _corpus(context: Context, data: Any) -> Corpus:
+    if isinstance(data, Corpus | type):
+        data = context.registry.adopt("corpus", data)
+    if isinstance(data, list | tuple) and data and all(map(_is_a_path, data)):
+        raise UserError("The data is a list of paths. Give one path, which may be a folder.")
     if not isinstance(data, str | Path):
-        return data if isinstance(data, Corpus) else corpus_of(data)
+        return corpus_of(data)
     names = context.registry.entries["corpus"]
     if isinstance(data, Path) or data.partition(":")[0] not in names:
         if not Path(data).expanduser().exists():

@@ -37,7 +37,7 @@ def study(file: str | Path, **given: Unpack[Settings]) -> list[Results]:
     while runs:  # each is let go once it is done, and its models with it
         results.append(runs.pop(0).execute())
     if out and axes:
-        from daemon_eval.report.files import report
+        from daemon_eval.reporting.writing import report
 
         report(results, out=Path(out) / "report.html")
     return results

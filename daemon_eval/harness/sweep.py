@@ -83,7 +83,15 @@ def entrants(decoders: Sequence[Any], tune: str | None, context: Context) -> lis
                 f"{wanted} has nothing to tune. Give an option a list, as in p=[0.9,1]."
             )
         else:
-            found |= {each.name: Entrant([each]) for each in grid}
+            for spec, contestant in zip(specs, grid, strict=True):
+                key = spec if isinstance(spec, str) else id(spec)
+                if any(
+                    k != key and e.grid[0].name == contestant.name
+                    for k, e in found.items()
+                    if not e.tune
+                ):
+                    contestant.name += f" ({len(found) + 1})"
+                found.setdefault(key, Entrant([contestant]))
     if tune and not any(each.tune for each in found.values()):
         raise UserError("--tune needs a decoder with a grid, such as 'nucleus:p=[0.9,0.95,1]'.")
     return list(found.values())

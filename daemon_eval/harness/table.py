@@ -141,7 +141,7 @@ class Table:
             **settings.get("generator", {}),
             "tokenizer": context.tokenizer_model.name,
             "examples": digest([(e.prompt, e.reference) for e in self.examples])[:8],
-            "max-new-tokens": request.max_new_tokens,
+            "max-new-tokens": context.limit,
             "eos": "ends" if request.stop_at_eos else "suppressed",
             "chat": request.chat and digest(request.system)[:8],
             "metrics": digest(columns)[:8],

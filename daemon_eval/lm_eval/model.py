@@ -36,6 +36,7 @@ class DaemonLM(LM):  # type: ignore[misc]
         decoder: Any = None,
         plugin: str | Sequence[str] = (),
         backend: str = "transformers",
+        tokenizer: str | None = None,  # for a backend that has none
         dtype: str | None = None,
         seed: int = 0,
         device: str | None = None,
@@ -44,6 +45,10 @@ class DaemonLM(LM):  # type: ignore[misc]
         **options: object,
     ) -> None:
         super().__init__()
+        for name in options.keys() & {"revision", "max_length", "trust_remote_code", "peft"}:
+            raise UserError(
+                f"{name}= is for lm-eval's hf model. Give daemon a model's id or folder."
+            )
         self.follows_task = decoder is None and not options
         if decoder is None or isinstance(decoder, str):
             decoder = _with_options(
@@ -55,6 +60,8 @@ class DaemonLM(LM):  # type: ignore[misc]
             backend = _with_options(backend, {k: v for k, v in placement.items() if v})
         plugins = plugin.split(";") if isinstance(plugin, str) else plugin
         settings: Settings = {"backend": backend, "plugins": plugins, "seed": seed}
+        if tokenizer is not None:
+            settings["tokenizer"] = tokenizer
         if pretrained is not None:
             settings["model"] = pretrained
         # lm-eval frames its own prompts, unless a fit for chat must.
@@ -111,7 +118,10 @@ class DaemonLM(LM):  # type: ignore[misc]
         arguments = normalize_gen_kwargs(requests[0].args[1])
         limit, stops = arguments["max_gen_toks"], tuple(filter(None, arguments["until"]))
         wanted = replace(self.context.request, max_new_tokens=limit, stops=stops)
-        contestant, context = self.contestant, replace(self.context, request=wanted)
+        contestant, context = (
+            self.contestant,
+            replace(self.context, request=wanted, pinned_limit=None),
+        )
         if self.follows_task:
             contestant = Contestant.enter(_task_decoder(arguments), context)
         elif contestant.saved:
@@ -120,7 +130,7 @@ class DaemonLM(LM):  # type: ignore[misc]
             context = self.context
         prompts = [_fitting_in(request.args[0], context) for request in requests]
         texts = continue_texts(prompts, contestant, context)
-        if limit < context.request.max_new_tokens:
+        if limit < context.limit:
             texts = [context.tokenizer.cut(text, limit) for text in texts]
         return [wanted.before_stop(text) for text in texts]
 

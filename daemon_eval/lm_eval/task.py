@@ -17,8 +17,9 @@ from daemon_eval.harness.settings import Settings, complete
 from daemon_eval.harness.setup import open_context, read_split
 from daemon_eval.metric import Estimate, Metric
 from daemon_eval.spec import Spec
+from daemon_eval.tokenizer import HEADROOM
 
-# lm-eval's model generates. This `model` is the tokenizer, the evaluator and MAUVE's featuriser.
+# lm-eval's model generates. This `model` is the tokenizer and the evaluator.
 _PINNED: Settings = {
     "model": "gpt2",
     "encoder": "sentence-transformers/all-MiniLM-L6-v2",
@@ -28,7 +29,6 @@ _PINNED: Settings = {
     "eval_size": 256,
     "chat": False,
 }
-_HEADROOM = 1.25  # a model with a finer tokenizer needs more of its own tokens for the same text
 _OPEN_TO_ALL = ("metrics", "plugins")
 _OPEN = {
     "daemon_sotu": _OPEN_TO_ALL,
@@ -47,7 +47,7 @@ class DaemonTask(ConfigurableTask):  # type: ignore[misc]
         context = open_context(self.settings)
         self.shown: dict[str, Metric] = {n: context.metric(n) for n in self.settings["metrics"]}
         self.context, self.scored = context, dict[str, Results]()
-        limit = math.ceil(_HEADROOM * self.settings["max_new_tokens"])
+        limit = math.ceil(HEADROOM * self.settings["max_new_tokens"])
         config = {name: value for name, value in config.items() if name != "class"}
         config["generation_kwargs"] = {**config["generation_kwargs"], "max_gen_toks": limit}
         super().__init__(config={**config, "metric_list": []})

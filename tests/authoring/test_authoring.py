@@ -1,5 +1,6 @@
 import itertools
 import random
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import pytest
 from daemon_eval import Backend, Continuation
 from daemon_eval.authoring.conformance import check_plugins
 from daemon_eval.cli import main
+from daemon_eval.registry import Registry
 from daemon_eval.testing import check_backend, check_decoder, check_metric
 
 
@@ -18,9 +20,20 @@ def models(tiny_folder, encoder_folder):
 
 
 def test_the_built_ins_conform(models, tiny_folder):
-    outcomes = [*check_plugins(**models), *check_plugins(["sir:mu=[3]"], **models)]
-    assert len(outcomes) > 15
-    assert [each.subject for each in outcomes if each.verdict != "ok"] == ["decoder sir"]
+    with_options = [
+        "sir:mu=[3]",
+        f"contrastive-decoding:amateur={tiny_folder}",
+        f"mauve:model={tiny_folder}",
+    ]
+    named = [spec.partition(":")[0] for spec in with_options]
+    entries = Registry().entries
+    others = [
+        n for kind in ("metric", "decoder", "backend") for n in entries[kind] if n not in named
+    ]
+    specs = [re.sub("{.*}", "3", name) for name in others] + with_options
+    outcomes = list(check_plugins(specs, **models))
+    assert len(outcomes) > 20
+    assert [str(each) for each in outcomes if each.verdict != "ok"] == []
 
 
 def test_each_fault_is_caught(models):

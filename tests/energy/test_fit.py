@@ -59,3 +59,19 @@ def test_the_miss_is_the_ridge_times_mu_at_any_scale(seed, prompts, exponent, sh
     assert solution.miss == pytest.approx(
         1e-3 * solution.mu * drawn.std((0, 1)), rel=1e-3, abs=1e-4
     )
+
+
+def test_a_hard_target_is_not_met_by_empty_texts_or_missing_values():
+    drawn = features(metrics=1)
+    drawn[:, 0], drawn[:, 1] = np.inf, np.nan
+    flagged, targets = energy.with_missing_flags(drawn), np.array([1.1, 1 / 8])
+    solution = energy.fit_sampler(flagged, targets)
+    weights = energy.softmax(energy.log_weights(flagged, solution.mu, targets))
+    assert weights[:, :2].mean(0) == pytest.approx([0, 1 / 8], abs=0.01)
+    assert solution.reached[0] == pytest.approx(np.average(drawn[:, 2:, 0], weights=weights[:, 2:]))
+
+
+def test_the_likelihood_fit_reports_what_its_sampler_reaches():
+    drawn = features(metrics=1)
+    solution = energy.fit_likelihood(drawn, 5 + features(1, metrics=1)[:, 0])
+    assert solution.reached[0] <= drawn.max(1).mean() < 2

@@ -156,9 +156,9 @@ def test_a_chat_model_gets_its_template_and_the_system_prompt(small):
     assert seen[0] in dict(data)
 
 
-def test_a_fit_in_memory_asks_for_its_model_and_its_metric(small):
+def test_a_fit_in_memory_asks_for_its_model_and_its_metric(fitting):
     model = (tiny.model(), tiny.shared_tokenizer())
-    fit = daemon_eval.fit(**small | {"model": model, "constraints": [letters]})
+    fit = daemon_eval.fit(**fitting | {"model": model, "constraints": [letters]})
     with pytest.raises(UserError, match="Give the model"):
         daemon_eval.generate("the", fit)
     with pytest.raises(UserError, match="needs the metric 'letters'"):
@@ -173,3 +173,4 @@ def test_pinning_gives_two_models_the_same_reference_row(small, tiny_folder, tmp
     one, two = (daemon_eval.run(**small | {"model": model}) for model in (tiny_folder, other))
     assert one["reference"] == two["reference"]
     assert two["sample"].mean_length <= 8
+    assert two["sample"].generated_tokens == 12 * 10  # in case its tokens are finer

@@ -6,7 +6,7 @@ import pytest
 
 import daemon_eval
 import tiny
-from daemon_eval import Decoder, UserError
+from daemon_eval import Decoder, Document, UserError
 from daemon_eval.harness.columns import Columns
 from daemon_eval.harness.settings import complete
 from daemon_eval.harness.setup import open_context, read_split
@@ -101,7 +101,8 @@ def test_the_paper_preset(test_data):
     assert context.metric("coherence").effective_pooling == "pooler"
     assert "coherence" in columns.parts["delta-ref"] and len(context.constraints) == 9
     paper = [context.decoder(spec).identity.spec for spec in settings["decoders"]][-2]
-    assert "candidates=25" in paper and "temperature=0.97" in paper
+    assert paper.startswith("daemon-paper:candidates=25")
+    assert {"contrastive-search", "contrastive-decoding:amateur=gpt2"} < set(settings["decoders"])
 
 
 @pytest.mark.parametrize(
@@ -126,6 +127,11 @@ def test_the_paper_preset(test_data):
         ({"max_new_tokens": 200}, "context of 128 tokens"),
         ({"max_new_tokens": 0}, "--max-new-tokens is 0"),
         ({"system": "Be brief."}, "no chat template"),
+        ({"max_new_tokens": None}, "--max-new-tokens is None"),
+        ({"data": [__file__]}, "list of paths"),
+        ({"decoders": ["greedy", "nucleus:p=[0.5,7]"]}, "p=7 is not valid"),
+        ({"decoders": ["greedy", "nucleus:tune=diversity"]}, "nothing to tune"),
+        ({"decoders": ["greedy", "nucleus:p=[0.5,1],tune=nothing"]}, "Unknown metric"),
         ({"sede": 1}, "Did you mean 'seed'"),
     ],
 )
@@ -133,3 +139,19 @@ def test_bad_input_is_refused_before_the_model_loads(small, monkeypatch, change,
     monkeypatch.setattr(Transformers, "network", property(lambda _: pytest.fail("loaded")))
     with pytest.raises(UserError, match=message):
         daemon_eval.run(**small | change)
+
+
+def test_a_keyword_that_a_command_would_ignore_is_refused():
+    with pytest.raises(UserError, match="decoder="):
+        daemon_eval.fit(decoders=["daemon-paper"])
+    with pytest.raises(UserError, match="no use for data"):
+        daemon_eval.generate("a", data="sotu")
+
+
+def test_copies_under_other_names_stay_out_of_evaluation(small, fitting):
+    named = [Document(text, document=f"a{n}") for n, text in enumerate(small["data"][:20])]
+    fit = daemon_eval.fit(**fitting | {"data": named, "eval_data": named, "fit_size": 20})
+    for change in ({"data": named, "eval_data": small["data"]}, {"decoders": [fit]}):
+        results = daemon_eval.run(**small | change)
+        evaluated = [t["prompt"] + t["text"] for t in results.texts if t["row"] == "reference"]
+        assert not [text for text in evaluated if any(text in each.text for each in named)]

@@ -3,6 +3,7 @@ import json
 import pytest
 
 import daemon_eval
+import tiny
 from daemon_eval import UserError
 from daemon_eval.cli import main
 from daemon_eval_plugins.backends.transformers import Transformers
@@ -62,3 +63,35 @@ def test_a_finished_run_is_scored_again_from_its_folder(small, tmp_path):
     again = daemon_eval.score_files(tmp_path, metrics=["exp-entropy", "seq-rep-1"], progress=False)
     assert [row.name for row in again.rows] == [row.name for row in run.rows]
     assert again["reference"].metrics["exp-entropy"] == run["reference"].metrics["exp-entropy"]
+
+
+def test_the_text_column_is_never_its_own_reference(words, tmp_path):
+    (tmp_path / "a.csv").write_text("prompt,response\nthe, ship\n  \na, road\n")
+    results = daemon_eval.score_files(tmp_path / "a.csv", text_field="response", **words)
+    assert [row.texts for row in results.rows] == [2]
+
+
+def test_stripped_texts_and_echoed_prompts_score_as_clean_ones(words):
+    echoed = [prompt + text for prompt, text in zip(PROMPTS, HUMAN, strict=True)]
+    texts = {"stripped": [text.strip() for text in HUMAN], "echoed": echoed}
+    results = daemon_eval.score(texts, PROMPTS, HUMAN, **words)
+    assert [text["text"] for text in results.texts] == HUMAN * 3
+    assert sum(note.startswith(tuple(texts)) for note in results.notes) == 2
+
+
+def test_two_models_runs_are_scored_together_once_the_judges_are_chosen(small, tmp_path):
+    judge, folders = small["model"], [tmp_path / "a", tmp_path / "b"]
+    for model, out in zip((judge, tiny.save(tmp_path / "m", seed=1)), folders, strict=True):
+        daemon_eval.run(**small | {"model": model, "decoders": ["greedy"]}, out=out)
+    with pytest.raises(UserError, match="differ in tokenizer"):
+        daemon_eval.score_files(folders)
+    assert len(daemon_eval.score_files(folders, tokenizer=judge, evaluator=judge).rows) == 3
+
+
+@pytest.mark.real
+def test_the_published_diversity_of_gpt2_xl(test_data):
+    file = test_data / "gpt2xl_contrastive_search.json"
+    results = daemon_eval.score_files(
+        file, text_field="generated_result.0", metrics="diversity-simctg"
+    )
+    assert results.to_dataframe()["diversity-simctg"].round(2).tolist() == [92.98, 89.35]

@@ -6,7 +6,7 @@ import pytest
 
 import daemon_eval
 import tiny
-from daemon_eval import SavedFit, UserError
+from daemon_eval import Model, SavedFit, TextMetric, UserError
 from daemon_eval_plugins.backends.transformers import Transformers
 
 DAEMON = "daemon:candidates=4"
@@ -89,8 +89,8 @@ def test_a_newer_format_is_refused(small, tmp_path):
 
 
 @pytest.fixture
-def saved(small, tmp_path):
-    daemon_eval.fit(DAEMON, **small, out=tmp_path / "mu.json")
+def saved(fitting, tmp_path):
+    daemon_eval.fit(DAEMON, **fitting, out=tmp_path / "mu.json")
     return f"daemon:fit={tmp_path / 'mu.json'}"
 
 
@@ -118,6 +118,7 @@ def test_a_fit_is_refused_where_it_does_not_hold(small, saved, tmp_path):
         ({"max_new_tokens": 9}, "--max-new-tokens 8, not 9"),
         ({"model": tiny.save(tmp_path / "other", seed=1)}, "fit is for the model"),
         ({"constraints": ["diversity"]}, "constrains tok-rep-8, exp-entropy"),
+        ({"evaluator": tiny.save(tmp_path / "judge", seed=2)}, "--evaluator has changed"),
         ({"decoders": [f"{saved},candidates=5"]}, "does not match its fit"),
         ({"data": [(text, " a ship") for text in small["data"]]}, "documents, not prompt"),
     ]:
@@ -128,3 +129,41 @@ def test_a_fit_is_refused_where_it_does_not_hold(small, saved, tmp_path):
 def test_generating_with_no_fit_says_how_to_get_one(tiny_folder):
     with pytest.raises(UserError, match="daemon-eval fit"):
         daemon_eval.generate("the", "daemon", model=tiny_folder)
+
+
+def test_two_fits_are_two_rows(small, fitting):
+    fits = [daemon_eval.fit(**fitting, seed=seed) for seed in (0, 1)]
+    rows = daemon_eval.run(**small | {"decoders": fits}).rows[1:]
+    assert [(row.name, row.fit) for row in rows] == [("daemon", fits[0]), ("daemon (2)", fits[1])]
+
+
+def test_an_edit_to_a_plugins_neighbour_spoils_its_fit(fitting, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from daemon_eval import hookimpl\nfrom my_neighbour import size\n"
+        "@hookimpl\ndef register_metrics(register): register('size', size)"
+    )
+    (tmp_path / "my_neighbour.py").write_text("def size(prompt, text): return len(text)")
+    plugins = [tmp_path / "mine.py"]
+    fit = daemon_eval.fit(**fitting | {"constraints": ["size"]}, plugins=plugins)
+    assert daemon_eval.generate("the", fit, plugins=plugins)
+    (tmp_path / "my_neighbour.py").write_text("def size(prompt, text): return -len(text)")
+    with pytest.raises(UserError, match="its code"):
+        daemon_eval.generate("the", fit, plugins=plugins)
+
+
+class ModelsOwn(TextMetric):
+    def score(self, texts, context):
+        pairs = [text.prompt for text in texts], [text.continuation for text in texts]
+        return [each.logprob for each in context.backend.score(*pairs, context.request)]
+
+
+def test_a_metric_that_uses_the_backend_is_not_served_another_models_scores(small, tmp_path):
+    small |= {"metrics": [ModelsOwn], "decoders": [], "tokenizer": small["model"], "out": tmp_path}
+    models = small["model"], tiny.save(tmp_path / "other", seed=1)
+    one, other = (daemon_eval.run(**small | {"model": model})["reference"] for model in models)
+    assert one.metrics != other.metrics
+
+
+def test_a_new_chat_template_is_a_new_revision():
+    module = tiny.model()
+    assert len({Model((module, tiny.tokenizer(chat_template=t))).revision for t in "aba"}) == 2

@@ -125,8 +125,8 @@ def test_a_prompt_too_long_for_the_model_loses_its_start(tiny_folder):
     assert one == other != ""
 
 
-def test_a_fit_runs_at_its_own_length_and_is_cut_to_the_tasks(small, tmp_path):
-    fit = daemon_eval.fit(**small, out=tmp_path / "mu.json")
+def test_a_fit_runs_at_its_own_length_and_is_cut_to_the_tasks(fitting, tmp_path):
+    fit = daemon_eval.fit(**fitting, out=tmp_path / "mu.json")
     model, whole = DaemonLM(fit=str(tmp_path / "mu.json")), daemon_eval.generate("the", fit)
     assert model.generate_until(requests("the", max_gen_toks=8)) == [whole]
     (short,) = model.generate_until(requests("the", max_gen_toks=3))

@@ -6,9 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from daemon_eval import Corpus, Document, Pair, Register, UserError, hookimpl
-from daemon_eval.corpus.layout import Layout
-from daemon_eval.corpus.opening import format_of, open_text, wrong_encoding
-from daemon_eval.corpus.rows import ROW_FORMATS, read_rows
+from daemon_eval.corpus import ROW_FORMATS, Layout, format_of, open_text, read_rows, wrong_encoding
 
 _FORMATS = ("txt", *ROW_FORMATS)
 _PART_CHARACTERS = 1_000_000

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from daemon_eval import Corpus, Document, Pair, Register, UserError, hookimpl
-from daemon_eval.corpus.fields import Row
-from daemon_eval.corpus.layout import Layout
+from daemon_eval.corpus import Layout, Row
 
 _REMEDY = "Check its name, config and split, or download its files and pass them with --data PATH."
 

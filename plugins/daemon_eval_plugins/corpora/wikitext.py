@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from daemon_eval import Corpus, Document, Register, hookimpl
-from daemon_eval.corpus.opening import open_text
+from daemon_eval.corpus import open_text
 from daemon_eval_plugins.corpora.hub import hub_rows
 
 _TITLE = re.compile(r"= ([^=].*) =")

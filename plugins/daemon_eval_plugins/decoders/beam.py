@@ -6,14 +6,23 @@ from typing import TYPE_CHECKING, Annotated
 
 from annotated_types import Ge
 
-from daemon_eval import Ability, Context, Continuation, Decoder, Prompt, Register, hookimpl
+from daemon_eval import (
+    Ability,
+    Context,
+    Continuation,
+    Decoder,
+    Prompt,
+    Register,
+    SelfContained,
+    hookimpl,
+)
 
 if TYPE_CHECKING:
     from daemon_eval_plugins.decoders.beam_loop import Scorer
 
 
 @dataclass(kw_only=True)
-class Beam(Decoder):
+class Beam(SelfContained, Decoder):
     """Beam search, as transformers does it."""
 
     beams: Annotated[int, Ge(1)] = 5

@@ -24,7 +24,7 @@ class ContrastiveDecoding(Beam):
 
     def check(self, context: Context) -> None:
         amateur = context.language_model(self.amateur)
-        if amateur.model.tokenizer.inner.get_vocab() != context.model.tokenizer.inner.get_vocab():
+        if not amateur.model.tokenizer.is_like(context.model.tokenizer):
             raise UserError(
                 f"The amateur {self.amateur} has another vocabulary than {context.model.name}. "
                 "Name a smaller model of the same family, as in contrastive-decoding:amateur=ID."

@@ -6,11 +6,20 @@ from typing import Annotated
 
 from annotated_types import Ge, Le
 
-from daemon_eval import Ability, Context, Continuation, Decoder, Prompt, Register, hookimpl
+from daemon_eval import (
+    Ability,
+    Context,
+    Continuation,
+    Decoder,
+    Prompt,
+    Register,
+    SelfContained,
+    hookimpl,
+)
 
 
 @dataclass
-class ContrastiveSearch(Decoder):
+class ContrastiveSearch(SelfContained, Decoder):
     """Of the k likeliest tokens, the best trade of probability for novelty (Su et al. 2022)."""
 
     k: Annotated[int, Ge(1)] = 5

@@ -1,12 +1,13 @@
 """DAEMON, with μ fitted for the very sampler that will run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
+import numpy as np
 from annotated_types import Ge, Gt
 
-from daemon_eval import Context, Example, Fit, Register, Spec, energy, hookimpl
+from daemon_eval import Context, Example, Fit, Register, energy, hookimpl
 from daemon_eval_plugins.decoders.fitting import Evidence, FittedResampler
 from daemon_eval_plugins.decoders.pilot import find_temperature
 
@@ -24,8 +25,7 @@ class Daemon(FittedResampler):
     def fit(self, examples: Sequence[Example], context: Context) -> Fit:
         evidence = Evidence(self, examples, context)
         temperature = self.sampler(context).temperature
-        given = self.temperature is not None or "temperature" in Spec.parse(self.proposal).options
-        if self.fit_for == "metrics" and not given:
+        if self.fit_for == "metrics" and not self.has_temperature:
 
             def pilot(at: float) -> energy.Array:
                 sampler, count = self.sampler(context, at), (self.candidates + 1) // 2
@@ -33,11 +33,12 @@ class Daemon(FittedResampler):
 
             temperature = find_temperature(pilot, evidence.targets)
         features = evidence.draw("fit", self.sampler(context, temperature), self.candidates)
-        if self.fit_for == "likelihood":
-            solution = energy.fit_likelihood(features, evidence.human, self.ridge)
-        else:
-            solution = energy.fit_sampler(features, evidence.targets, self.ridge)
-        return evidence.report(solution, temperature)
+        features, human = map(energy.with_missing_flags, (features, evidence.human))
+        if self.fit_for == "metrics":
+            solution = energy.fit_sampler(features, np.nanmean(human, axis=0), self.ridge)
+            return evidence.report(solution, temperature)
+        fit = evidence.report(energy.fit_likelihood(features, human, self.ridge), temperature)
+        return replace(fit, notes=["This fit is for likelihood, and does not aim at the targets."])
 
 
 @hookimpl

@@ -9,13 +9,14 @@ from annotated_types import Ge, Gt
 from daemon_eval import Context, Example, Fit, Register, UserError, energy, hookimpl
 from daemon_eval_plugins.decoders.fitting import Evidence, FittedResampler
 
+_TEMPERATURE = 0.97
+
 
 @dataclass(kw_only=True)
 class DaemonPaper(FittedResampler):
-    """DAEMON (Ji et al. 2024) as published: a pooled fit at τ = 1, then sampling at another τ."""
+    """DAEMON (Ji et al. 2024) as published: a pooled fit at τ = 1, then sampling at τ = 0.97."""
 
     candidates: Annotated[int, Ge(1)] = 25
-    temperature: Annotated[float, Ge(0)] | None = 0.97
     rate: Annotated[float, Gt(0)] = 0.005
     tolerance: Annotated[float, Gt(0)] = 0.001
     max_steps: Annotated[int, Ge(1)] = 50_000
@@ -32,7 +33,7 @@ class DaemonPaper(FittedResampler):
         solution = energy.fit_pooled(
             features, evidence.targets, self.rate, self.tolerance, self.max_steps
         )
-        return evidence.report(solution, self.temperature)
+        return evidence.report(solution, self.temperature if self.has_temperature else _TEMPERATURE)
 
 
 @hookimpl

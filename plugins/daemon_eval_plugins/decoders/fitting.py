@@ -19,7 +19,7 @@ from daemon_eval import (
     UserError,
     energy,
 )
-from daemon_eval_plugins.decoders.sir import Resampler, Sir
+from daemon_eval_plugins.decoders.sir import Resampler, Sir, as_features
 
 _TOLERATED_MISS = 0.03  # standard deviations; the mean of 1,000 texts is no surer than this
 
@@ -64,7 +64,8 @@ class Evidence:
         return self._features("candidate", texts).reshape(len(chosen), count, -1)
 
     def report(self, solution: energy.Solution, temperature: float | None) -> Fit:
-        constraints, notes = [], []
+        """Any values of μ past the metrics' own are for their missing values."""
+        constraints, notes, count = [], [], len(self.metrics)
         for index, metric in enumerate(self.metrics):
             target, reached = (
                 metric.display(float(x[index])) for x in (self.targets, solution.reached)
@@ -86,7 +87,8 @@ class Evidence:
             "temperature": temperature,
             "candidates": self.decoder.candidates,
             "metrics": [metric.identity.spec for metric in self.metrics],
-            "mu": solution.mu.tolist(),
+            "mu": solution.mu[:count].tolist(),
+            "missing": solution.mu[count:].tolist() or None,
             "targets": self.targets.tolist(),
         }
         size = solution.effective_sample_size
@@ -98,4 +100,4 @@ class Evidence:
             self.context.stored_scores(f"{label}: {kind} {metric.identity.label}", texts, metric)
             for metric in self.metrics
         ]
-        return np.array(columns, dtype=float).T
+        return as_features(texts, columns)

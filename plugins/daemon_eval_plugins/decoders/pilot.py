@@ -20,7 +20,7 @@ def find_temperature(draw: Callable[[float], energy.Array], targets: energy.Arra
     """
 
     def gaps(hundredths: int) -> energy.Array:
-        return np.nan_to_num(draw(hundredths / 100) - targets)
+        return energy.gaps(draw(hundredths / 100), targets)
 
     drawn = {at: gaps(at) for at in (90, 100)}
     while True:

@@ -15,11 +15,13 @@ from daemon_eval_plugins.decoders.sir import Resampler
 class _Reranker(Resampler):
     @abstractmethod
     def merits(self, texts: Sequence[Text], context: Context) -> energy.Array:
-        """For each candidate, a prompt's being consecutive. NaN loses to any number."""
+        """For each candidate, a prompt's being consecutive. NaN and empty texts always lose."""
 
     def generate(self, prompts: Sequence[Prompt], context: Context) -> list[Continuation]:
         groups, texts = self.draw(prompts, context)
-        merits = np.nan_to_num(self.merits(texts, context), nan=-np.inf).reshape(len(prompts), -1)
+        merits = self.merits(texts, context)
+        merits[np.isnan(merits) | [not text.continuation.strip() for text in texts]] = -np.inf
+        merits = merits.reshape(len(prompts), -1)
         return [g[best].costing(g) for g, best in zip(groups, merits.argmax(1), strict=True)]
 
 

@@ -38,6 +38,11 @@ class Resampler(Decoder):
     def width(self) -> int:
         return self.candidates
 
+    @property
+    def has_temperature(self) -> bool:
+        """Whether the user chose one, here or in the proposal."""
+        return self.temperature is not None or "temperature" in Spec.parse(self.proposal).options
+
     def metric_specs(self, context: Context) -> Sequence[str]:
         return context.constraints
 
@@ -95,6 +100,7 @@ class Sir(Resampler):
     mu: tuple[float, ...]
     metrics: tuple[str, ...] | None = None  # by default, the run's constraints
     targets: tuple[float, ...] | None = None  # stand in for missing values; by default 0
+    missing: tuple[float, ...] | None = None  # the energy added for each missing value
 
     def metric_specs(self, context: Context) -> Sequence[str]:
         return context.constraints if self.metrics is None else self.metrics
@@ -102,7 +108,7 @@ class Sir(Resampler):
     def check(self, context: Context) -> None:
         super().check(context)
         specs = self.metric_specs(context)
-        if {len(self.mu), len(self.targets or self.mu)} != {len(specs)}:
+        if {len(each or self.mu) for each in (self.mu, self.targets, self.missing)} != {len(specs)}:
             raise UserError(
                 f"sir needs one value of mu, and of any targets, for each of {', '.join(specs)}. "
                 "Write, for example, sir:metrics=[seq-rep-4,coherence],mu=[50,-10]."
@@ -134,8 +140,18 @@ class Sir(Resampler):
 
     def _log_weights(self, texts: Sequence[Text], context: Context) -> energy.Array:
         columns = [metric.checked_scores(texts, context) for metric in self.features(context)]
-        mu, targets = np.array(self.mu), np.array(self.targets or 0.0)
-        return energy.log_weights(np.array(columns, dtype=float).T, mu, targets)
+        zeros = [0.0] * len(self.mu)
+        mu = np.array([*self.mu, *(self.missing or zeros)])
+        targets = np.array([*(self.targets or zeros), *zeros])
+        return energy.log_weights(
+            energy.with_missing_flags(as_features(texts, columns)), mu, targets
+        )
+
+
+def as_features(texts: Sequence[Text], columns: Sequence[Sequence[float | None]]) -> energy.Array:
+    features = np.array(columns, dtype=float).T
+    features[[not text.continuation.strip() for text in texts]] = np.inf
+    return features
 
 
 @hookimpl

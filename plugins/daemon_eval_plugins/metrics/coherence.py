@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from daemon_eval import Context, Register, Text, TextMetric, hookimpl
+from daemon_eval import Context, Model, Register, Text, TextMetric, UserError, hookimpl
 
 
 @dataclass
@@ -24,17 +24,32 @@ class Coherence(TextMetric):
         return self.pooling
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
-        return {"revision": context.named(self.model).revision, "pooling": self.effective_pooling}
+        return {"revision": self._encoder(context).revision, "pooling": self.effective_pooling}
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
         from daemon_eval_plugins.metrics.encoder import Encoder
 
-        model, pooling = context.named(self.model), self.effective_pooling
+        model, pooling = self._encoder(context), self.effective_pooling
         encoder = context.shared((Encoder, model, pooling), lambda: Encoder(model, pooling))
         pairs = [(text.prompt.strip(), text.continuation.strip()) for text in texts]
         distinct = list(dict.fromkeys(side for pair in pairs if all(pair) for side in pair))
         vectors = dict(zip(distinct, encoder.embed(distinct), strict=True))
         return [float(vectors[a] @ vectors[b]) if a and b else None for a, b in pairs]
+
+    def _encoder(self, context: Context) -> Model:
+        """sentence-transformers lets its own models go without their owner's name."""
+
+        def find() -> Model:
+            model = context.named(self.model)
+            try:
+                model.revision  # noqa: B018
+            except UserError:
+                if "/" in self.model:
+                    raise
+                return context.named(f"sentence-transformers/{self.model}")
+            return model
+
+        return context.shared((Coherence, self.model), find)
 
 
 @hookimpl

@@ -28,11 +28,11 @@ class Mauve(SetMetric):
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
         featuriser = context.language_model(self.model)
-        tokens = _SIMCTG_TOKENS if self.protocol else context.request.max_new_tokens
+        tokens = _SIMCTG_TOKENS if self.protocol else context.limit
         return {**featuriser.depends_on(context), "tokens": tokens}
 
     def score(self, texts: Sequence[Text], context: Context) -> Estimate:
-        featuriser, limit = context.language_model(self.model), context.request.max_new_tokens
+        featuriser, limit = context.language_model(self.model), context.limit
         pairs = [(text.reference or "", text.continuation) for text in texts]
         if self.protocol:
             # Room for more, since a character cut in two is tokenised again as several.

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from daemon_eval import Context, Estimate, Register, SetMetric, Text, hookimpl
+from daemon_eval import Context, Estimate, Register, SelfContained, SetMetric, Text, hookimpl
 
 
-class PooledDiversity(SetMetric):
+class PooledDiversity(SelfContained, SetMetric):
     """Diversity by SimCTG's convention, for comparing with published figures."""
 
     def score(self, texts: Sequence[Text], context: Context) -> Estimate:

@@ -95,3 +95,13 @@ def test_the_pilot_finds_the_temperature_in_either_direction(best):
         return 10 * temperature + random.normal(size=(24, 4, 1))
 
     assert find_temperature(draw, np.array([10 * best])) == pytest.approx(best, abs=0.025)
+
+
+@pytest.mark.parametrize(
+    ("spec", "temperature"), [("", 0.97), (",proposal=sample:temperature=2", 2)]
+)
+def test_the_papers_temperature_yields_to_the_proposals(spec, temperature):
+    context = toy.context()
+    paper = context.decoder(f"daemon-paper:max-steps=1{spec}")
+    fitted = paper.with_fit(paper.fit(examples(9, toy.P), context).parameters, context)
+    assert fitted.sampler(context).temperature == temperature

@@ -2,6 +2,7 @@ import mauve
 import numpy as np
 import pytest
 
+import daemon_eval
 import tiny
 from daemon_eval import Text
 
@@ -55,3 +56,17 @@ def test_empty_texts_count_against_the_decoder(featuriser):
 def test_too_few_texts_give_a_reason_and_no_figure(featuriser):
     found = estimate(featuriser, OTHER[:99], HUMAN[:99])
     assert found.value is None and "100 texts" in found.note
+
+
+def test_simctgs_protocol_drops_short_pairs_and_cuts_the_rest(tmp_path):
+    folder = tmp_path / "gpt2"
+    tiny.model(n_positions=256).save_pretrained(folder)
+    tiny.shared_tokenizer().save_pretrained(folder)
+    human, own = tiny.documents(110, 150, seed=1), tiny.documents(100, 140, seed=2) + ["a"] * 10
+    theirs = mauve.compute_mauve(
+        p_text=human[:100], q_text=own[:100], featurize_model_name=str(folder), max_text_length=128
+    )
+    spec = f"mauve:model={folder},protocol=simctg"
+    results = daemon_eval.score(own, human, human, model=folder, metrics=[spec], max_new_tokens=5)
+    found = results["texts"].metrics[spec]
+    assert (found.value, found.missing) == (pytest.approx(100 * theirs.mauve), 10)

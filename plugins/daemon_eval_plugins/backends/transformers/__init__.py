@@ -17,6 +17,7 @@ from daemon_eval import (
     Register,
     Request,
     Stepper,
+    Tokenizer,
     UserError,
     excerpt,
     hookimpl,
@@ -55,8 +56,8 @@ class Transformers(Backend):
         return super().abilities | {"processors", "states"}
 
     @property
-    def has_chat_template(self) -> bool:
-        return self.model.tokenizer.has_chat_template
+    def tokenizer(self) -> Tokenizer:
+        return self.model.tokenizer
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
         return {

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from daemon_eval.errors import UserError, unknown
 from daemon_eval.harness.results import Results
-from daemon_eval.report import exports, page, terminal
-from daemon_eval.report.merge import merge
+from daemon_eval.reporting import exports, page, terminal
+from daemon_eval.reporting.merge import merge
 from daemon_eval.work import write_atomically
 
 _EXPORTS = {"markdown": exports.markdown, "latex": exports.latex, "csv": exports.spreadsheet}

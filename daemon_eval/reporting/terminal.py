@@ -14,7 +14,7 @@ from rich.text import Text
 
 from daemon_eval.harness.results import Results
 from daemon_eval.harness.saved_fit import SavedFit
-from daemon_eval.report.layout import Block, blocks, fit_block
+from daemon_eval.reporting.layout import Block, blocks, fit_block
 
 _WIDEST_NAME = 28
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from io import StringIO
 
 from daemon_eval.harness.results import Results
-from daemon_eval.report.layout import Block, metric_block
-from daemon_eval.report.terminal import printable
+from daemon_eval.reporting.layout import Block, metric_block
+from daemon_eval.reporting.terminal import printable
 
 _LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from daemon_eval.harness.results import Results, Row
-from daemon_eval.report.terminal import printable
+from daemon_eval.reporting.terminal import printable
 
 _HUMAN = "#222222"
 _STYLE = {

@@ -7,18 +7,18 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 
 from daemon_eval.harness.results import Results
-from daemon_eval.report import layout
+from daemon_eval.reporting import layout
 
 _MOST_PROMPTS = 2000  # keeps a page quick to open
 
 
 @cache
 def _templates() -> Environment:
-    return Environment(loader=PackageLoader("daemon_eval.report"), autoescape=True)
+    return Environment(loader=PackageLoader("daemon_eval.reporting"), autoescape=True)
 
 
 def render(tables: Sequence[Results]) -> str:
-    from daemon_eval.report import charts
+    from daemon_eval.reporting import charts
 
     sections = [
         {
