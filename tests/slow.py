@@ -1,5 +1,6 @@
 """The contrastive decoders the obvious way: one prompt at a time, on transformers' own cache."""
 
+import inspect
 import math
 
 import torch
@@ -7,9 +8,9 @@ import transformers
 
 
 def _step(module, tokens, cache):
-    output = module(
-        torch.tensor(tokens), past_key_values=cache, output_hidden_states=True, logits_to_keep=1
-    )
+    name = "cache" if "cache" in inspect.signature(module.forward).parameters else "past_key_values"
+    options = {name: cache, "output_hidden_states": True, "logits_to_keep": 1}
+    output = module(torch.tensor(tokens), **options)
     return output.logits[:, -1], output.hidden_states[-1]
 
 

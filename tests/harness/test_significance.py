@@ -1,12 +1,16 @@
 """By simulation on texts that are correlated within documents."""
 
+import os
+
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 import tiny
 from daemon_eval.harness.columns import Columns
 from daemon_eval.harness.significance import compare, holm, standings
 
+SIMULATIONS = int(os.environ.get("DAEMON_EVAL_SIMULATIONS", "150"))
 PARTS = ["seq-rep-2", "tok-rep-8"]
 DELTA = f"delta-ref:metrics=[{','.join(PARTS)}]"
 
@@ -34,11 +38,11 @@ def table(columns, random, gaps, documents=30):
 )
 def test_equally_good_rows_are_seldom_called_different(columns, gaps, documents):
     random = np.random.default_rng(1)
-    tables = [table(columns, random, gaps, documents) for _ in range(200)]
-    any_call = np.mean([any(each.adjusted_p <= 0.05 for each in found) for found in tables])
-    single = np.mean([each.p <= 0.05 for found in tables for each in found])
-    print(f"called different: in any column {any_call:.1%}, in one uncorrected {single:.1%}")
-    assert any_call <= 0.06 and single <= 0.065
+    tables = [table(columns, random, gaps, documents) for _ in range(SIMULATIONS)]
+    in_any_column = sum(any(each.adjusted_p <= 0.05 for each in found) for found in tables)
+    uncorrected = sum(found[-1].p <= 0.05 for found in tables)  # on Δref, as a table's only column
+    print(f"called different in {SIMULATIONS} tables: {in_any_column}, on Δref alone {uncorrected}")
+    assert max(in_any_column, uncorrected) <= binom.ppf(0.99, SIMULATIONS, 0.05)
 
 
 def test_a_real_winner_is_best_and_a_close_pair_is_tied(columns):

@@ -39,15 +39,14 @@ def test_the_table_marks_a_clear_winner_and_shows_a_tie(small):
     assert repr(clear).count("★") == 2 and repr(level).count("★") == 1  # one is in the legend
 
 
-@pytest.mark.parametrize("tuned", [{"tune": "exp-entropy"}, {"tune": "seq-rep-1"}])
-def test_tuning_picks_the_nearest_on_the_fitting_split_only(small, tuned):
+@pytest.mark.parametrize("column", ["exp-entropy", "diversity"], ids=["shown", "not shown"])
+def test_tuning_picks_the_nearest_on_the_fitting_split_only(small, column):
+    small |= {"tune": "exp-entropy", "metrics": [column, "tok-rep-8"]}
     small |= {
         "decoders": ["greedy", "sample:temperature=[0.01,9]"],
         "data": tiny.documents(20, seed=1),
     }
-    rows = [
-        daemon_eval.run(**small, **tuned, eval_data=tiny.documents(20, seed=s)).rows for s in (2, 3)
-    ]
+    rows = [daemon_eval.run(**small, eval_data=tiny.documents(20, seed=s)).rows for s in (2, 3)]
     assert [row.name for row in rows[0]] == ["reference", "greedy", "sample:temperature=9 (tuned)"]
     assert rows[0][2].metrics != rows[1][2].metrics
     assert rows[0][2].tuning.figures == rows[1][2].tuning.figures

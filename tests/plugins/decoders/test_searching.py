@@ -19,7 +19,9 @@ STEPS, EOS = 10, 2
 def eager_to_end(architecture):
     module = tiny.model(architecture, tie_word_embeddings=False)
     with torch.no_grad():
-        module.get_output_embeddings().weight[EOS] *= 3
+        head = module.get_output_embeddings().weight
+        likely = module(torch.tensor([ENCODED[2]])).logits[0].argmax(1).mode().values
+        head[EOS] = 0.97 * head[likely]
     return module
 
 
