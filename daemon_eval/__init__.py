@@ -43,8 +43,9 @@ __all__ = [
     "Ability", "Backend", "Constraint", "Context", "Continuation", "Corpus", "Decoder",
     "DerivedMetric", "Document", "Estimate", "Example", "Fit", "HumanLikelihood", "Likelihood",
     "Metric", "Model", "Pair", "Prompt", "Register", "Request", "Results", "Sampler", "SavedFit",
-    "Search", "SelfContained", "SetMetric", "Spec", "Stepper", "Text", "TextMetric", "Tokenizer", "UserError", "excerpt", "fit",
-    "generate", "hookimpl", "report", "run", "score", "score_files", "study",
+    "Search", "SelfContained", "SetMetric", "Spec", "Stepper", "Text", "TextMetric", "Tokenizer",
+    "UserError", "excerpt", "fit", "generate", "hookimpl", "report", "run", "score", "score_files",
+    "study",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

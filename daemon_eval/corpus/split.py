@@ -105,7 +105,7 @@ def _checked(
 
 
 def _overlap(entries: list[Entry], documents: Collection[str], shelf: Shelf) -> set[str]:
-    """The entries among `documents`, copied from one, or in a text that `documents` divide into other blocks."""
+    """Those among `documents`, copied from one, or in a text that they divide into other blocks."""
     wholes = {whole_id(entry.id) for entry in entries}
     divided_otherwise = {
         whole_id(name) for name in documents if whole_id(name) in wholes and name not in shelf

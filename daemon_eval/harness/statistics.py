@@ -73,5 +73,5 @@ def half_width(without_each: Array, documents: int, alpha: float = 0.05) -> floa
 
 
 def bundled(documents: Sequence[str]) -> list[str]:
-    """Very many documents dealt into fewer bundles, which are as independent and resample faster."""
+    """Very many documents in fewer bundles, which are as independent and resample faster."""
     return [str(index % _MOST_BUNDLES) for index in np.unique(documents, return_inverse=True)[1]]

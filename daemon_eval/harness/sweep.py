@@ -49,7 +49,7 @@ class Entrant:
         for contestant in self.grid:
             table.add_decoder(contestant, [context.request.seed + 1], perplexity=False)
         figures = {row.name: row.metrics.get(self.tune) for row in table.rows}
-        values = {name: figure and figure.value for name, figure in figures.items()}
+        values = {name: figure.value if figure else None for name, figure in figures.items()}
         human, direction = values.pop("reference"), context.metric(self.tune).direction
         known = {name: value for name, value in values.items() if value is not None}
         if not known or (direction == "human" and human is None):

@@ -2,9 +2,8 @@
 
 import copy
 import json
-import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,12 +13,12 @@ from lm_eval.api.model import LM, CacheHook
 from lm_eval.api.registry import register_model
 from lm_eval.models.utils import normalize_gen_kwargs
 
-from daemon_eval.context import Context
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
 from daemon_eval.harness.commands import continue_texts, ready_to_generate
 from daemon_eval.harness.contestant import Contestant
 from daemon_eval.harness.settings import Settings
+from daemon_eval.lm_eval.arguments import fitting_in, task_decoder, with_options
 from daemon_eval.spec import Spec
 from daemon_eval.work import to_json
 
@@ -51,13 +50,11 @@ class DaemonLM(LM):  # type: ignore[misc]
             )
         self.follows_task = decoder is None and not options
         if decoder is None or isinstance(decoder, str):
-            decoder = _with_options(
-                decoder or ("daemon" if "fit" in options else "sample"), options
-            )
+            decoder = with_options(decoder or ("daemon" if "fit" in options else "sample"), options)
         if Spec.parse(backend).name == "transformers":
             # cuda:0 is lm-eval's default, which it sends on machines with no GPU too.
             placement = {"dtype": dtype, "device": None if device == "cuda:0" else device}
-            backend = _with_options(backend, {k: v for k, v in placement.items() if v})
+            backend = with_options(backend, {k: v for k, v in placement.items() if v})
         plugins = plugin.split(";") if isinstance(plugin, str) else plugin
         settings: Settings = {"backend": backend, "plugins": plugins, "seed": seed}
         if tokenizer is not None:
@@ -123,12 +120,12 @@ class DaemonLM(LM):  # type: ignore[misc]
             replace(self.context, request=wanted, pinned_limit=None),
         )
         if self.follows_task:
-            contestant = Contestant.enter(_task_decoder(arguments), context)
+            contestant = Contestant.enter(task_decoder(arguments), context)
         elif contestant.saved:
             # A fit holds for its own length and rules, so its texts are cut afterwards.
             self._check_fit(requests, limit)
             context = self.context
-        prompts = [_fitting_in(request.args[0], context) for request in requests]
+        prompts = [fitting_in(request.args[0], context) for request in requests]
         texts = continue_texts(prompts, contestant, context)
         if limit < context.limit:
             texts = [context.tokenizer.cut(text, limit) for text in texts]
@@ -164,43 +161,3 @@ class DaemonLM(LM):  # type: ignore[misc]
                 **self.batching,
             )
         return self._harness_model
-
-
-def _with_options(spec: str, options: Mapping[str, object]) -> str:
-    parsed = Spec.parse(spec)
-    return str(
-        Spec(
-            parsed.name, {**parsed.options, **{k.replace("_", "-"): v for k, v in options.items()}}
-        )
-    )
-
-
-def _task_decoder(arguments: Mapping[str, Any]) -> str:
-    """The decoder that a task's own generation arguments describe."""
-    if not arguments["do_sample"]:
-        return "greedy"
-    rules = {"top_k": ("top-k", "k"), "top_p": ("nucleus", "p"), "typical_p": ("typical", "mass")}
-    neutral = {"top_k": 0, "top_p": 1, "typical_p": 1, "repetition_penalty": 1, "num_beams": 1}
-    handled = {"do_sample", "temperature", "until", "max_gen_toks"}
-    active = [k for k, value in arguments.items() if k not in handled and value != neutral.get(k)]
-    if len(active) > 1 or not set(active) <= rules.keys():
-        raise UserError(
-            f"No decoder matches the task's {', '.join(active)}. Name one with decoder=."
-        )
-    name, option = rules[active[0]] if active else ("sample", "")
-    options = {option: arguments[active[0]]} if active else {}
-    return str(Spec(name, {**options, "temperature": arguments.get("temperature", 1.0)}))
-
-
-def _fitting_in(prompt: str, context: Context) -> str:
-    """Without its start if it is too long for the model, as lm-eval's own models have it."""
-    try:
-        context.backend.check_length([prompt], context.request)
-    except UserError:
-        # Two tokens are spared for a BOS, and for a word that the cut splits.
-        room = (context.model.context_length or 0) - context.request.max_new_tokens - 2
-        if room < 1:
-            raise
-        warnings.warn(f"Prompts over {room} tokens lose their start.", stacklevel=1)
-        return prompt[context.tokenizer.spans([prompt])[0][-room][0] :]
-    return prompt

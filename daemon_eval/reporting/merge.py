@@ -1,6 +1,6 @@
 """Putting runs together, wherever their figures can be compared."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +24,8 @@ def _merged(runs: Sequence[Results]) -> Results:
     models = dict.fromkeys(run.settings["model"] for run in runs)
     rows: dict[str, Row] = {}
     sources: dict[str, object] = {}
-    columns, texts = {}, []
+    columns: dict[str, Mapping[str, str]] = {}
+    texts = []
     for number, run in enumerate(runs, 1):
         headings = {
             name: f"{name} #{signatures[name].index(column['signature']) + 1}"

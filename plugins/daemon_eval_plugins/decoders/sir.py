@@ -51,9 +51,7 @@ class Resampler(Decoder):
         for spec in self.metric_specs(context):
             metric = context.metric(spec)
             if not isinstance(metric, TextMetric):
-                raise UserError(
-                    f"{spec} has no value per text, so it cannot be a constraint, or rank candidates."
-                )
+                raise UserError(f"{spec} has no value per text, so it cannot be a constraint.")
             if metric.needs_reference:
                 raise UserError(f"{spec} reads the reference, so as a constraint it would leak it.")
             found.append(metric)

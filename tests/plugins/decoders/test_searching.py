@@ -21,7 +21,7 @@ def eager_to_end(architecture):
     with torch.no_grad():
         head = module.get_output_embeddings().weight
         likely = module(torch.tensor([ENCODED[2]])).logits[0].argmax(1).mode().values
-        head[EOS] = 0.97 * head[likely]
+        head[EOS] = 1.6 * head[likely]
     return module
 
 
