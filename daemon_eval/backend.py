@@ -121,11 +121,14 @@ class Backend(Component, ABC):
     def score(
         self,
         prompts: Sequence[str],
-        texts: Sequence[str],
+        texts: Sequence[str | Sequence[int]],
         request: Request,
         under: Sequence[Request] = (),
     ) -> list[Likelihood]:
-        """How likely each text is after its prompt. `under` keep the rules of `request`."""
+        """How likely each text is after its prompt. `under` keep the rules of `request`.
+
+        A backend that has a `tokenizer` may be given a text as its token ids.
+        """
         raise NotImplementedError
 
     def start(self, prompts: Sequence[Prompt], request: Request) -> Stepper:

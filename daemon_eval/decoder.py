@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from annotated_types import Ge
 
@@ -56,6 +56,8 @@ class HumanLikelihood:
 
 
 class Decoder(Component, ABC):
+    is_random: ClassVar[bool] = True  # if not, it runs once however many seeds there are
+
     @abstractmethod
     def generate(
         self, prompts: Sequence[Prompt], context: "Context"
@@ -70,6 +72,10 @@ class Decoder(Component, ABC):
     def width(self) -> int:
         """The sequences held at once for each prompt. It sets the batch size."""
         return 1
+
+    def aims(self, context: "Context") -> Sequence[str]:
+        """The metrics that it picks its texts by, which are then no independent evidence."""
+        return ()
 
     def fit(self, examples: Sequence[Example], context: "Context") -> Fit | Mapping[str, Any]:
         """Optional. It is given the fitting split only, and may return just the parameters."""

@@ -43,9 +43,11 @@ class Tokenizer:
         return self._started(self.encode([self._framed(prompt, chat, system)])[0], chat)
 
     def encode_pair(
-        self, prompt: str, text: str, chat: bool, system: str | None
+        self, prompt: str, text: str | Sequence[int], chat: bool, system: str | None
     ) -> tuple[list[int], list[int]]:
         """The ids of the context and of the text. A token that spans both goes to the text."""
+        if not isinstance(text, str):
+            return self.encode_prompt(prompt, chat, system), list(text)
         framed = self._framed(prompt, chat, system)
         alone, joined = self.encode([framed, framed + text])
         shared = _shared_length(alone, joined)

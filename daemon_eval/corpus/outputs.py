@@ -8,17 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from daemon_eval.corpus.fields import Field, Row, find_field, usual_field
-from daemon_eval.corpus.opening import format_of, open_text
+from daemon_eval.corpus.opening import format_of
 from daemon_eval.corpus.plain import plain
 from daemon_eval.corpus.rows import read_rows
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError, excerpt
 from daemon_eval.example import Example, numbered
-from daemon_eval.work import check_format
 
 # What a file may say of how it is scored. Plugins and backends are code, so never those.
-_PINNABLE = ("model", "tokenizer", "evaluator", "encoder", "metrics", "max_new_tokens")
-_OF_A_RUN = (*_PINNABLE, "chat", "system")
+_PINNABLE = ("model", "encoder", "metrics", "max_new_tokens")
 
 
 @dataclass(frozen=True)
@@ -94,21 +92,19 @@ def outputs_of(
     return _tabled(rows, Fields(document="document" if documents is not None else None), "The list")
 
 
-def read_outputs(path: str | Path, fields: Fields, encoding: str) -> dict[str, Outputs]:
-    """One set for a table or lm-eval's samples, and one for each decoder of a run's folder."""
-    path = Path(path)
-    source = path / "texts.jsonl" if path.is_dir() else path
-    if format_of(source) == "txt":
+def read_outputs(path: Path, fields: Fields, encoding: str) -> Outputs:
+    """From a table, or from lm-eval's samples of one of our tasks."""
+    if format_of(path) == "txt":
         raise UserError(
-            f"{source} has no prompts. Give a table with a prompt and a text in each row."
+            f"{path} has no prompts. Give a table with a prompt and a text in each row."
         )
     names = [name for name in vars(fields).values() if name]
-    rows = [row for row in read_rows(source, encoding, names=names) if not _is_blank(row)]
+    rows = [row for row in read_rows(path, encoding, names=names) if not _is_blank(row)]
     if rows and isinstance(doc := rows[0].get("doc"), dict) and "daemon_eval" in doc:
-        return {path.name: task_outputs((row["doc"], row["filtered_resps"][0]) for row in rows)}
+        return task_outputs((row["doc"], row["filtered_resps"][0]) for row in rows)
     if rows and {"row", "scores"} <= rows[0].keys():
-        return _run_outputs(rows, source.with_name("results.json"))
-    return {str(path): _tabled(rows, fields, str(path))}
+        raise UserError(f"{path} holds several rows of a run. Give its folder, {path.parent}.")
+    return _tabled(rows, fields, str(path))
 
 
 def task_outputs(answers: Iterable[tuple[Mapping[str, Any], str]]) -> Outputs:
@@ -122,30 +118,6 @@ def task_outputs(answers: Iterable[tuple[Mapping[str, Any], str]]) -> Outputs:
     settings = {name: pinned[name] for name in _PINNABLE if name in pinned}
     settings["backend"] = "transformers:dtype=float32"
     return Outputs(numbered(examples), [text for _, text in ordered], True, settings)
-
-
-def _run_outputs(rows: Sequence[Row], results: Path) -> dict[str, Outputs]:
-    with open_text(results) as file:
-        try:
-            summary = json.load(file)
-        except ValueError as error:
-            raise UserError(f"{results} is damaged. Give the run's command again.") from error
-    check_format(summary["format"], results)
-    settings = {
-        name: summary["settings"][name] for name in _OF_A_RUN if name in summary["settings"]
-    }
-    found = {}
-    several = len({row["seed"] for row in rows} - {None}) > 1
-    for name, seed in dict.fromkeys((r["row"], r["seed"]) for r in rows if r["row"] != "reference"):
-        own = [row for row in rows if (row["row"], row["seed"]) == (name, seed)]
-        examples = [
-            Example(r["prompt"], r["reference"] or "", r["document"], r["columns"]) for r in own
-        ]
-        has_references = own[0]["reference"] is not None
-        found[f"{name} (seed {seed})" if several else name] = Outputs(
-            numbered(examples), [r["text"] for r in own], has_references, settings
-        )
-    return found
 
 
 def _is_blank(row: Row) -> bool:

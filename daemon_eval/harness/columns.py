@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -62,10 +63,17 @@ class Columns:
         parts = [self.signature(part, context) for part in self.parts.get(name, [])]
         return f"{metric.identity.spec}@{digest(to_json(metric.depends_on(context)), parts)[:8]}"
 
-    def fitted(self, constraints: Sequence[str], context: Context) -> list[str]:
-        """The columns that are no independent evidence for a decoder with these constraints."""
-        aims = [part for name in constraints for part in [name, *self.parts.get(name, [])]]
-        specs = {context.metric(aim).identity.spec for aim in aims}
+    def fitted(self, aims: Sequence[str], context: Context) -> list[str]:
+        """The columns that are no independent evidence for a decoder with these aims."""
+        specs = set()
+        for aim in aims:
+            # A stored run may name a metric whose plugin is not loaded now.
+            with suppress(UserError):
+                metric = context.metric(aim)
+                parts = (
+                    map(self._column_for, metric.parts) if isinstance(metric, DerivedMetric) else ()
+                )
+                specs |= {context.metric(name).identity.spec for name in (aim, *parts)}
         return [
             name
             for name in self.shown

@@ -60,7 +60,9 @@ class Row:
     metrics: Mapping[str, Estimate]
     generated_tokens: int | None = None
     seconds: float | None = None
-    fitted: Sequence[str] = ()  # the columns that its fit aimed at
+    model: str | None = None  # that generated it, if that is known
+    aims: Sequence[str] = ()  # the metrics that it was fitted, tuned or picked for
+    fitted: Sequence[str] = ()  # the columns that those touch
     perplexity: Perplexity | None = None
     fit: SavedFit | None = None
     tuning: Tuning | None = None
@@ -75,7 +77,7 @@ class Results:
     columns: Mapping[str, Mapping[str, str]]  # each one's signature and direction
     settings: Mapping[str, Any]
     versions: Mapping[str, str]
-    examples: str = ""  # a hash: runs that share it can share a table
+    examples: str  # a hash: runs that share it can share a table
     notes: Sequence[str] = ()
     comparisons: Sequence[Comparison] = ()
     texts: Sequence[Mapping[str, Any]] = field(default=())  # each continuation, with its scores

@@ -45,7 +45,7 @@ class Run:
         table, decoders = Table(self.columns, self.split.evaluation, self.context), {}
         for contestant, tuning in ready:
             table.add_decoder(contestant, self.seeds, tuning=tuning)
-            decoders[contestant.name] = contestant.decoder.identity.spec
+            decoders[table.rows[-1].name] = contestant.decoder.identity.spec
         fit_size = len(self.split.fit) or max((each.prompts for each in self.saved), default=None)
         record = {**self._record(), "decoders": decoders}
         results = table.results(record, self.split.remarks, fit_size or self.settings["fit_size"])

@@ -3,18 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from daemon_eval.corpus.outputs import Fields, Outputs, outputs_of, read_outputs
 from daemon_eval.errors import UserError
 from daemon_eval.harness.columns import Columns
+from daemon_eval.harness.rescoring import rescore
 from daemon_eval.harness.results import Results
-from daemon_eval.harness.settings import OF_THE_CORPUS, Settings, complete, refuse
-from daemon_eval.harness.setup import open_context, specs
+from daemon_eval.harness.settings import OF_THE_CORPUS, Settings, agreed, complete, refuse
+from daemon_eval.harness.setup import open_context, specs, with_given_rules
 from daemon_eval.harness.table import Table
 from daemon_eval.metric import Text
 
 _LONGEST_DEFAULT = 256
+_UNUSED = ("decoders", "constraints", "seed", "seeds", "tune", *OF_THE_CORPUS)
 
 
 def score(
@@ -28,6 +30,7 @@ def score(
 
     `documents` says which prompts share a source, for the intervals.
     """
+    refuse("score", given, _UNUSED)
     named = texts if isinstance(texts, Mapping) else {"texts": texts}
     rows = {name: outputs_of(own, prompts, references, documents) for name, own in named.items()}
     return score_outputs(rows, given)
@@ -42,12 +45,15 @@ def score_files(
     encoding: str = "utf-8",
     **given: Unpack[Settings],
 ) -> Results:
-    """Score a row of the table from each file. lm-eval's samples bring their own settings."""
+    """A row from each file, or every row of runs' folders, which bring their own settings."""
+    refuse("score", given, _UNUSED)
+    paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
+    if paths and all(path.is_dir() for path in paths):
+        return rescore([Results.load(path) for path in paths], given)
+    if any(path.is_dir() for path in paths):
+        raise UserError("Give score either files or runs' folders, not both.")
     fields = Fields(prompt_field, reference_field, text_field, document_field)
-    rows: dict[str, Outputs] = {}
-    for file in [files] if isinstance(files, str | Path) else files:
-        for name, outputs in read_outputs(file, fields, encoding).items():
-            rows[f"{file}: {name}" if name in rows else name] = outputs
+    rows = {str(path): read_outputs(path, fields, encoding) for path in paths}
     return score_outputs(rows, given)
 
 
@@ -55,8 +61,7 @@ def score_outputs(rows: Mapping[str, Outputs], given: Settings) -> Results:
     if not rows:
         raise UserError("There are no texts to score.")
     first = next(iter(rows.values()))
-    refuse("score", given, ("decoders", "constraints", "seed", "seeds", "tune", *OF_THE_CORPUS))
-    pinned = _agreed([each.settings for each in rows.values()], given)
+    pinned = agreed([each.settings for each in rows.values()], given)
     settings = complete(pinned | given)
     context = open_context(settings)
     columns = Columns(specs(context.registry, "metric", settings["metrics"]), context)
@@ -70,13 +75,7 @@ def score_outputs(rows: Mapping[str, Outputs], given: Settings) -> Results:
         encoded = (ids for each in rows.values() for ids in context.tokenizer.encode(each.texts))
         limit = min(max(1, *map(len, encoded)), _LONGEST_DEFAULT)
         notes.append(f"Texts and references are cut to {limit} tokens. --max-new-tokens sets that.")
-    request = replace(
-        context.request,
-        max_new_tokens=limit,
-        chat=bool(settings["chat"] or settings["system"]),
-        system=settings["system"],
-    )
-    context = replace(context, request=request)
+    context = with_given_rules(context, settings | {"max_new_tokens": limit})
     columns.check(context)
     if not first.has_references:
         notes.append("With no references, there is no human row, MAUVE or Δref.")
@@ -101,31 +100,9 @@ def score_outputs(rows: Mapping[str, Outputs], given: Settings) -> Results:
         "generator": {"texts": "given"},
         "metrics": list(columns.shown),
         "max_new_tokens": limit,
-        "chat": request.chat,
+        "chat": context.request.chat,
     }
     results = table.results(record, notes)
     if settings["out"] is not None:
         results.save(settings["out"])
     return results
-
-
-def _agreed(pins: Sequence[Mapping[str, Any]], given: Settings) -> Any:
-    """What the files say of their scoring. Where they differ, the caller must choose."""
-    # A run's own model is its tokenizer and evaluator, unless it pinned others.
-    judges = [
-        {k: pin.get(k) or pin.get("model") for k in ("tokenizer", "evaluator")} for pin in pins
-    ]
-    agreed: dict[str, Any] = {}
-    for pin, own in zip(pins, judges, strict=True):
-        for name, value in {**pin, **own}.items():
-            if (
-                value
-                and name != "model"
-                and name not in given
-                and agreed.setdefault(name, value) != value
-            ):
-                raise UserError(
-                    f"The files differ in {name}: {agreed[name]} and {value}. Choose one with "
-                    "its flag, or score them one at a time."
-                )
-    return agreed

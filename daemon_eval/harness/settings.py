@@ -1,6 +1,6 @@
 """The settings that every command takes, their defaults, and the presets."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import Any, TypedDict, get_type_hints
@@ -99,6 +99,18 @@ def check_types(written: dict[str, Any], source: str) -> dict[str, Any]:
         if not (isinstance(value, str) and option.takes([value])):
             written[name] = option.convert(value, source)
     return written
+
+
+def agreed(stored: Sequence[Mapping[str, Any]], given: Settings) -> Any:
+    """What several files say of their scoring. Where they differ, the caller must choose."""
+    found: dict[str, Any] = {}
+    for name, value in (item for each in stored for item in each.items()):
+        if value and name not in given and found.setdefault(name, value) != value:
+            raise UserError(
+                f"The files differ in {name}: {found[name]} and {value}. Choose one with its "
+                "flag, or score them one at a time."
+            )
+    return found
 
 
 def refuse(command: str, given: Settings, unused: Collection[str]) -> None:

@@ -69,6 +69,17 @@ def with_rules(context: Context, settings: Settings, pairs: bool) -> Context:
     return replace(context, request=longer, pinned_limit=request.max_new_tokens)
 
 
+def with_given_rules(context: Context, settings: Settings) -> Context:
+    """For texts that exist already, so that nothing is asked of the model."""
+    request = replace(
+        context.request,
+        max_new_tokens=settings["max_new_tokens"],
+        chat=bool(settings["chat"] or settings["system"]),
+        system=settings["system"],
+    )
+    return replace(context, request=request)
+
+
 def read_split(
     context: Context,
     settings: Settings,

@@ -5,6 +5,7 @@ test is exact when the decoders are alike, however few the documents. The bootst
 for the noise in the human values that they are measured against.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
@@ -59,6 +60,11 @@ def compare(
             tests.append((name, a, b, float(differences[0]), p))
     adjusted = holm([test[-1] for test in tests])
     return [Comparison(*test, own) for test, own in zip(tests, adjusted, strict=True)]
+
+
+def documents_needed(tests: int) -> int:
+    """With fewer, even a row that wins in every document cannot pass the correction."""
+    return math.ceil(1 + math.log2(tests / ALPHA))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

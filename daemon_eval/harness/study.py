@@ -11,7 +11,8 @@ from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
 from daemon_eval.harness.results import Results
 from daemon_eval.harness.running import Run
-from daemon_eval.harness.settings import Settings, check_types
+from daemon_eval.harness.settings import Settings, check_types, complete
+from daemon_eval.work import FORMAT, to_json, write_atomically
 
 _AXES = {"models": "model", "corpora": "data"}
 
@@ -22,23 +23,30 @@ def study(file: str | Path, **given: Unpack[Settings]) -> list[Results]:
     for plural, singular in _AXES.items():
         if plural in written and singular in written:
             raise UserError(f"{file} has both {plural} and {singular}. Keep one.")
-    axes = {_AXES[name]: written.pop(name) for name in _AXES if name in written}
-    axes = {
-        name: values if isinstance(values, list) else [values]
-        for name, values in axes.items()
-        if name not in given
-    }
+    axes = {singular: written.pop(name) for name, singular in _AXES.items() if name in written}
     settings: Any = check_types(written, str(file)) | given
-    out, runs = settings.get("out"), []
-    for point in itertools.product(*axes.values()):
-        own = settings | dict(zip(axes, point, strict=True))
-        runs.append(Run(own | {"out": Path(out) / _folder(point)} if out and axes else own))
+    defaults: Any = complete(settings)
+    models, corpora = (
+        axes[name]
+        if isinstance(axes.get(name), list) and name not in given
+        else [given.get(name, axes.get(name, defaults[name]))]
+        for name in _AXES.values()
+    )
+    if not (models and corpora):
+        raise UserError(f"{file} has an empty list of models or corpora.")
+    out, runs, folders = settings.get("out"), [], []
+    for model, data in itertools.product(models, corpora):
+        folders.append(_folder(model, data))
+        runs.append(
+            Run(settings | {"model": model, "data": data, "out": out and Path(out) / folders[-1]})
+        )
     results = []
     while runs:  # each is let go once it is done, and its models with it
         results.append(runs.pop(0).execute())
-    if out and axes:
+    if out:
         from daemon_eval.reporting.writing import report
 
+        write_atomically(Path(out) / "study.json", to_json({"format": FORMAT, "runs": folders}))
         report(results, out=Path(out) / "report.html")
     return results
 
@@ -52,6 +60,6 @@ def _read(file: Path) -> dict[str, Any]:
     return {name.replace("-", "_"): value for name, value in table.items()}
 
 
-def _folder(point: tuple[object, ...]) -> str:
+def _folder(*point: object) -> str:
     readable = (re.sub(r"[^\w.]+", "-", str(value))[-30:].strip("-.") for value in point)
-    return "_".join([*readable, digest(point)[:6]])
+    return "_".join([*readable, digest(list(map(str, point)))[:6]])

@@ -14,7 +14,7 @@ from daemon_eval.harness.results import Tuning
 from daemon_eval.harness.table import Table
 from daemon_eval.spec import Spec
 
-_LARGEST_GRID = 1000
+_LARGEST_GRID = 200
 
 
 @dataclass(frozen=True)
@@ -84,14 +84,7 @@ def entrants(decoders: Sequence[Any], tune: str | None, context: Context) -> lis
             )
         else:
             for spec, contestant in zip(specs, grid, strict=True):
-                key = spec if isinstance(spec, str) else id(spec)
-                if any(
-                    k != key and e.grid[0].name == contestant.name
-                    for k, e in found.items()
-                    if not e.tune
-                ):
-                    contestant.name += f" ({len(found) + 1})"
-                found.setdefault(key, Entrant([contestant]))
+                found.setdefault(spec if isinstance(spec, str) else id(spec), Entrant([contestant]))
     if tune and not any(each.tune for each in found.values()):
         raise UserError("--tune needs a decoder with a grid, such as 'nucleus:p=[0.9,0.95,1]'.")
     return list(found.values())

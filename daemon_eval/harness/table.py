@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
-from itertools import product
+from itertools import chain, count, product
 from typing import Any
 
 from daemon_eval.context import Context
@@ -14,8 +14,8 @@ from daemon_eval.errors import UserError
 from daemon_eval.example import Example
 from daemon_eval.harness.columns import Columns, Scores
 from daemon_eval.harness.contestant import Contestant
-from daemon_eval.harness.results import Perplexity, Results, Row, Tuning
-from daemon_eval.harness.significance import compare, standings
+from daemon_eval.harness.results import Comparison, Perplexity, Results, Row, Tuning
+from daemon_eval.harness.significance import compare, documents_needed, standings
 from daemon_eval.harness.statistics import Tally
 from daemon_eval.metric import Text
 
@@ -43,10 +43,20 @@ class Table:
             self.add("reference", {None: human or [example.as_text() for example in examples]})
             self.human = self.scores.pop("reference")
 
-    def add(self, name: str, draws: Mapping[int | None, Sequence[Text]], **extras: Any) -> None:
+    def unused(self, name: str) -> str:
+        taken, numbered = {row.name for row in self.rows}, (f"{name} ({n})" for n in count(2))
+        return next(each for each in chain([name], numbered) if each not in taken)
+
+    def add(
+        self,
+        name: str,
+        draws: Mapping[int | None, Sequence[Text]],
+        aims: Sequence[str] = (),
+        **extras: Any,
+    ) -> None:
         """`draws` holds a text for each example, by seed."""
-        if name == "reference" and self.rows:
-            raise UserError("The name 'reference' is kept for the human row. Choose another.")
+        if self.unused(name) != name:
+            raise UserError(f"The table has a row named {name!r} already. Choose another name.")
         columns, context, sets = self.columns, self.context, list(draws.values())
         scores = self.scores[name] = columns.score(name, sets, context)
         metrics = columns.estimate(name, sets, self.documents, scores, self.human, context)
@@ -57,6 +67,7 @@ class Table:
             for text, ids in zip(texts, encoded, strict=True)
         ]
         empty = sum(not text.continuation.strip() for text in texts)
+        extras |= {"aims": aims, "fitted": columns.fitted(aims, context)}
         self.rows.append(Row(name, len(texts), empty, sum(lengths) / len(texts), metrics, **extras))
         for index, (seed, example) in enumerate(product(draws, range(len(self.examples)))):
             text, own = texts[index], {metric: values[index] for metric, values in scores.items()}
@@ -90,6 +101,8 @@ class Table:
         draws: dict[int | None, list[Text]] = {}
         likelihoods: list[HumanLikelihood] = []
         work, tokens, seconds = self.context.work, 0, 0.0
+        decoder = contestant.ready(self.context)
+        seeds = seeds if decoder.is_random else seeds[:1]
         for seed in seeds:
             context = replace(self.context, request=replace(self.context.request, seed=seed))
             before = work.seconds
@@ -100,20 +113,33 @@ class Table:
             if perplexity:
                 likelihoods += contestant.likelihoods(self.examples, generated, context) or []
         aims = [
+            *decoder.aims(self.context),
             *(contestant.saved.constraints if contestant.saved else []),
-            *([tuning.metric] if tuning else []),
         ]
         is_finite = len(likelihoods) == len(seeds) * len(prompts)
         self.add(
-            contestant.name,
+            self.unused(contestant.name),
             draws,
+            list(dict.fromkeys([*aims, *([tuning.metric] if tuning else [])])),
+            model=self.context.model.name,
             generated_tokens=tokens,
             seconds=seconds,
-            fitted=self.columns.fitted(aims, self.context),
             perplexity=self._perplexity(likelihoods) if is_finite else None,
             fit=contestant.saved,
             tuning=tuning,
         )
+
+    def _comparisons(self, signatures: object) -> list[Comparison]:
+        """Stored, since a large sweep has many pairs."""
+        found = self.context.work.map(
+            "comparisons",
+            "comparing",
+            [signatures, self.scores, self.human, self.documents],
+            [None],
+            lambda: 1,
+            lambda _: [compare(self.columns, self.scores, self.human, self.documents)],
+        )
+        return [Comparison(**each) for each in found[0]]
 
     def _perplexity(self, likelihoods: Sequence[HumanLikelihood]) -> Perplexity:
         tokens = [each.tokens for each in likelihoods]
@@ -147,7 +173,15 @@ class Table:
             "metrics": digest(columns)[:8],
         }
         share = (fit_size or len(self.examples)) / len(self.examples)
-        comparisons = compare(self.columns, self.scores, self.human, self.documents)
+        comparisons = self._comparisons(columns)
+        if comparisons and (needed := documents_needed(len(comparisons))) > len(
+            set(self.documents)
+        ):
+            notes = [
+                *notes,
+                f"No row is marked best: it takes {needed} documents to tell them apart.",
+            ]
+            comparisons = []
         places = {
             name: standings(own)
             for name in self.columns.shown

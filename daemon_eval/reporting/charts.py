@@ -1,8 +1,10 @@
 """The report's charts, as inline SVG."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from io import StringIO
+from itertools import product
 
 import matplotlib
 import numpy as np
@@ -10,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from daemon_eval.harness.results import Results, Row
+from daemon_eval.metric import Estimate
 from daemon_eval.reporting.terminal import printable
 
 _HUMAN = "#222222"
@@ -61,19 +64,28 @@ def distributions(results: Results) -> list[str]:
 def trade_offs(results: Results) -> Iterator[tuple[str, str]]:
     """Each chart that the columns allow, with its caption."""
 
-    def figures(name: str) -> list[float | None]:
-        column = next((c for c in results.columns if c.partition(":")[0].split()[0] == name), "")
-        return [
-            row.metrics[column].value if column in row.metrics else None for row in results.rows
-        ]
+    def figures(name: str) -> dict[str, list[float | None]]:
+        """A table may have several columns of a name, which are never charted together."""
+        return {
+            column: [row.metrics.get(column, Estimate(None)).value for row in results.rows]
+            for column in results.columns
+            if re.split("[: ]", column)[0] == name
+        }
 
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        if axes := _scatter(results, figures("diversity"), figures("coherence")):
-            axes.set(xlabel="diversity", ylabel="coherence")
-            yield "Coherence against diversity. A line joins the settings of one sweep.", _svg(axes)
+        for (across, xs), (up, ys) in product(
+            *(figures(n).items() for n in ("diversity", "coherence"))
+        ):
+            if axes := _scatter(results, xs, ys):
+                axes.set(xlabel=_label(across), ylabel=_label(up))
+                yield "Coherence against diversity. A line joins a sweep's settings.", _svg(axes)
         costs = [row.generated_tokens and row.generated_tokens / row.texts for row in results.rows]
-        if axes := _scatter(results, costs, figures("delta-ref")):
-            axes.set(xlabel="generated tokens per text", ylabel="Δref (lower is better)")
+        for column, distances in figures("delta-ref").items():
+            if not (axes := _scatter(results, costs, distances)):
+                continue
+            axes.set(
+                xlabel="generated tokens per text", ylabel=_label(column.replace("delta-", "Δ"))
+            )
             if results.human_floor:
                 axes.axhspan(0, results.human_floor.p95, color=_HUMAN, alpha=0.08, lw=0)
             axes.set_yscale("symlog", linthresh=1)

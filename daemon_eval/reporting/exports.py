@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Sequence
 from io import StringIO
 
-from daemon_eval.harness.results import Results
+from daemon_eval.harness.results import Results, Row
 from daemon_eval.reporting.layout import Block, metric_block
 from daemon_eval.reporting.terminal import printable
 
 _LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
-    **{character: f"{{{character}}}" for character in "[]*-"},  # after \\, or as ligatures
+    **{character: f"{{{character}}}" for character in "[]*-`',"},  # after \\, or as ligatures
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
     "~": r"\textasciitilde{}",
@@ -58,56 +58,40 @@ def latex(tables: Sequence[Results], texts: bool) -> str:
     def escape(text: str) -> str:
         return text.translate(str.maketrans(_LATEX))
 
-    lines = [r"% Needs \usepackage{booktabs}"]
+    kind = "longtable" if texts else "tabular"
+    lines = [rf"% Needs \usepackage{{booktabs{',longtable' * texts}}}"]
     for block in _blocks(tables, texts):
         columns = (r"p{0.4\linewidth}" if texts else "r") * (len(block.headings) - 1)
         rows = [
             " & ".join(_cells(r, texts, escape)) + r" \\" for r in [block.headings, *block.rows]
         ]
         lines += [f"% {escape(printable(note))}" for note in [block.title, *block.notes]]
-        lines += [rf"\begin{{tabular}}{{l{columns}}}", r"\toprule", rows[0], r"\midrule", *rows[1:]]
-        lines += [r"\bottomrule", r"\end{tabular}", ""]
+        lines += [rf"\begin{{{kind}}}{{l{columns}}}", r"\toprule", rows[0], r"\midrule", *rows[1:]]
+        lines += [r"\bottomrule", rf"\end{{{kind}}}", ""]
     return "\n".join(lines)
 
 
 def spreadsheet(tables: Sequence[Results], texts: bool) -> str:
     """A record for each figure, or each text, at full precision."""
-    records: list[Sequence[object]]
-    if texts:
-        keys = ["row", "seed", "example", "prompt", "text"]
-        records = [keys, *([text[key] for key in keys] for t in tables for text in t.texts)]
-    else:
-        records = [
-            [
-                "model",
-                "data",
-                "row",
-                "metric",
-                "value",
-                "low",
-                "high",
-                "standing",
-                "fitted",
-                "signature",
-            ]
-        ]
-        for table in tables:
-            run = [table.settings["model"], table.settings.get("data")]
-            records += [
-                [
-                    *(*run, row.name, name, figure.value, figure.low, figure.high),
-                    *(
-                        row.standings.get(name),
-                        name in row.fitted,
-                        table.columns[name]["signature"],
-                    ),
-                ]
-                for row in table.rows
-                for name, figure in row.metrics.items()
-            ]
+    of_text = ["seed", "example", "prompt", "text"]
+    of_figure = ["metric", "value", "low", "high", "standing", "fitted", "signature"]
+    records: list[list[object]] = [["model", "data", "row", *(of_text if texts else of_figure)]]
+    for table in tables:
+        data = table.settings.get("eval_data") or table.settings.get("data")
+        for row in table.rows:
+            if texts:
+                own = [[t[key] for key in of_text] for t in table.texts if t["row"] == row.name]
+            else:
+                own = [_figure(table, row, name) for name in row.metrics]
+            records += [[row.model, data, row.name, *cells] for cells in own]
     page = StringIO()
     csv.writer(page, lineterminator="\r\n").writerows(map(_inert, record) for record in records)
     return page.getvalue()
+
+
+def _figure(table: Results, row: Row, name: str) -> list[object]:
+    figure, marks = row.metrics[name], (row.standings.get(name), name in row.fitted)
+    return [name, figure.value, figure.low, figure.high, *marks, table.columns[name]["signature"]]
 
 
 def _inert(cell: object) -> object:

@@ -65,7 +65,7 @@ def metric_block(results: Results) -> Block:
             "the humans, unless the metric has a direction."
         )
     if any(row.fitted for row in results.rows):
-        notes.append("* Fitted or tuned for, on other documents: not independent evidence.")
+        notes.append("* Fitted, tuned or picked for by that decoder, so not independent evidence.")
     if floor := results.human_floor:
         notes.append(
             f"Human floor: two samples of human text differ by Δref {floor.mean:.2f} "

@@ -21,9 +21,9 @@ def _merged(runs: Sequence[Results]) -> Results:
         for name, column in run.columns.items():
             if column["signature"] not in signatures.setdefault(name, []):
                 signatures[name].append(column["signature"])
-    models = dict.fromkeys(run.settings["model"] for run in runs)
+    models = dict.fromkeys(row.model for run in runs for row in run.rows if row.model)
     rows: dict[str, Row] = {}
-    sources: dict[str, object] = {}
+    names: dict[object, str] = {}
     columns: dict[str, Mapping[str, str]] = {}
     texts = []
     for number, run in enumerate(runs, 1):
@@ -36,12 +36,11 @@ def _merged(runs: Sequence[Results]) -> Results:
         columns |= {headings[name]: column for name, column in run.columns.items()}
         for row in run.rows:
             own = [text for text in run.texts if text["row"] == row.name]
-            name, source = row.name, [text["text"] for text in own]
-            if len(models) > 1 and name != "reference":
-                name = f"{run.settings['model']}: {name}"
+            name = row.name.removeprefix(f"{row.model}: ")
+            name = f"{row.model}: {name}" if row.model and len(models) > 1 else name
             # Rows of one name are one row only if their texts are the same.
-            if sources.setdefault(name, source) != source:
-                name = f"{name} (run {number})"
+            key = (name, *(text["text"] for text in own))
+            name = names.setdefault(key, f"{name} (run {number})" if name in rows else name)
             metrics = {headings[metric]: figure for metric, figure in row.metrics.items()}
             fitted = [headings[metric] for metric in row.fitted]
             if earlier := rows.get(name):
@@ -63,7 +62,7 @@ def _merged(runs: Sequence[Results]) -> Results:
         human_floor=floors.pop() if len(floors) == 1 else None,
         rows=list(rows.values()),
         columns=columns,
-        settings={**runs[0].settings, "model": ", ".join(models)},
+        settings={**runs[0].settings, "model": ", ".join(models) or runs[0].settings["model"]},
         notes=[*dict.fromkeys(note for run in runs for note in run.notes), *notes],
         comparisons=[],
         texts=_each_once(texts),

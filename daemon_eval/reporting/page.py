@@ -38,8 +38,14 @@ def render_tables(results: Results) -> str:
 
 def _side_by_side(results: Results) -> list[dict[str, Any]]:
     prompts: dict[int, dict[str, Any]] = {}
+    repeated = {row.name for row in results.rows if row.texts > results.rows[0].texts}
     for text in results.texts:
         if text["example"] < _MOST_PROMPTS:
             own = prompts.setdefault(text["example"], {"prompt": text["prompt"], "texts": []})
-            own["texts"].append([text["row"], text["text"]])
+            own["texts"].append(
+                [
+                    text["row"] + (f", seed {text['seed']}" if text["row"] in repeated else ""),
+                    text["text"],
+                ]
+            )
     return list(prompts.values())

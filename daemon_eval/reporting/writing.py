@@ -1,5 +1,6 @@
 """`report`: stored runs, merged and written in any format."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from daemon_eval.errors import UserError, unknown
 from daemon_eval.harness.results import Results
 from daemon_eval.reporting import exports, page, terminal
 from daemon_eval.reporting.merge import merge
-from daemon_eval.work import write_atomically
+from daemon_eval.work import check_format, write_atomically
 
 _EXPORTS = {"markdown": exports.markdown, "latex": exports.latex, "csv": exports.spreadsheet}
 _SUFFIXES = {".html": "html", ".md": "markdown", ".tex": "latex", ".csv": "csv", ".txt": "text"}
@@ -46,6 +47,9 @@ def report(
 
 def _stored_in(folder: Path) -> list[Results]:
     """A run's folder, or a study's, which holds one for each run."""
-    if (folder / "results.json").exists() or not (inner := sorted(folder.glob("*/results.json"))):
+    listing, own = folder / "study.json", folder / "results.json"
+    if not listing.exists():
         return [Results.load(folder)]
-    return [Results.load(path.parent) for path in inner]
+    study = json.loads(listing.read_bytes())
+    check_format(study["format"], listing)
+    return [Results.load(folder / name) for name in study["runs"] + [""] * own.exists()]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
+import tiny
 from daemon_eval import Backend, Continuation
 from daemon_eval.authoring.conformance import check_plugins
 from daemon_eval.cli import main
@@ -19,10 +20,10 @@ def models(tiny_folder, encoder_folder):
     return {"model": tiny_folder, "encoder": encoder_folder}
 
 
-def test_the_built_ins_conform(models, tiny_folder):
+def test_the_built_ins_conform(models, tiny_folder, tmp_path):
     with_options = [
         "sir:mu=[3]",
-        f"contrastive-decoding:amateur={tiny_folder}",
+        f"contrastive-decoding:amateur={tiny.save(tmp_path, seed=1)}",
         f"mauve:model={tiny_folder}",
     ]
     named = [spec.partition(":")[0] for spec in with_options]

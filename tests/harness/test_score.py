@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -58,11 +59,17 @@ def test_lists_of_unequal_length_are_refused(words):
         daemon_eval.score(HUMAN[:2], PROMPTS, **words)
 
 
-def test_a_finished_run_is_scored_again_from_its_folder(small, tmp_path):
-    run = daemon_eval.run(**small, out=tmp_path)
-    again = daemon_eval.score_files(tmp_path, metrics=["exp-entropy", "seq-rep-1"], progress=False)
-    assert [row.name for row in again.rows] == [row.name for row in run.rows]
-    assert again["reference"].metrics["exp-entropy"] == run["reference"].metrics["exp-entropy"]
+def test_a_finished_run_scored_again_gives_its_own_table_and_more(small, tmp_path):
+    run = daemon_eval.run(**small, seeds=2, out=tmp_path)
+    again = daemon_eval.score_files(tmp_path, metrics=[*small["metrics"], "seq-rep-1"])
+    assert again.settings["model"] == small["model"]
+    assert [text["text"] for text in again.texts] == [text["text"] for text in run.texts]
+    for old, new in zip(run.rows, again.rows, strict=True):
+        assert replace(new, metrics={}, standings={}) == replace(old, metrics={}, standings={})
+        assert {name: new.metrics[name].value for name in old.metrics} == pytest.approx(
+            {name: figure.value for name, figure in old.metrics.items()}, rel=1e-2
+        )
+        assert "seq-rep-1" in new.metrics
 
 
 def test_the_text_column_is_never_its_own_reference(words, tmp_path):
@@ -82,10 +89,12 @@ def test_stripped_texts_and_echoed_prompts_score_as_clean_ones(words):
 def test_two_models_runs_are_scored_together_once_the_judges_are_chosen(small, tmp_path):
     judge, folders = small["model"], [tmp_path / "a", tmp_path / "b"]
     for model, out in zip((judge, tiny.save(tmp_path / "m", seed=1)), folders, strict=True):
-        daemon_eval.run(**small | {"model": model, "decoders": ["greedy"]}, out=out)
-    with pytest.raises(UserError, match="differ in tokenizer"):
+        daemon_eval.run(
+            **small | {"model": model, "decoders": ["greedy"]}, tokenizer=judge, out=out
+        )
+    with pytest.raises(UserError, match="differ in evaluator"):
         daemon_eval.score_files(folders)
-    assert len(daemon_eval.score_files(folders, tokenizer=judge, evaluator=judge).rows) == 3
+    assert len(daemon_eval.score_files(folders, evaluator=judge).rows) == 3
 
 
 @pytest.mark.real

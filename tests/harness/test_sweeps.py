@@ -97,3 +97,24 @@ def test_a_mistake_anywhere_in_a_study_stops_it_at_once(study, monkeypatch, old,
     study.write_text(study.read_text().replace(old, new))
     with pytest.raises(UserError, match=message):
         daemon_eval.study(study)
+
+
+def test_what_a_row_was_tuned_or_picked_for_is_marked_and_equal_winners_stay_apart(small):
+    delta = small["metrics"].pop()
+    grids = [f"sample:temperature=[{cold},9],tune=({delta})" for cold in (0.01, 0.02)]
+    rows = daemon_eval.run(**small | {"decoders": [*grids, "best-of-n:metric=tok-rep-8"]}).rows
+    assert [row.fitted for row in rows[1:]] == [small["metrics"], small["metrics"], ["tok-rep-8"]]
+    assert rows[2].name == f"{rows[1].name} (2)"
+
+
+def test_with_too_few_documents_to_tell_nothing_is_called_a_tie(small):
+    results = daemon_eval.run(**small | {"eval_size": 4})
+    assert not any(row.standings for row in results.rows)
+    assert "it takes 7 documents" in repr(results)
+
+
+def test_a_flag_narrows_a_study_to_work_that_is_stored(study, tiny_folder, tmp_path, monkeypatch):
+    daemon_eval.study(study, out=tmp_path / "out")
+    monkeypatch.setattr(Transformers, "network", property(lambda _: pytest.fail("loaded")))
+    assert len(daemon_eval.study(study, model=tiny_folder, out=tmp_path / "out")) == 2
+    assert "llama" not in daemon_eval.report(tmp_path / "out", "csv")

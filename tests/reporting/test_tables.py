@@ -10,7 +10,7 @@ from daemon_eval.harness.results import Row
 NAMES = [f"metric-{n}" for n in range(9)]
 FIGURES = {name: Estimate(n + 11.5, n + 10.5, n + 32.5) for n, name in enumerate(NAMES)}
 ROW = Row("reference", 5, 0, 8.0, FIGURES)
-RESULTS = Results("sig", None, [ROW], {name: {} for name in NAMES}, {"documents": 5}, {})
+RESULTS = Results("sig", None, [ROW], {name: {} for name in NAMES}, {"documents": 5}, {}, "")
 
 
 @pytest.mark.parametrize("width", [40, 80])

@@ -27,6 +27,7 @@ class Beam(SelfContained, Decoder):
 
     beams: Annotated[int, Ge(1)] = 5
     length_penalty: float = 1.0  # a text that ends is scored by its sum / length ** this
+    is_random = False
 
     @property
     def width(self) -> int:

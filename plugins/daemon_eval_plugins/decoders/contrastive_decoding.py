@@ -29,6 +29,11 @@ class ContrastiveDecoding(Beam):
                 f"The amateur {self.amateur} has another vocabulary than {context.model.name}. "
                 "Name a smaller model of the same family, as in contrastive-decoding:amateur=ID."
             )
+        if amateur.model.revision == context.model.revision:
+            raise UserError(
+                f"The amateur {self.amateur} is the model itself. Name a smaller one of its "
+                "family, as in contrastive-decoding:amateur=ID."
+            )
         amateur.check_length([""], context.request)
 
     def depends_on(self, context: Context) -> Mapping[str, object]:

@@ -24,6 +24,7 @@ class ContrastiveSearch(SelfContained, Decoder):
 
     k: Annotated[int, Ge(1)] = 5
     alpha: Annotated[float, Ge(0), Le(1)] = 0.6  # the weight of novelty
+    is_random = False
 
     @property
     def width(self) -> int:
@@ -41,19 +42,20 @@ class ContrastiveSearch(SelfContained, Decoder):
         length = past.shape[1] - steps
         # The prompt's last state stands in for its padding, where it changes no maximum.
         past = torch.where(past.any(2, keepdim=True), past, past[:, length - 1, None])
+        k = min(self.k, search.raw_logits.shape[1])
         eos = torch.tensor(context.model.eos_ids, device=past.device)
         winners = torch.arange(len(prompts), device=past.device)
         found: dict[int, Continuation] = {}
         for step in range(steps):
-            top = search.logprobs[winners].topk(self.k)
-            search.select(winners.repeat_interleave(self.k))
+            top = search.logprobs[winners].topk(k)
+            search.select(winners.repeat_interleave(k))
             search.step(top.indices.flatten())
-            states = normalize(search.states, dim=2).view(len(winners), self.k, -1)
+            states = normalize(search.states, dim=2).view(len(winners), k, -1)
             likeness = (states @ past[:, : length + step].mT).amax(2)
             merit = (1 - self.alpha) * top.values.exp() - self.alpha * likeness
             best = merit.masked_fill(top.values.isinf(), -torch.inf).argmax(1)
             order = torch.arange(len(winners), device=past.device)
-            past[:, length + step], winners = states[order, best], self.k * order + best
+            past[:, length + step], winners = states[order, best], k * order + best
             done = torch.isin(top.indices[order, best], eos) | (step == steps - 1)
             for row in winners[done].tolist():
                 prompt = search.prompt_of_row[row]

@@ -19,8 +19,8 @@ class _Reranker(Resampler):
 
     def generate(self, prompts: Sequence[Prompt], context: Context) -> list[Continuation]:
         groups, texts = self.draw(prompts, context)
-        merits = self.merits(texts, context)
-        merits[np.isnan(merits) | [not text.continuation.strip() for text in texts]] = -np.inf
+        merits = np.nan_to_num(self.merits(texts, context), nan=np.finfo(float).min)
+        merits[[not text.continuation.strip() for text in texts]] = -np.inf
         merits = merits.reshape(len(prompts), -1)
         return [g[best].costing(g) for g, best in zip(groups, merits.argmax(1), strict=True)]
 
@@ -50,6 +50,9 @@ class Mbr(_Reranker):
 
     def metric_specs(self, context: Context) -> Sequence[str]:
         return ["coherence"] if self.utility == "cosine" else []
+
+    def aims(self, context: Context) -> Sequence[str]:
+        return ()  # its cosines are between candidates, not with the prompt
 
     def merits(self, texts: Sequence[Text], context: Context) -> energy.Array:
         size, strings = self.candidates, [text.continuation for text in texts]

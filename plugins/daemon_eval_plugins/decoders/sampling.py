@@ -19,6 +19,8 @@ class Sample(Sampler):
 class Greedy(Sampler):
     """The likeliest token at each step, which no temperature changes."""
 
+    is_random = False
+
     def request(self, context: Context) -> Request:
         return replace(super().request(context), temperature=0.0)
 

@@ -46,14 +46,19 @@ class Resampler(Decoder):
     def metric_specs(self, context: Context) -> Sequence[str]:
         return context.constraints
 
+    def aims(self, context: Context) -> Sequence[str]:
+        return self.metric_specs(context)
+
     def features(self, context: Context) -> list[TextMetric]:
         found = []
         for spec in self.metric_specs(context):
             metric = context.metric(spec)
             if not isinstance(metric, TextMetric):
-                raise UserError(f"{spec} has no value per text, so it cannot be a constraint.")
+                raise UserError(
+                    f"{spec} has no value per text, so it cannot be a constraint or pick one."
+                )
             if metric.needs_reference:
-                raise UserError(f"{spec} reads the reference, so as a constraint it would leak it.")
+                raise UserError(f"{spec} reads the reference, so picking by it would leak it.")
             found.append(metric)
         return found
 

@@ -43,8 +43,12 @@ class ExpEntropy(TextMetric):
         }
         unknown = [i for i, text in enumerate(texts) if i not in known and text.continuation]
         if unknown:
+            reads_ids = evaluator is context.backend and evaluator.tokenizer is not None
             prompts = [texts[index].prompt for index in unknown]
-            continuations = [texts[index].continuation for index in unknown]
+            continuations = [
+                (reads_ids and texts[index].token_ids) or texts[index].continuation
+                for index in unknown
+            ]
             scored = evaluator.score(prompts, continuations, context.request)
             known |= {
                 i: (s.logprob, len(s.token_ids)) for i, s in zip(unknown, scored, strict=True)

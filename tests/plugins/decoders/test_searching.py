@@ -7,6 +7,7 @@ import pytest
 import sacrebleu
 import torch
 
+import daemon_eval
 import slow
 import tiny
 from daemon_eval import Context, Model, Request, Text, UserError
@@ -80,6 +81,20 @@ def test_an_amateur_with_another_vocabulary_is_refused(tiny_folder):
     context = Context(Model((tiny.model(), tiny.tokenizer(sentencepiece=True))), Request(4))
     with pytest.raises(UserError, match="another vocabulary"):
         context.decoder(f"contrastive-decoding:amateur={tiny_folder}").check(context)
+
+
+def test_the_model_is_refused_as_its_own_amateur(tiny_folder):
+    context = tiny.context(tiny_folder)
+    with pytest.raises(UserError, match="the model itself"):
+        context.decoder(f"contrastive-decoding:amateur={tiny_folder}").check(context)
+
+
+def test_equal_tokens_get_equal_entropy_from_a_search_and_a_sampler(small):
+    small |= {"decoders": ["greedy", "contrastive-search:alpha=0", "beam:beams=1"], "seeds": 2}
+    rows = daemon_eval.run(**small, backend="transformers:dtype=float32").rows[1:]
+    greedy, *searches = (row.metrics["exp-entropy"].value for row in rows)
+    assert searches == pytest.approx([greedy] * 2, rel=1e-4)
+    assert {row.texts for row in rows} == {12}  # no seed changes them, so each ran once
 
 
 @pytest.fixture(scope="module")

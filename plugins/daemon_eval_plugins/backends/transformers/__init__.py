@@ -84,7 +84,7 @@ class Transformers(Backend):
     def score(
         self,
         prompts: Sequence[str],
-        texts: Sequence[str],
+        texts: Sequence[str | Sequence[int]],
         request: Request,
         under: Sequence[Request] = (),
     ) -> list[Likelihood]:
@@ -96,6 +96,8 @@ class Transformers(Backend):
         from daemon_eval_plugins.backends.transformers.states import StatesStepper
 
         ids = [prompt.token_ids or self._encode([prompt.text], request)[0] for prompt in prompts]
+        for prompt, own in zip(prompts, ids, strict=True):
+            self._check_room(prompt.text, own, request)
         network, shape = self.network, (ids, request.count, request.max_new_tokens)
         if request.states:
             return StatesStepper(
@@ -115,16 +117,19 @@ class Transformers(Backend):
         return self.network.rows_that_fit(longest, request.max_new_tokens, request.count)
 
     def _encode(self, prompts: Sequence[str], request: Request) -> list[list[int]]:
-        tokenizer, limit = self.model.tokenizer, self.model.context_length
-        encoded = [tokenizer.encode_prompt(p, request.chat, request.system) for p in prompts]
+        encoded = [self.tokenizer.encode_prompt(p, request.chat, request.system) for p in prompts]
         for prompt, ids in zip(prompts, encoded, strict=True):
-            if limit and len(ids) + request.max_new_tokens > limit:
-                raise UserError(
-                    f"{self.model.name} has a context of {limit} tokens, but the prompt "
-                    f"{excerpt(prompt)} takes {len(ids)} and {request.max_new_tokens} more are "
-                    "asked for. Lower --max-new-tokens or --prompt-tokens, or shorten the prompt."
-                )
+            self._check_room(prompt, ids, request)
         return encoded
+
+    def _check_room(self, prompt: str, ids: Sequence[int], request: Request) -> None:
+        limit = self.model.context_length
+        if limit and len(ids) + request.max_new_tokens > limit:
+            raise UserError(
+                f"{self.model.name} has a context of {limit} tokens, but the prompt "
+                f"{excerpt(prompt)} takes {len(ids)} and {request.max_new_tokens} more are "
+                "asked for. Lower --max-new-tokens or --prompt-tokens, or shorten the prompt."
+            )
 
 
 @hookimpl

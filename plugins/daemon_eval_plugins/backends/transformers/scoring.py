@@ -18,7 +18,7 @@ from daemon_eval_plugins.backends.transformers.steppers import padded
 def score(
     network: Network,
     prompts: Sequence[str],
-    texts: Sequence[str],
+    texts: Sequence[str | Sequence[int]],
     request: Request,
     under: Sequence[Request],
 ) -> list[Likelihood]:
