@@ -129,12 +129,13 @@ class Table:
             tuning=tuning,
         )
 
-    def _comparisons(self, signatures: object) -> list[Comparison]:
+    def _comparisons(self) -> list[Comparison]:
         """Stored, since a large sweep has many pairs."""
+        signatures = {n: self.context.signature(m) for n, m in self.columns.metrics.items()}
         found = self.context.work.map(
             "comparisons",
             "comparing",
-            [signatures, self.scores, self.human, self.documents],
+            [signatures, list(self.columns.shown), self.scores, self.human, self.documents],
             [None],
             lambda: 1,
             lambda _: [compare(self.columns, self.scores, self.human, self.documents)],
@@ -173,7 +174,7 @@ class Table:
             "metrics": digest(columns)[:8],
         }
         share = (fit_size or len(self.examples)) / len(self.examples)
-        comparisons = self._comparisons(columns)
+        comparisons = self._comparisons()
         if comparisons and (needed := documents_needed(len(comparisons))) > len(
             set(self.documents)
         ):
