@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from daemon_eval.component import Component
 from daemon_eval.digest import digest
 from daemon_eval.models import Model
+from daemon_eval.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
     from daemon_eval.context import Context
 
-Ability = Literal["sample", "score", "start", "last_states", "processors"]
+Ability = Literal["sample", "score", "start", "states", "last_states", "processors"]
 # As in transformers: (token ids so far, logits) to logits.
 LogitsProcessor = Callable[["Tensor", "Tensor"], "Tensor"]
 
@@ -25,6 +26,7 @@ class Prompt:
     id: str  # names the prompt's random streams
     text: str
     columns: Mapping[str, Any] = field(default_factory=dict)
+    token_ids: Sequence[int] | None = None  # for `Backend.start` to read in place of the text
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,16 @@ class Request:
     top_k: int | None = None
     top_p: float | None = None
     typical_p: float | None = None
+    min_p: float | None = None
+    epsilon: float | None = None
+    eta: float | None = None
     bias: Mapping[int, float] = field(default_factory=dict)  # added to these tokens' logits
     stop_at_eos: bool = True  # if not, end-of-text tokens are never drawn
     stops: tuple[str, ...] = ()
     chat: bool = False
     system: str | None = None
     seed: int = 0
+    states: bool = False  # whether a stepper keeps them
     # Each is called once per batch to make a processor, since a processor may keep state.
     processors: tuple[Callable[[], LogitsProcessor], ...] = ()
 
@@ -50,7 +56,8 @@ class Request:
     def truncates(self) -> bool:
         """Whether some texts can never be drawn."""
         masses = [mass for mass in (self.top_p, self.typical_p) if mass is not None]
-        return self.temperature == 0 or self.top_k is not None or any(m < 1 for m in masses)
+        floors = (self.top_k, self.min_p, self.epsilon, self.eta)
+        return self.temperature == 0 or any(floors) or any(mass < 1 for mass in masses)
 
     def stream(self, prompt: Prompt, candidate: int | str) -> int:
         """A 60-bit seed for one candidate, whatever batch it is drawn in."""
@@ -88,6 +95,9 @@ class Stepper(ABC):
     """Rows of text, each extended a token at a time."""
 
     logits: "Tensor"  # [rows, vocabulary], float32, valid until the next call
+    # With the ability "states", if the request asks: the last layer's, [rows, tokens, hidden], of
+    # the tokens last read. Those are at first the prompts, padded on the left with zeros.
+    states: "Tensor"
 
     @abstractmethod
     def step(self, tokens: "Tensor") -> None:
@@ -111,11 +121,14 @@ class Backend(Component, ABC):
     def score(
         self,
         prompts: Sequence[str],
-        texts: Sequence[str],
+        texts: Sequence[str | Sequence[int]],
         request: Request,
         under: Sequence[Request] = (),
     ) -> list[Likelihood]:
-        """How likely each text is after its prompt. `under` keep the rules of `request`."""
+        """How likely each text is after its prompt. `under` keep the rules of `request`.
+
+        A backend that has a `tokenizer` may be given a text as its token ids.
+        """
         raise NotImplementedError
 
     def start(self, prompts: Sequence[Prompt], request: Request) -> Stepper:
@@ -133,9 +146,9 @@ class Backend(Component, ABC):
         return {"sample", *defined}
 
     @property
-    def has_chat_template(self) -> bool:
-        """Whether it honours a request's `chat` and `system`."""
-        return False
+    def tokenizer(self) -> Tokenizer | None:
+        """The model's own, if it is a Hugging Face one. With a chat template, chat is honoured."""
+        return None
 
     def check_length(self, prompts: Sequence[str], request: Request) -> None:
         """Raise `UserError` if a prompt and its continuation would not fit the model."""

@@ -5,6 +5,8 @@ from typing import Any
 
 from daemon_eval.errors import UserError
 
+HEADROOM = 1.25  # how many more of its own tokens another model may need for the same text
+
 
 def _shared_length(one: Sequence[object], other: Sequence[object]) -> int:
     differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
@@ -34,13 +36,18 @@ class Tokenizer:
     def has_chat_template(self) -> bool:
         return bool(self.inner.chat_template)
 
+    def is_like(self, other: "Tokenizer") -> bool:
+        return other is self or bool(self.inner.get_vocab() == other.inner.get_vocab())
+
     def encode_prompt(self, prompt: str, chat: bool, system: str | None) -> list[int]:
         return self._started(self.encode([self._framed(prompt, chat, system)])[0], chat)
 
     def encode_pair(
-        self, prompt: str, text: str, chat: bool, system: str | None
+        self, prompt: str, text: str | Sequence[int], chat: bool, system: str | None
     ) -> tuple[list[int], list[int]]:
         """The ids of the context and of the text. A token that spans both goes to the text."""
+        if not isinstance(text, str):
+            return self.encode_prompt(prompt, chat, system), list(text)
         framed = self._framed(prompt, chat, system)
         alone, joined = self.encode([framed, framed + text])
         shared = _shared_length(alone, joined)

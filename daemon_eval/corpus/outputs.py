@@ -1,23 +1,22 @@
 """Texts that a system has already generated, with their prompts and references."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from daemon_eval.corpus.fields import Field, Row, find_field, usual_field
-from daemon_eval.corpus.opening import open_text
+from daemon_eval.corpus.opening import format_of
 from daemon_eval.corpus.plain import plain
 from daemon_eval.corpus.rows import read_rows
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError, excerpt
 from daemon_eval.example import Example, numbered
-from daemon_eval.work import check_format
 
 # What a file may say of how it is scored. Plugins and backends are code, so never those.
-_PINNABLE = ("model", "tokenizer", "evaluator", "encoder", "metrics", "max_new_tokens")
-_OF_A_RUN = (*_PINNABLE, "chat", "system")
+_PINNABLE = ("model", "encoder", "metrics", "max_new_tokens")
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,28 @@ class Outputs:
     texts: Sequence[str]
     has_references: bool = True
     settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def mended(self) -> tuple["Outputs", list[str]]:
+        """With the marks undone that some tools leave on every text, and a note of each."""
+        texts, prompts, notes = self.texts, [example.prompt for example in self.examples], []
+        if all(p.strip() and t.startswith(p) for p, t in zip(prompts, texts, strict=True)):
+            texts = [text.removeprefix(p) for p, text in zip(prompts, texts, strict=True)]
+            notes.append("every text starts with its prompt, which was left out.")
+        spaced = [example.reference.startswith(" ") for example in self.examples]
+        if 2 * sum(spaced) > len(spaced) and not any(text.startswith(" ") for text in texts):
+            lost = [own and text[:1].isalnum() for own, text in zip(spaced, texts, strict=True)]
+            texts = [" " * space + text for space, text in zip(lost, texts, strict=True)]
+            notes += [
+                "no text starts with a space as the references do, so it was put back."
+            ] * any(lost)
+        elif 2 * sum(
+            bool(re.fullmatch("[!-~][0-9A-Za-z]", p[-1:] + t[:1]))
+            for p, t in zip(prompts, texts, strict=True)
+        ) > len(texts):
+            notes.append(
+                "most texts follow their prompt with no space. If they continue it, add one."
+            )
+        return replace(self, texts=texts), notes
 
     def in_order_of(self, first: "Outputs", name: str) -> "Outputs":
         """Rows of one table answer the same prompts, against the same references."""
@@ -71,17 +92,19 @@ def outputs_of(
     return _tabled(rows, Fields(document="document" if documents is not None else None), "The list")
 
 
-def read_outputs(path: str | Path, fields: Fields, encoding: str) -> dict[str, Outputs]:
-    """One set for a table or lm-eval's samples, and one for each decoder of a run's folder."""
-    path = Path(path)
-    source = path / "texts.jsonl" if path.is_dir() else path
+def read_outputs(path: Path, fields: Fields, encoding: str) -> Outputs:
+    """From a table, or from lm-eval's samples of one of our tasks."""
+    if format_of(path) == "txt":
+        raise UserError(
+            f"{path} has no prompts. Give a table with a prompt and a text in each row."
+        )
     names = [name for name in vars(fields).values() if name]
-    rows = [row for row in read_rows(source, encoding, names=names) if any(row.values())]
+    rows = [row for row in read_rows(path, encoding, names=names) if not _is_blank(row)]
     if rows and isinstance(doc := rows[0].get("doc"), dict) and "daemon_eval" in doc:
-        return {path.name: task_outputs((row["doc"], row["filtered_resps"][0]) for row in rows)}
+        return task_outputs((row["doc"], row["filtered_resps"][0]) for row in rows)
     if rows and {"row", "scores"} <= rows[0].keys():
-        return _run_outputs(rows, source.with_name("results.json"))
-    return {str(path): _tabled(rows, fields, str(path))}
+        raise UserError(f"{path} holds several rows of a run. Give its folder, {path.parent}.")
+    return _tabled(rows, fields, str(path))
 
 
 def task_outputs(answers: Iterable[tuple[Mapping[str, Any], str]]) -> Outputs:
@@ -97,24 +120,8 @@ def task_outputs(answers: Iterable[tuple[Mapping[str, Any], str]]) -> Outputs:
     return Outputs(numbered(examples), [text for _, text in ordered], True, settings)
 
 
-def _run_outputs(rows: Sequence[Row], results: Path) -> dict[str, Outputs]:
-    with open_text(results) as file:
-        summary = json.load(file)
-    check_format(summary["format"], results)
-    settings = {
-        name: summary["settings"][name] for name in _OF_A_RUN if name in summary["settings"]
-    }
-    found = {}
-    for name in dict.fromkeys(row["row"] for row in rows if row["row"] != "reference"):
-        own = [row for row in rows if row["row"] == name]
-        examples = [
-            Example(r["prompt"], r["reference"] or "", r["document"], r["columns"]) for r in own
-        ]
-        has_references = own[0]["reference"] is not None
-        found[name] = Outputs(
-            numbered(examples), [r["text"] for r in own], has_references, settings
-        )
-    return found
+def _is_blank(row: Row) -> bool:
+    return all(cell is None or not str(cell).strip() for cell in row.values())
 
 
 def _tabled(rows: Sequence[Row], fields: Fields, source: str) -> Outputs:
@@ -128,7 +135,7 @@ def _tabled(rows: Sequence[Row], fields: Fields, source: str) -> Outputs:
     if fields.reference:
         reference: Field | None = find_field(first, "reference", fields.reference)
     else:
-        reference = usual_field(first, "reference")
+        reference = usual_field(Row(text.removed_from(first), first.where), "reference")
     document = find_field(first, "document", fields.document) if fields.document else None
     examples = []
     for row in rows:

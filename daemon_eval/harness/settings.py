@@ -1,10 +1,12 @@
 """The settings that every command takes, their defaults, and the presets."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, get_type_hints
 
 from daemon_eval.errors import UserError, unknown
+from daemon_eval.options import Option
 
 
 class Settings(TypedDict, total=False):
@@ -29,12 +31,16 @@ class Settings(TypedDict, total=False):
     chat: bool | None  # None uses the model's chat template, if it has one, for pairs
     system: str | None
     seed: int
+    seeds: int | Sequence[int]  # how many to sample with, counting from `seed`; or which
+    tune: str | None  # the metric by which each grid is narrowed to one row
     out: str | Path | None
     progress: bool
 
 
 _REPETITION = ["seq-rep-2", "seq-rep-3", "seq-rep-4", "tok-rep-8", "tok-rep-16", "tok-rep-32"]
 _OTHERS = ["coherence", "diversity", "exp-entropy"]
+OF_THE_TABLE = ("decoders", "metrics", "seeds", "tune")
+OF_THE_CORPUS = ("data", "eval_data", "fit_size", "eval_size", "prompt_tokens")
 _BASELINES = ["greedy", "top-k", "nucleus", "typical"]
 
 DEFAULTS: Settings = {
@@ -57,6 +63,8 @@ DEFAULTS: Settings = {
     "chat": None,
     "system": None,
     "seed": 0,
+    "seeds": 1,
+    "tune": None,
     "out": None,
     "progress": True,
 }
@@ -66,13 +74,53 @@ PRESETS: dict[str, Settings] = {
     "paper": {
         "model": "openai-community/gpt2-xl",
         "data": "wikitext",
-        "decoders": [*_BASELINES, "daemon-paper", "daemon"],
+        "decoders": [
+            *_BASELINES,
+            "contrastive-decoding:amateur=gpt2",
+            "contrastive-search",
+            "daemon-paper",
+            "daemon",
+        ],
         "encoder": "princeton-nlp/sup-simcse-bert-base-uncased",
         "max_new_tokens": 256,
         "fit_size": 512,
         "eval_size": 512,
     },
 }
+
+
+def check_types(written: dict[str, Any], source: str) -> dict[str, Any]:
+    """For settings read from a file, where a lone name may stand for a list of one."""
+    kinds = get_type_hints(Settings)
+    for name, value in written.items():
+        if name not in kinds:
+            raise unknown(f"setting in {source},", name, kinds)
+        option = Option(name, kinds[name], None)
+        if not (isinstance(value, str) and option.takes([value])):
+            written[name] = option.convert(value, source)
+    return written
+
+
+def agreed(stored: Sequence[Mapping[str, Any]], given: Settings) -> Any:
+    """What several files say of their scoring. Where they differ, the caller must choose."""
+    found: dict[str, Any] = {}
+    for name, value in (item for each in stored for item in each.items()):
+        if value and name not in given and found.setdefault(name, value) != value:
+            raise UserError(
+                f"The files differ in {name}: {found[name]} and {value}. Choose one with its "
+                "flag, or score them one at a time."
+            )
+    return found
+
+
+def refuse(command: str, given: Settings, unused: Collection[str]) -> None:
+    for name in sorted(given.keys() & set(unused)):
+        hint = (
+            " It takes one decoder, as decoder=."
+            if name == "decoders" and command != "score"
+            else ""
+        )
+        raise UserError(f"{command} has no use for {name}=. Leave it out.{hint}")
 
 
 def complete(given: Settings) -> Settings:
@@ -91,7 +139,10 @@ def complete(given: Settings) -> Settings:
         ]
     for name in ("prompt_tokens", "max_new_tokens", "fit_size", "eval_size"):
         value = settings[name]
-        if value is not None and not (isinstance(value, int) and value >= 1):
+        if value is None and name.endswith("size"):
+            continue
+        if not (isinstance(value, Integral) and int(value) >= 1):
             raise UserError(f"--{name.replace('_', '-')} is {value!r}. Give a whole number from 1.")
+        settings[name] = int(value)
     completed: Settings = settings
     return completed

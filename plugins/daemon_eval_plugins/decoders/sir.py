@@ -28,7 +28,7 @@ from daemon_eval import (
 
 @dataclass(kw_only=True)
 class Resampler(Decoder):
-    """What `sir` shares with the decoders that fit it."""
+    """A decoder that draws candidates from a proposal, and keeps one by their metrics."""
 
     candidates: Annotated[int, Ge(1)] = 8
     proposal: str = "sample"
@@ -38,17 +38,27 @@ class Resampler(Decoder):
     def width(self) -> int:
         return self.candidates
 
+    @property
+    def has_temperature(self) -> bool:
+        """Whether the user chose one, here or in the proposal."""
+        return self.temperature is not None or "temperature" in Spec.parse(self.proposal).options
+
     def metric_specs(self, context: Context) -> Sequence[str]:
         return context.constraints
+
+    def aims(self, context: Context) -> Sequence[str]:
+        return self.metric_specs(context)
 
     def features(self, context: Context) -> list[TextMetric]:
         found = []
         for spec in self.metric_specs(context):
             metric = context.metric(spec)
             if not isinstance(metric, TextMetric):
-                raise UserError(f"{spec} has no value per text, so it cannot be a constraint.")
+                raise UserError(
+                    f"{spec} has no value per text, so it cannot be a constraint or pick one."
+                )
             if metric.needs_reference:
-                raise UserError(f"{spec} reads the reference, so as a constraint it would leak it.")
+                raise UserError(f"{spec} reads the reference, so picking by it would leak it.")
             found.append(metric)
         return found
 
@@ -65,6 +75,14 @@ class Resampler(Decoder):
             proposal = context.decoder(str(spec))
         assert isinstance(proposal, Sampler)
         return proposal
+
+    def draw(
+        self, prompts: Sequence[Prompt], context: Context
+    ) -> tuple[list[list[Continuation]], list[Text]]:
+        """Each prompt's candidates, and all of them in a row for the metrics."""
+        request = replace(self.sampler(context).request(context), count=self.candidates)
+        groups = context.sample(prompts, request)
+        return groups, Text.all_drawn(prompts, groups)
 
     def needs(self, context: Context) -> set[Ability]:
         return self.sampler(context).needs(context)
@@ -85,6 +103,7 @@ class Sir(Resampler):
     mu: tuple[float, ...]
     metrics: tuple[str, ...] | None = None  # by default, the run's constraints
     targets: tuple[float, ...] | None = None  # stand in for missing values; by default 0
+    missing: tuple[float, ...] | None = None  # the energy added for each missing value
 
     def metric_specs(self, context: Context) -> Sequence[str]:
         return context.constraints if self.metrics is None else self.metrics
@@ -92,20 +111,19 @@ class Sir(Resampler):
     def check(self, context: Context) -> None:
         super().check(context)
         specs = self.metric_specs(context)
-        if {len(self.mu), len(self.targets or self.mu)} != {len(specs)}:
+        if {len(each or self.mu) for each in (self.mu, self.targets, self.missing)} != {len(specs)}:
             raise UserError(
                 f"sir needs one value of mu, and of any targets, for each of {', '.join(specs)}. "
                 "Write, for example, sir:metrics=[seq-rep-4,coherence],mu=[50,-10]."
             )
 
     def generate(self, prompts: Sequence[Prompt], context: Context) -> list[Continuation]:
-        request = replace(self.sampler(context).request(context), count=self.candidates)
-        groups = context.sample(prompts, request)
-        texts = [Text.drawn(p, each) for p, g in zip(prompts, groups, strict=True) for each in g]
+        groups, texts = self.draw(prompts, context)
         log_weights = self._log_weights(texts, context).reshape(len(prompts), -1)
         picked = []
         for prompt, group, weights in zip(prompts, groups, log_weights, strict=True):
-            winner = group[energy.pick(weights, request.stream(prompt, "pick"))].costing(group)
+            index = energy.pick(weights, context.request.stream(prompt, "pick"))
+            winner = group[index].costing(group)
             picked.append(replace(winner, details={"log_weights": weights.tolist()}))
         return picked
 
@@ -125,8 +143,18 @@ class Sir(Resampler):
 
     def _log_weights(self, texts: Sequence[Text], context: Context) -> energy.Array:
         columns = [metric.checked_scores(texts, context) for metric in self.features(context)]
-        mu, targets = np.array(self.mu), np.array(self.targets or 0.0)
-        return energy.log_weights(np.array(columns, dtype=float).T, mu, targets)
+        zeros = [0.0] * len(self.mu)
+        mu = np.array([*self.mu, *(self.missing or zeros)])
+        targets = np.array([*(self.targets or zeros), *zeros])
+        return energy.log_weights(
+            energy.with_missing_flags(as_features(texts, columns)), mu, targets
+        )
+
+
+def as_features(texts: Sequence[Text], columns: Sequence[Sequence[float | None]]) -> energy.Array:
+    features = np.array(columns, dtype=float).T
+    features[[not text.continuation.strip() for text in texts]] = np.inf
+    return features
 
 
 @hookimpl
