@@ -35,6 +35,7 @@ def small(tiny_folder):
     """Settings for a whole run that takes a moment."""
     return {
         "model": tiny_folder,
+        "backend": "transformers:dtype=float32",
         "data": tiny.documents(40),
         "decoders": ["nucleus", "daemon:candidates=4"],
         "metrics": ["tok-rep-8", "exp-entropy", "delta-ref:metrics=[tok-rep-8,exp-entropy]"],

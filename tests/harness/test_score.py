@@ -31,7 +31,8 @@ def test_references_are_cut_to_the_length_of_the_texts(words):
 
 
 def test_without_references_there_is_no_human_row(words):
-    results = daemon_eval.score(HUMAN, PROMPTS, **words | {"metrics": ["tok-rep-8", "mauve"]})
+    words["metrics"].append(f"mauve:model={words['model']}")
+    results = daemon_eval.score(HUMAN, PROMPTS, **words)
     assert [(row.name, list(row.metrics)) for row in results.rows] == [("texts", ["tok-rep-8"])]
 
 

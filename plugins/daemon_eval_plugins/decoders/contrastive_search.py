@@ -47,16 +47,19 @@ class ContrastiveSearch(SelfContained, Decoder):
         winners = torch.arange(len(prompts), device=past.device)
         found: dict[int, Continuation] = {}
         for step in range(steps):
-            top = search.logprobs[winners].topk(k)
+            logprobs = search.logprobs[winners]
+            # In token order, so that a tie goes the way that it does in greedy decoding.
+            tokens = logprobs.topk(k).indices.sort(1).values
+            probabilities = logprobs.gather(1, tokens).exp()
             search.select(winners.repeat_interleave(k))
-            search.step(top.indices.flatten())
+            search.step(tokens.flatten())
             states = normalize(search.states, dim=2).view(len(winners), k, -1)
             likeness = (states @ past[:, : length + step].mT).amax(2)
-            merit = (1 - self.alpha) * top.values.exp() - self.alpha * likeness
-            best = merit.masked_fill(top.values.isinf(), -torch.inf).argmax(1)
+            merit = (1 - self.alpha) * probabilities - self.alpha * likeness
+            best = merit.masked_fill(probabilities == 0, -torch.inf).argmax(1)
             order = torch.arange(len(winners), device=past.device)
             past[:, length + step], winners = states[order, best], k * order + best
-            done = torch.isin(top.indices[order, best], eos) | (step == steps - 1)
+            done = torch.isin(tokens[order, best], eos) | (step == steps - 1)
             for row in winners[done].tolist():
                 prompt = search.prompt_of_row[row]
                 found[prompt] = search.continuation(prompt, search.tokens[row])

@@ -91,7 +91,7 @@ def test_the_model_is_refused_as_its_own_amateur(tiny_folder):
 
 def test_equal_tokens_get_equal_entropy_from_a_search_and_a_sampler(small):
     small |= {"decoders": ["greedy", "contrastive-search:alpha=0", "beam:beams=1"], "seeds": 2}
-    rows = daemon_eval.run(**small, backend="transformers:dtype=float32").rows[1:]
+    rows = daemon_eval.run(**small).rows[1:]
     greedy, *searches = (row.metrics["exp-entropy"].value for row in rows)
     assert searches == pytest.approx([greedy] * 2, rel=1e-4)
     assert {row.texts for row in rows} == {12}  # no seed changes them, so each ran once
