@@ -8,7 +8,7 @@ import platform
 import time
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, MaxLengthCriteria
 
 from daemon_eval import Model, Prompt, Request
 from daemon_eval_plugins.backends.transformers import Transformers
@@ -33,7 +33,7 @@ def peer(module, ids, arguments, name):
     if "compiled" in name:
         module.forward = torch.compile(forward, dynamic=False)
 
-    def generate():
+    def generate(**options):
         module.generate(
             ids,
             attention_mask=torch.ones_like(ids),
@@ -44,10 +44,11 @@ def peer(module, ids, arguments, name):
             max_new_tokens=arguments.tokens,
             pad_token_id=0,
             **PEERS[name],
+            **options,
         )
 
-    if "compiled" in name:
-        generate()
+    # A few steps at the full cache size, to compile and warm up.
+    generate(stopping_criteria=[MaxLengthCriteria(PROMPT_TOKENS + 4)])
     taken = min(seconds(generate) for _ in range(arguments.repeats))
     module.forward = forward
     return taken

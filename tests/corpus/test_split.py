@@ -33,6 +33,9 @@ def source_of(example, candidates):
     return index
 
 
+pytestmark = pytest.mark.real
+
+
 @pytest.fixture(scope="module")
 def tokenizer():
     return Model("gpt2").tokenizer

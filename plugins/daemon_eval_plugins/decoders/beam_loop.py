@@ -29,6 +29,7 @@ class ContrastScorer(Scorer):
 
     def scores(self) -> Tensor:
         expert, amateur = self.search.logprobs, self.amateur.raw_logits
+        amateur = amateur.to(expert.device)
         # Models with one tokenizer may still pad their output layers to different sizes.
         size = min(expert.shape[1], amateur.shape[1])
         expert, amateur = expert[:, :size], (amateur / self.temperature).log_softmax(1)[:, :size]
