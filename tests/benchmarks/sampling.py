@@ -70,7 +70,9 @@ def main():
     parser.add_argument("--candidates", type=int, default=25)
     parser.add_argument("--tokens", type=int, default=128)
     parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--no-compile", action="store_true", help="skip the slowest set-up")
     arguments = parser.parse_args()
+    names = [name for name in PEERS if not (arguments.no_compile and "compiled" in name)]
 
     tokenizer = AutoTokenizer.from_pretrained(arguments.model)
     module = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=arguments.dtype).eval()
@@ -80,7 +82,7 @@ def main():
         ids = torch.tensor(speech[: count * PROMPT_TOKENS]).view(count, PROMPT_TOKENS)
         prompts = [Prompt(str(n), text) for n, text in enumerate(tokenizer.batch_decode(ids))]
         tokens = count * arguments.candidates * arguments.tokens
-        taken = {name: peer(module, ids, arguments, name) for name in PEERS}
+        taken = {name: peer(module, ids, arguments, name) for name in names}
         best_peer = min(taken.values())
         for dtype in (arguments.dtype, "auto"):
             backend = Transformers(Model((module, tokenizer)), dtype=dtype)
