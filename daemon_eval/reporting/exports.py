@@ -11,7 +11,7 @@ from daemon_eval.reporting.terminal import printable
 
 _LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
-    **{character: f"{{{character}}}" for character in "[]*-`',"},  # after \\, or as ligatures
+    "`": r"\textasciigrave{}",
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
     "~": r"\textasciitilde{}",
@@ -56,7 +56,8 @@ def markdown(tables: Sequence[Results], texts: bool) -> str:
 
 def latex(tables: Sequence[Results], texts: bool) -> str:
     def escape(text: str) -> str:
-        return text.translate(str.maketrans(_LATEX))
+        parts = re.split(r"(?<=([-',]))(?=\1)|^(?=[\[*])", text)[::2]  # ligatures; options of \\
+        return "{}".join(part.translate(str.maketrans(_LATEX)) for part in parts)
 
     kind = "longtable" if texts else "tabular"
     lines = [rf"% Needs \usepackage{{booktabs{',longtable' * texts}}}"]
@@ -65,7 +66,9 @@ def latex(tables: Sequence[Results], texts: bool) -> str:
         rows = [
             " & ".join(_cells(r, texts, escape)) + r" \\" for r in [block.headings, *block.rows]
         ]
-        lines += [f"% {escape(printable(note))}" for note in [block.title, *block.notes]]
+        lines += [
+            f"% {line}" for x in [block.title, *block.notes] for line in printable(x).splitlines()
+        ]
         lines += [rf"\begin{{{kind}}}{{l{columns}}}", r"\toprule", rows[0], r"\midrule", *rows[1:]]
         lines += [r"\bottomrule", rf"\end{{{kind}}}", ""]
     return "\n".join(lines)

@@ -16,7 +16,6 @@ from daemon_eval.harness.results import Results
 from daemon_eval.harness.saved_fit import SavedFit
 from daemon_eval.reporting.layout import Block, blocks, fit_block
 
-_WIDEST_NAME = 28
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -43,15 +42,15 @@ def _draw(parts: Sequence[Block], colour: bool) -> str:
             table = Table(
                 box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False
             )
-            table.add_column(max_width=_WIDEST_NAME, overflow="fold")
+            table.add_column(max_width=width // 3, overflow="fold")
             for column in columns:
                 heading = Text(printable(block.headings[column]))
-                table.add_column(heading, justify="right", max_width=_WIDEST_NAME, overflow="fold")
+                table.add_column(heading, justify="right", max_width=width // 3, overflow="fold")
             for row in block.rows:
                 table.add_row(*(_styled(row[column]) for column in [0, *columns]))
             console.print(table)
         for note in block.notes:
-            console.print(Text(printable(note), "dim"))
+            console.print(Text(printable(note), "dim"), soft_wrap=True)
         console.print()
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines()).rstrip()
 
@@ -59,7 +58,7 @@ def _draw(parts: Sequence[Block], colour: bool) -> str:
 def _pages(block: Block, width: int) -> Iterator[list[int]]:
     """Columns in groups that fit, since a squeezed table would cut figures short."""
     sizes = [
-        min(_WIDEST_NAME, max(cell_len(line) for cell in cells for line in cell.split("\n"))) + 2
+        min(width // 3, max(cell_len(line) for cell in cells for line in cell.split("\n"))) + 2
         for cells in zip(block.headings, *block.rows, strict=True)
     ]
     page: list[int] = []

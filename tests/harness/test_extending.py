@@ -171,6 +171,6 @@ def test_pinning_gives_two_models_the_same_reference_row(small, tiny_folder, tmp
     other = (tiny.model("llama", vocab_size=len(words)), words)
     small |= {"tokenizer": tiny_folder, "evaluator": tiny_folder, "decoders": ["sample"]}
     one, two = (daemon_eval.run(**small | {"model": model}) for model in (tiny_folder, other))
-    assert one["reference"] == two["reference"]
+    assert (one["reference"], one.columns) == (two["reference"], two.columns)
     assert two["sample"].mean_length <= 8
     assert two["sample"].generated_tokens == 12 * 10  # in case its tokens are finer

@@ -9,6 +9,7 @@ import daemon_eval
 import tiny
 from daemon_eval import Results, UserError
 from daemon_eval.cli import main
+from daemon_eval.harness.results import Row
 
 HOSTILE = [
     "</script><script>document.title='run'</script>",
@@ -91,9 +92,15 @@ def test_markdown_keeps_text_as_text(folder):
     assert "<img" not in parser.renderer.render(tokens, parser.options, {})
 
 
+def latex_of(name):
+    row = Row(name, 1, 0, 1.0, {})
+    return daemon_eval.report(Results("", None, [row], {}, {"documents": 1}, {}, ""), "latex")
+
+
 def test_latex_keeps_text_as_text(folder):
     page = daemon_eval.report(folder, "latex", texts=True)
     assert r"\textbackslash{}input\{x\} \$y\$ 50\%" in page
+    assert r"{}[a]-{}-b" in latex_of("[a]--b")
     assert r"\input" not in page and r"\relax" not in page
     assert r"$\Delta$ref" in daemon_eval.report(folder, "latex")
 

@@ -30,20 +30,20 @@ class ExpEntropy(TextMetric):
         evaluator, request = self._evaluator(context), context.request
         return {
             **evaluator.depends_on(context),
-            "tokens": "as sampled, else tokenised" if evaluator is context.backend else "tokenised",
+            "tokens": "as chosen" if self._takes_own_tokens(context) else "tokenised",
             "chat": [request.chat, request.system],
         }
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
-        evaluator = self._evaluator(context)
+        evaluator, own_tokens = self._evaluator(context), self._takes_own_tokens(context)
         known = {
             index: (text.logprob, len(text.token_ids))
             for index, text in enumerate(texts)
-            if evaluator is context.backend and text.logprob is not None and text.token_ids
+            if own_tokens and text.logprob is not None and text.token_ids
         }
         unknown = [i for i, text in enumerate(texts) if i not in known and text.continuation]
         if unknown:
-            reads_ids = evaluator is context.backend and evaluator.tokenizer is not None
+            reads_ids = own_tokens and evaluator.tokenizer is not None
             prompts = [texts[index].prompt for index in unknown]
             continuations = [
                 (reads_ids and texts[index].token_ids) or texts[index].continuation
@@ -55,6 +55,10 @@ class ExpEntropy(TextMetric):
             }
         totals = [known.get(index, (0.0, 0)) for index in range(len(texts))]
         return [-logprob / tokens if tokens else None for logprob, tokens in totals]
+
+    def _takes_own_tokens(self, context: Context) -> bool:
+        """Not where models are compared, since all must then be read in one way."""
+        return self._evaluator(context) is context.backend and not context.pinned_tokenizer
 
     def _evaluator(self, context: Context) -> Backend:
         if self.model is not None:
