@@ -33,7 +33,9 @@ def rescore(runs: Sequence[Results], given: Settings) -> Results:
         raise UserError("A run is scored at its own length. Leave out --max-new-tokens.")
     one_model = len({run.settings["model"] for run in runs}) == 1
     settings = complete(agreed([_pinned(run.settings, one_model) for run in runs], given) | given)
-    context = with_given_rules(open_context(settings), settings)
+    context = with_given_rules(
+        open_context(settings), settings, first.settings.get("prompt_tokens") is None
+    )
     columns = Columns(specs(context.registry, "metric", settings["metrics"]), context)
     columns.check(context)
 

@@ -69,11 +69,12 @@ def with_rules(context: Context, settings: Settings, pairs: bool) -> Context:
     return replace(context, request=longer, pinned_limit=request.max_new_tokens)
 
 
-def with_given_rules(context: Context, settings: Settings) -> Context:
+def with_given_rules(context: Context, settings: Settings, pairs: bool = True) -> Context:
     """For texts that exist already, so that nothing is asked of the model."""
     request = replace(
         context.request,
         max_new_tokens=settings["max_new_tokens"],
+        stop_at_eos=pairs,
         chat=bool(settings["chat"] or settings["system"]),
         system=settings["system"],
     )
