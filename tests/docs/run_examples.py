@@ -54,7 +54,7 @@ def test_page(page, shell, tmp_path):
 
 
 def test_installing_from_a_git_url(shell, tmp_path):
-    shell("pip -q uninstall -y daemon-eval")
+    shell("pip -q uninstall -y daemon-eval daemon-eval-word-length-metric")
     shell(f"pip -q install -c '{ROOT}/constraints.txt' 'git+{ROOT.as_uri()}'")
     assert shell('ls "$(daemon-eval lm-eval path)"').count(".yaml") == 3
     test_page(ROOT / "docs" / "plugins.md", shell, tmp_path)
