@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from io import StringIO
-from itertools import product
+from itertools import cycle, product
 
 import matplotlib
 import numpy as np
@@ -108,10 +108,12 @@ def _scatter(
         return None
     axes = _axes(5.6, 3.2)
     lines = []
-    for family, points in families.items():
+    for (family, points), shape in zip(families.items(), cycle("os^Dv<>p"), strict=False):
         across, up, rows = zip(*points, strict=True)
-        marker, size = ("*", 13) if family == "reference" else ("o", 6)
-        lines += axes.plot(across, up, marker=marker, ms=size, color=_colour(rows[0], results))
+        marker, size = ("*", 13) if family == "reference" else (shape, 7)
+        # Hollow, since two decoders often land on one spot.
+        style = {"color": _colour(rows[0], results), "fillstyle": "none", "markeredgewidth": 1.5}
+        lines += axes.plot(across, up, marker=marker, markersize=size, **style)  # type: ignore[arg-type]
         for x, y, row in points if len(points) > 1 else ():
             setting = _label(row.name.removeprefix(family).lstrip(":"))
             axes.annotate(setting, (x, y), (4, 4), textcoords="offset points", fontsize=6.5)

@@ -32,7 +32,13 @@ def blocks(results: Results) -> list[Block]:
 def fit_block(saved: SavedFit) -> Block:
     fit = saved.fit
     rows = [
-        [c.metric, _number(c.target), _number(c.reached), f"{c.mu:.3g}", "" if c.met else "missed"]
+        [
+            c.metric,
+            _number(c.target),
+            _number(c.reached, c.target or 1),
+            f"{c.mu:.3g}",
+            "" if c.met else "missed",
+        ]
         for c in fit.constraints
     ]
     plain = [
@@ -121,11 +127,12 @@ def _cell(estimate: Estimate | None, marks: str = "") -> str:
     if estimate.low is None or estimate.high is None:
         return figure
     joint = ".." if estimate.low < 0 else DASH
-    return f"{figure}\n{_number(estimate.low)}{joint}{_number(estimate.high)}"
+    return f"{figure}\n{_number(estimate.low, estimate.high)}{joint}{_number(estimate.high, estimate.low)}"
 
 
-def _number(value: float) -> str:
+def _number(value: float, beside: float = 0.0) -> str:
+    """A tiny value is spelled out, unless it stands beside one that is not tiny."""
     size = abs(value)
-    if size >= 1e6 or 0 < size < 0.005:
+    if size >= 1e6 or 0 < size <= max(size, abs(beside)) < 0.005:
         return f"{value:.1e}"
     return f"{value:.{2 if size < 10 else 1 if size < 1000 else 0}f}"

@@ -39,7 +39,9 @@ def test_one_document_gives_no_interval_and_no_values_no_mean():
 def test_intervals_cover_on_clustered_texts():
     random = np.random.default_rng(1)
     found = [Tally.of(clustered(random), DOCUMENTS).estimate(float) for _ in range(1000)]
-    assert 0.93 <= np.mean([each.low <= 0 <= each.high for each in found]) <= 0.97
+    covered = np.mean([each.low <= 0 <= each.high for each in found])
+    print(f"covered {covered:.1%}")
+    assert 0.93 <= covered <= 0.97
 
 
 @pytest.mark.parametrize("truth", [0, 0.3, 3])
@@ -49,6 +51,7 @@ def test_delta_refs_interval_covers(columns, truth):
         own, human = ({p: clustered(random, mean) for p in PARTS} for mean in (truth / 100, 0))
         found = columns.distance(name, own, human, DOCUMENTS)
         covered.append(found.low <= truth <= found.high)
+    print(f"covered {np.mean(covered):.1%}")
     assert np.mean(covered) >= 0.92
 
 
