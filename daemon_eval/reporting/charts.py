@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from io import StringIO
-from itertools import cycle, product
+from itertools import product
 
 import matplotlib
 import numpy as np
@@ -108,9 +108,11 @@ def _scatter(
         return None
     axes = _axes(5.6, 3.2)
     lines = []
-    for (family, points), shape in zip(families.items(), cycle("os^Dv<>p"), strict=False):
+    for family, points in families.items():
         across, up, rows = zip(*points, strict=True)
-        marker, size = ("*", 13) if family == "reference" else (shape, 7)
+        marker, size = (
+            ("*", 13) if family == "reference" else ("os^Dv<>p"[_place(rows[0], results) % 8], 7)
+        )
         # Hollow, since two decoders often land on one spot.
         style = {"color": _colour(rows[0], results), "fillstyle": "none", "markeredgewidth": 1.5}
         lines += axes.plot(across, up, marker=marker, markersize=size, **style)  # type: ignore[arg-type]
@@ -128,9 +130,13 @@ def _family(row: Row) -> str:
     return row.name if row.tuning else model + separator + spec.partition(":")[0]
 
 
+def _place(row: Row, results: Results) -> int:
+    families = dict.fromkeys(_family(each) for each in results.rows if each.name != "reference")
+    return list(families).index(_family(row))
+
+
 def _colour(row: Row, results: Results) -> str:
-    families = list(dict.fromkeys(_family(r) for r in results.rows if r.name != "reference"))
-    return _HUMAN if row.name == "reference" else f"C{families.index(_family(row)) % 10}"
+    return _HUMAN if row.name == "reference" else f"C{_place(row, results) % 10}"
 
 
 def _label(name: str) -> str:

@@ -127,7 +127,8 @@ def _cell(estimate: Estimate | None, marks: str = "") -> str:
     if estimate.low is None or estimate.high is None:
         return figure
     joint = ".." if estimate.low < 0 else DASH
-    return f"{figure}\n{_number(estimate.low, estimate.high)}{joint}{_number(estimate.high, estimate.low)}"
+    low, high = _number(estimate.low, estimate.high), _number(estimate.high, estimate.low)
+    return f"{figure}\n{low}{joint}{high}"
 
 
 def _number(value: float, beside: float = 0.0) -> str:

@@ -50,7 +50,7 @@ def _draw(parts: Sequence[Block], colour: bool) -> str:
                 table.add_row(*(_styled(row[column]) for column in [0, *columns]))
             console.print(table)
         for note in block.notes:
-            console.print(Text(printable(note), "dim"), soft_wrap=True)
+            console.print(Text(printable(note), "dim"), soft_wrap=not sys.stdout.isatty())
         console.print()
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines()).rstrip()
 
