@@ -10,6 +10,7 @@ from daemon_eval.corpus.source import Corpus, Document, Pair
 from daemon_eval.decoder import Constraint, Decoder, Fit, HumanLikelihood, Sampler
 from daemon_eval.errors import UserError, excerpt
 from daemon_eval.example import Example
+from daemon_eval.goal import Goal
 from daemon_eval.hookspecs import Register, hookimpl
 from daemon_eval.metric import DerivedMetric, Estimate, Metric, SetMetric, Text, TextMetric
 from daemon_eval.models import Model
@@ -18,7 +19,8 @@ from daemon_eval.spec import Spec
 from daemon_eval.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from daemon_eval.harness.commands import fit, generate
+    from daemon_eval.harness.fitting import fit
+    from daemon_eval.harness.generating import generate
     from daemon_eval.harness.results import Results
     from daemon_eval.harness.running import run
     from daemon_eval.harness.saved_fit import SavedFit
@@ -28,8 +30,8 @@ if TYPE_CHECKING:
 
 # Imported on first use, which keeps `--help` and the loading of plugins quick.
 _LAZY = {
-    "fit": "harness.commands",
-    "generate": "harness.commands",
+    "fit": "harness.fitting",
+    "generate": "harness.generating",
     "run": "harness.running",
     "study": "harness.study",
     "score": "harness.scoring",
@@ -41,11 +43,11 @@ _LAZY = {
 
 __all__ = [
     "Ability", "Backend", "Constraint", "Context", "Continuation", "Corpus", "Decoder",
-    "DerivedMetric", "Document", "Estimate", "Example", "Fit", "HumanLikelihood", "Likelihood",
-    "Metric", "Model", "Pair", "Prompt", "Register", "Request", "Results", "Sampler", "SavedFit",
-    "Search", "SelfContained", "SetMetric", "Spec", "Stepper", "Text", "TextMetric", "Tokenizer",
-    "UserError", "excerpt", "fit", "generate", "hookimpl", "report", "run", "score", "score_files",
-    "study",
+    "DerivedMetric", "Document", "Estimate", "Example", "Fit", "Goal", "HumanLikelihood",
+    "Likelihood", "Metric", "Model", "Pair", "Prompt", "Register", "Request", "Results", "Sampler",
+    "SavedFit", "Search", "SelfContained", "SetMetric", "Spec", "Stepper", "Text", "TextMetric",
+    "Tokenizer", "UserError", "excerpt", "fit", "generate", "hookimpl", "report", "run", "score",
+    "score_files", "study",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from daemon_eval.context import Context
 
-Ability = Literal["sample", "score", "start", "states", "last_states", "processors"]
+Ability = Literal["sample", "score", "start", "states", "last_states", "processors", "prompt_bias"]
 # As in transformers: (token ids so far, logits) to logits.
 LogitsProcessor = Callable[["Tensor", "Tensor"], "Tensor"]
 
@@ -51,6 +51,8 @@ class Request:
     states: bool = False  # whether a stepper keeps them
     # Each is called once per batch to make a processor, since a processor may keep state.
     processors: tuple[Callable[[], LogitsProcessor], ...] = ()
+    # With the ability of that name: from prompts to what is added to their logits at each step.
+    prompt_bias: "Callable[[Sequence[str]], NDArray[Any]] | None" = None
 
     @property
     def truncates(self) -> bool:

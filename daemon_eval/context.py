@@ -1,6 +1,6 @@
 """What a plugin can ask of the run that it is part of."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ from daemon_eval.component import Component
 from daemon_eval.decoder import Decoder, Sampler
 from daemon_eval.errors import UserError
 from daemon_eval.example import Example
+from daemon_eval.goal import Goal
 from daemon_eval.metric import Metric, Text, TextMetric
 from daemon_eval.models import Model
 from daemon_eval.registry import Registry
@@ -31,6 +32,7 @@ class Context:
     pinned_tokenizer: str | None = None
     pinned_limit: int | None = None  # in its tokens, where the model is allowed more of its own
     constraints: Sequence[str] = ()  # specs of the metrics to fit
+    goals: Mapping[str, Goal] = field(default_factory=dict)  # of those that have one
     registry: Registry = field(default_factory=Registry)
     work: Work = field(default_factory=Work)
     _loaded: dict[Hashable, Any] = field(default_factory=dict, repr=False)
@@ -131,7 +133,7 @@ class Context:
         groups = self.work.map(
             "candidates",
             title,
-            [self.signature(sampler), replace(request, processors=())],
+            [self.signature(sampler), replace(request, processors=(), prompt_bias=None)],
             prompts,
             lambda: self.prompts_per_batch(prompts, count),
             lambda batch: self.sample(batch, request),
@@ -169,6 +171,7 @@ class Context:
                 self.backend.signature(self),
                 self.registry.defaults,
                 self.constraints,
+                self.goals,
             ]
         return signature
 

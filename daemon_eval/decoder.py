@@ -11,6 +11,7 @@ from daemon_eval.backend import Ability, Continuation, Likelihood, Prompt, Reque
 from daemon_eval.component import Component, SelfContained
 from daemon_eval.errors import excerpt
 from daemon_eval.example import Example
+from daemon_eval.goal import Goal
 
 if TYPE_CHECKING:
     from daemon_eval.context import Context
@@ -25,6 +26,7 @@ class Constraint:
     reached: float
     mu: float
     met: bool
+    goal: Goal | None = None  # where the user gave one; `target` is then the bound that matters
 
 
 @dataclass(frozen=True)

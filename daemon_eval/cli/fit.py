@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    from daemon_eval.harness.commands import fit
+    from daemon_eval.harness.fitting import fit
 
     saved = fit(arguments.decoder, **flags.settings(arguments))
     print(to_json(saved, indent=1) if arguments.json else saved)

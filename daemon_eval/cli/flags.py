@@ -34,6 +34,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "help": "human text: documents, or prompt and reference pairs",
     },
     "eval-data": {"metavar": "SPEC|PATH", "help": "evaluate on this, and fit on all of --data"},
+    "encoding": {"metavar": "NAME", "help": "of the data files, such as cp1252 (default: utf-8)"},
     "decoder": _repeated("decoders", "SPEC", "a row (`default`: the paper's)"),
     "metric": _repeated("metrics", "SPEC", "a column (`default`: the paper's)"),
     "constrain": _repeated("constraints", "SPEC", "a metric to fit (`default`: the paper's nine)"),
@@ -52,11 +53,23 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "metavar": "METRIC",
         "help": "keep each grid's best setting on the fitting split, by Δref or METRIC",
     },
+    "workers": _number("spread the work over this many GPUs or processes, through Ray"),
+    "ray": {"metavar": "ADDRESS", "help": "spread the work over this Ray cluster"},
     "progress": {"action": BooleanOptionalAction, "help": "show progress bars"},
 }
 MODEL = ["model", "backend", "max-new-tokens", "chat", "system", "seed", "plugin", "progress"]
 JUDGES = ["tokenizer", "evaluator", "encoder"]
-FITTING = ["preset", "data", "prompt-tokens", "fit-size", "constrain", *JUDGES]
+WORKERS = ["workers", "ray"]
+FITTING = [
+    "preset",
+    "data",
+    "encoding",
+    "prompt-tokens",
+    "fit-size",
+    "constrain",
+    *JUDGES,
+    *WORKERS,
+]
 
 
 def add(parser: ArgumentParser, names: list[str]) -> None:

@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    from daemon_eval.harness.commands import generate
+    from daemon_eval.harness.generating import generate
     from daemon_eval.reporting.terminal import printable
 
     texts = generate(list(arguments.prompts), arguments.decoder, **flags.settings(arguments))

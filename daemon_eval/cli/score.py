@@ -26,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=SUPPRESS,
         help="cut texts and references to this (default: the longest text, up to 256)",
     )
-    flags.add(parser, [*flags.JUDGES, "backend", "metric", "plugin", "progress"])
+    flags.add(parser, [*flags.JUDGES, "backend", "metric", "plugin", "progress", *flags.WORKERS])
     flags.add_results(parser)
 
 
@@ -39,7 +39,6 @@ def main(arguments: Namespace) -> None:
         arguments.reference_field,
         arguments.text_field,
         arguments.document_field,
-        arguments.encoding,
         **flags.settings(arguments),
     )
     flags.show(results, arguments)

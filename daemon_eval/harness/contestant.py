@@ -65,7 +65,7 @@ class Contestant:
             return found if isinstance(found, Fit) else Fit(found)
 
         before = context.work.seconds
-        inputs = [context.signature(self.decoder), context.constraints, examples]
+        inputs = [context.signature(self.decoder), context.constraints, context.goals, examples]
         fit = TypeAdapter(Fit).validate_python(context.work.once("fit", inputs, compute))
         self.saved = SavedFit(
             self.name,

@@ -136,10 +136,11 @@ class SavedFit:
             {context.metric(spec).identity.spec for spec in specs}
             for specs in (self.constraints, context.constraints)
         )
-        if then != now:
+        goals = {each.metric: each.goal for each in self.fit.constraints if each.goal}
+        if then != now or goals != context.goals:
+            described = (f"{name} {goals.get(name, '')}".strip() for name in self.constraints)
             raise UserError(
-                f"This fit constrains {', '.join(self.constraints)}. "
-                "Leave out --constrain, or fit again."
+                f"This fit constrains {', '.join(described)}. Leave out --constrain, or fit again."
             )
 
     def __str__(self) -> str:

@@ -42,10 +42,10 @@ def score_files(
     reference_field: str | None = None,
     text_field: str | None = None,
     document_field: str | None = None,
-    encoding: str = "utf-8",
     **given: Unpack[Settings],
 ) -> Results:
     """A row from each file, or every row of runs' folders, which bring their own settings."""
+    encoding = given.pop("encoding", None) or "utf-8"
     refuse("score", given, _UNUSED)
     paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
     if paths and all(path.is_dir() for path in paths):

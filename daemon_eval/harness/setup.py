@@ -13,6 +13,7 @@ from daemon_eval.corpus.memory import corpus_of
 from daemon_eval.corpus.source import Corpus
 from daemon_eval.corpus.split import Split, make_split
 from daemon_eval.errors import UserError
+from daemon_eval.goal import Goal
 from daemon_eval.harness.settings import Settings
 from daemon_eval.models import Model
 from daemon_eval.registry import Registry
@@ -26,12 +27,14 @@ def open_context(settings: Settings, registry: Registry | None = None) -> Contex
     registry, out = registry or Registry(settings["plugins"]), settings["out"]
     judges = {"exp-entropy": settings["evaluator"], "coherence": settings["encoder"]}
     registry.defaults = {metric: {"model": name} for metric, name in judges.items() if name}
+    constraints, goals = _constraints(registry, settings["constraints"])
     context = Context(
         Model(settings["model"]),
         Request(settings["max_new_tokens"], seed=settings["seed"]),
         backend_spec=specs(registry, "backend", [settings["backend"]])[0],
         pinned_tokenizer=settings["tokenizer"],
-        constraints=specs(registry, "metric", settings["constraints"]),
+        constraints=constraints,
+        goals=goals,
         registry=registry,
         work=Work(None if out is None else Path(out), settings["progress"]),
     )
@@ -45,6 +48,17 @@ def specs(registry: Registry, kind: str, wanted: Sequence[Any]) -> list[str]:
     """Each once, in order, with the caller's own objects registered under a name."""
     named = (each if isinstance(each, str) else registry.adopt(kind, each) for each in wanted)
     return list(dict.fromkeys(named))
+
+
+def _constraints(registry: Registry, wanted: Sequence[Any]) -> tuple[list[str], dict[str, Goal]]:
+    metrics, goals = [], dict[str, Goal]()
+    for spec in specs(registry, "metric", wanted):
+        own = registry.find("metric", Spec.parse(spec).name).options
+        metric, goal = Goal.split(spec, [option.name for option in own])
+        if goal and goals.setdefault(metric, goal) != goal:
+            raise UserError(f"{metric} has two goals. For a range, write at-least=A,at-most=B.")
+        metrics.append(metric)
+    return list(dict.fromkeys(metrics)), goals
 
 
 def with_rules(context: Context, settings: Settings, pairs: bool) -> Context:
@@ -89,8 +103,9 @@ def read_split(
     exclude: Collection[str] = (),
 ) -> tuple[Context, Split]:
     """The examples, and the context with the rules that they call for."""
-    data, held_out = _corpus(context, settings["data"]), settings["eval_data"]
-    eval_data = None if held_out is None else _corpus(context, held_out)
+    held_out, encoding = settings["eval_data"], settings["encoding"]
+    data = _corpus(context, settings["data"], encoding)
+    eval_data = None if held_out is None else _corpus(context, held_out, encoding)
     wanted = settings["prompt_tokens"] + settings["max_new_tokens"]
     try:
         split = make_split(
@@ -117,7 +132,7 @@ def _is_a_path(item: object) -> bool:
     return isinstance(item, Path) or (isinstance(item, str) and os.path.isfile(item))  # noqa: PTH113
 
 
-def _corpus(context: Context, data: Any) -> Corpus:
+def _corpus(context: Context, data: Any, encoding: str | None) -> Corpus:
     if isinstance(data, Corpus | type):
         data = context.registry.adopt("corpus", data)
     if isinstance(data, list | tuple) and data and all(map(_is_a_path, data)):
@@ -132,6 +147,10 @@ def _corpus(context: Context, data: Any) -> Corpus:
                 f"Check the path, or choose from: {', '.join(sorted(names))}."
             )
         data = Spec("files", {"path": str(Path(data).expanduser())})
+    if encoding:
+        spec = Spec.parse(data) if isinstance(data, str) else data
+        if "encoding" in (option.name for option in names[spec.name].options):
+            data = Spec(spec.name, {"encoding": encoding, **spec.options})
     corpus: Corpus = context.registry.build("corpus", data)
     corpus.check(context)
     return corpus

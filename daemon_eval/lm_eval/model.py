@@ -15,8 +15,8 @@ from lm_eval.models.utils import normalize_gen_kwargs
 
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
-from daemon_eval.harness.commands import continue_texts, ready_to_generate
 from daemon_eval.harness.contestant import Contestant
+from daemon_eval.harness.generating import continue_texts, ready_to_generate
 from daemon_eval.harness.settings import Settings
 from daemon_eval.lm_eval.arguments import fitting_in, task_decoder, with_options
 from daemon_eval.spec import Spec
