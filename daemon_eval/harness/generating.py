@@ -1,7 +1,9 @@
-"""`generate`: continuations of the caller's prompts."""
+"""`Generator` and `generate`: continuations of the caller's prompts."""
 
+import threading
 from collections.abc import Sequence
-from typing import Any, Unpack, overload
+from dataclasses import replace
+from typing import Any, ClassVar, Unpack, overload
 
 from daemon_eval.context import Context
 from daemon_eval.errors import UserError
@@ -10,6 +12,61 @@ from daemon_eval.harness.contestant import Contestant, saved_fit_in
 from daemon_eval.harness.settings import OF_THE_CORPUS, OF_THE_TABLE, Settings, complete, refuse
 from daemon_eval.harness.setup import open_context, with_rules
 from daemon_eval.registry import Registry
+from daemon_eval.work import Work
+
+
+class Generator:
+    """Answers prompts for as long as it lives. Each model is loaded once, when first needed.
+
+    A fit supplies the model and the length, unless they are given. Threads may share one
+    generator, and then take turns.
+    """
+
+    # They give way to a saved fit's settings, and to the caller's.
+    defaults: ClassVar[Settings] = {"progress": False}
+
+    def __init__(self, decoder: Any = "sample", **given: Unpack[Settings]) -> None:
+        refuse("generate", given, (*OF_THE_TABLE, *OF_THE_CORPUS, "workers", "ray"))
+        registry = Registry(complete(given)["plugins"])
+        saved = saved_fit_in(decoder, registry)
+        settings = complete(self.defaults | (saved.settings(given) if saved else given))
+        context = open_context(settings, registry)
+        self.contestant = Contestant.enter(decoder, context)
+        if self.contestant.needs_fit:
+            name = self.contestant.name
+            raise UserError(
+                f"{name} must be fitted first. Run `daemon-eval fit --out mu.json`, "
+                f"then use --decoder {name.partition(':')[0]}:fit=mu.json."
+            )
+        pairs = saved.conditions.stop_at_eos if saved else True
+        self.context = with_rules(context, settings, pairs)
+        self.contestant.check(self.context)
+        self._turn = threading.Lock()
+
+    @overload
+    def generate(self, prompts: str, seed: int | None = None) -> str: ...
+    @overload
+    def generate(self, prompts: list[str], seed: int | None = None) -> list[str]: ...
+    def generate(self, prompts: str | list[str], seed: int | None = None) -> str | list[str]:
+        """Continue each prompt. It gets the same answer each time, unless the seed changes."""
+        texts, context = _texts(prompts), self.context
+        if seed is not None:
+            context = replace(context, request=replace(context.request, seed=seed))
+        answers = self.continue_texts(texts, self.contestant, context)
+        return answers[0] if isinstance(prompts, str) else answers
+
+    def continue_texts(
+        self, texts: Sequence[str], contestant: Contestant, context: Context
+    ) -> list[str]:
+        """With any decoder, in a context that is derived from this one's and shares its models."""
+        if not texts:
+            return []
+        prompts = [each.as_prompt() for each in numbered(Example(text, "", "") for text in texts)]
+        # Work remembers its results, so the same one would grow with every call.
+        context = replace(context, work=Work(context.work.folder, context.work.progress))
+        with self._turn:
+            context.backend.check_length(texts, context.request)
+            return [each.text for each in contestant.generate(prompts, context)]
 
 
 @overload
@@ -19,39 +76,16 @@ def generate(prompts: list[str], decoder: Any = ..., **given: Unpack[Settings]) 
 def generate(
     prompts: str | list[str], decoder: Any = "sample", **given: Unpack[Settings]
 ) -> str | list[str]:
-    """Continue each prompt. A fit supplies the model and the length, unless they are given."""
-    refuse("generate", given, OF_THE_TABLE + OF_THE_CORPUS)
+    """Continue each prompt, with a `Generator` that is made for this call alone."""
+    texts = _texts(prompts)
+    given.setdefault("progress", True)
+    answers = Generator(decoder, **given).generate(texts)
+    return answers[0] if isinstance(prompts, str) else answers
+
+
+def _texts(prompts: str | list[str]) -> list[str]:
     texts = [prompts] if isinstance(prompts, str) else list(prompts)
     for text in texts:
         if not isinstance(text, str):
             raise UserError(f"A prompt is {text!r}. Give a text, or a list of texts.")
-    contestant, context = ready_to_generate(decoder, given, {})
-    continuations = continue_texts(texts, contestant, context)
-    return continuations[0] if isinstance(prompts, str) else continuations
-
-
-def ready_to_generate(
-    decoder: Any, given: Settings, defaults: Settings
-) -> tuple[Contestant, Context]:
-    """A saved fit's settings come between the given ones and the defaults."""
-    registry = Registry(complete(given)["plugins"])
-    saved = saved_fit_in(decoder, registry)
-    settings = complete(defaults | (saved.settings(given) if saved else given))
-    context = open_context(settings, registry)
-    contestant = Contestant.enter(decoder, context)
-    if contestant.needs_fit:
-        raise UserError(
-            f"{contestant.name} must be fitted first. Run `daemon-eval fit --out mu.json`, "
-            f"then use --decoder {contestant.name.partition(':')[0]}:fit=mu.json."
-        )
-    context = with_rules(context, settings, pairs=saved.conditions.stop_at_eos if saved else True)
-    contestant.check(context)
-    return contestant, context
-
-
-def continue_texts(texts: Sequence[str], contestant: Contestant, context: Context) -> list[str]:
-    if not texts:
-        return []
-    context.backend.check_length(texts, context.request)
-    prompts = [each.as_prompt() for each in numbered(Example(text, "", "") for text in texts)]
-    return [each.text for each in contestant.generate(prompts, context)]
+    return texts

@@ -1,6 +1,7 @@
 """lm-eval's arguments, in our terms."""
 
 import warnings
+from bisect import bisect_left
 from collections.abc import Mapping
 from typing import Any
 
@@ -37,13 +38,20 @@ def task_decoder(arguments: Mapping[str, Any]) -> str:
 
 def fitting_in(prompt: str, context: Context) -> str:
     """Without its start if it is too long for the model, as lm-eval's own models have it."""
-    try:
-        context.backend.check_length([prompt], context.request)
-    except UserError:
-        # Two tokens are spared for a BOS, and for a word that the cut splits.
-        room = (context.model.context_length or 0) - context.request.max_new_tokens - 2
-        if room < 1:
-            raise
-        warnings.warn(f"Prompts over {room} tokens lose their start.", stacklevel=1)
-        return prompt[context.tokenizer.spans([prompt])[0][-room][0] :]
-    return prompt
+
+    def fits(start: int) -> bool:
+        try:
+            context.backend.check_length([prompt[start:]], context.request)
+        except UserError:
+            return False
+        return True
+
+    if fits(0):
+        return prompt
+    # The backend is asked, since a server's context may be shorter than the model's.
+    starts = [start for start, _ in context.tokenizer.spans([prompt])[0]]
+    first = bisect_left(starts, True, key=fits)
+    if first == len(starts):  # no cut helps, and generating will say why
+        return prompt
+    warnings.warn("Prompts that are too long for the model lose their start.", stacklevel=1)
+    return prompt[starts[first] :]

@@ -5,7 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import lm_eval.models  # noqa: F401 - its own models load only into an empty registry
 from lm_eval.api.instance import Instance
@@ -16,13 +16,18 @@ from lm_eval.models.utils import normalize_gen_kwargs
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
 from daemon_eval.harness.contestant import Contestant
-from daemon_eval.harness.generating import continue_texts, ready_to_generate
+from daemon_eval.harness.generating import Generator
 from daemon_eval.harness.settings import Settings
 from daemon_eval.lm_eval.arguments import fitting_in, task_decoder, with_options
 from daemon_eval.spec import Spec
 from daemon_eval.work import to_json
 
 _CACHE_OWNER = "daemon-eval signature"
+
+
+class _Generator(Generator):
+    # lm-eval frames its own prompts, unless a fit for chat must.
+    defaults: ClassVar[Settings] = {"chat": False}
 
 
 @register_model("daemon")
@@ -61,8 +66,8 @@ class DaemonLM(LM):  # type: ignore[misc]
             settings["tokenizer"] = tokenizer
         if pretrained is not None:
             settings["model"] = pretrained
-        # lm-eval frames its own prompts, unless a fit for chat must.
-        self.contestant, self.context = ready_to_generate(decoder, settings, {"chat": False})
+        self.generator = _Generator(decoder, **settings)
+        self.contestant, self.context = self.generator.contestant, self.generator.context
         self.batching = {"batch_size": batch_size, "max_batch_size": max_batch_size}
         self._harness_model: Any = None
 
@@ -121,12 +126,13 @@ class DaemonLM(LM):  # type: ignore[misc]
         )
         if self.follows_task:
             contestant = Contestant.enter(task_decoder(arguments), context)
+            contestant.check(context)
         elif contestant.saved:
             # A fit holds for its own length and rules, so its texts are cut afterwards.
             self._check_fit(requests, limit)
             context = self.context
         prompts = [fitting_in(request.args[0], context) for request in requests]
-        texts = continue_texts(prompts, contestant, context)
+        texts = self.generator.continue_texts(prompts, contestant, context)
         if limit < context.limit:
             texts = [context.tokenizer.cut(text, limit) for text in texts]
         return [wanted.before_stop(text) for text in texts]
@@ -150,14 +156,16 @@ class DaemonLM(LM):  # type: ignore[misc]
         if self._harness_model is None:
             from lm_eval.models.huggingface import HFLM
 
-            model, device = (
-                self.context.model,
-                self.context.backend.depends_on(self.context).get("device"),
-            )
+            model, about = self.context.model, self.context.backend.depends_on(self.context)
+            if str(about.get("revision")).startswith("server:"):
+                raise UserError(
+                    "This task wants log-likelihoods, which would come from local weights and not "
+                    "from the server's. Run it with lm-eval's own --model local-completions."
+                )
             self._harness_model = HFLM(
                 model.name if model.loaded is None else copy.deepcopy(model.loaded),
                 tokenizer=copy.deepcopy(model.tokenizer.inner),
-                device=str(device or "cpu"),
+                device=str(about.get("device") or "cpu"),
                 **self.batching,
             )
         return self._harness_model

@@ -1,0 +1,67 @@
+"""A `Request` in a server's terms. Nothing is left to its defaults, which often truncate."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import fields
+
+from daemon_eval import Request
+
+STRONGEST_BIAS = 100  # the protocol's limit
+TRUNCATIONS = ("top_k", "top_p", "typical_p", "min_p")
+_SENT = {"max_new_tokens", "temperature", "bias", "stop_at_eos", "stops", *TRUNCATIONS}
+_APPLIED_HERE = {"count", "seed", "chat", "system"}
+_MOST_STOPS = 4  # the protocol's limit; any others cut the text afterwards
+
+# Other servers pass over these.
+_LLAMA_CPP = {
+    # By default the temperature comes last, after penalties and several more truncations.
+    "samplers": ["temperature", "top_k", "top_p", "typ_p", "min_p"],
+    "dynatemp_range": 0,
+    "mirostat": 0,
+    "repeat_penalty": 1,
+    # It parses even a plain completion as a chat reply, and answers 500 if the text has half a
+    # character in it. This parser reads nothing, and so accepts any text.
+    "chat_parser": '{"parsers": [{"type": "epsilon"}], "rules": {}, "root": 0}',
+}
+
+
+def unsendable(request: Request) -> str | None:
+    """What the request asks that no server can be told."""
+    plain = Request(request.max_new_tokens)
+    for name in sorted({each.name for each in fields(Request)} - _SENT - _APPLIED_HERE):
+        if getattr(request, name) != getattr(plain, name):
+            return name
+    if len(used := truncations(request)) > 1:
+        return " together with ".join(used)  # each server has its own order for them
+    if any(abs(bias) > STRONGEST_BIAS for bias in request.bias.values() if bias != -math.inf):
+        return f"a bias beyond ±{STRONGEST_BIAS}"
+    return None
+
+
+def truncations(request: Request) -> list[str]:
+    neutral = {"top_p": 1, "typical_p": 1, "min_p": 0}
+    return [n for n in TRUNCATIONS if getattr(request, n) not in (None, neutral.get(n))]
+
+
+def body_of(request: Request, eos_ids: Sequence[int]) -> dict[str, object]:
+    """For one text. Some servers ignore `n`, and some give `n` copies for a seed."""
+    # Alone, `ignore_eos` has vLLM and SGLang draw an end-of-text token and write on past it.
+    bias = {**request.bias, **dict.fromkeys(() if request.stop_at_eos else eos_ids, -math.inf)}
+    return {
+        "n": 1,
+        "max_tokens": request.max_new_tokens,
+        "min_tokens": 0,
+        "temperature": request.temperature,
+        "top_k": request.top_k or -1,  # SGLang refuses 0
+        "top_p": request.top_p or 1,
+        "typical_p": request.typical_p or 1,
+        "min_p": request.min_p or 0,
+        "presence_penalty": 0,
+        "frequency_penalty": 0,
+        "repetition_penalty": 1,
+        "logit_bias": {str(token): float(max(x, -STRONGEST_BIAS)) for token, x in bias.items()},
+        "ignore_eos": not request.stop_at_eos,
+        "stop_token_ids": list(eos_ids),
+        "stop": list(request.stops[:_MOST_STOPS]),
+        **_LLAMA_CPP,
+    }

@@ -1,0 +1,93 @@
+"""Finding out what a server does by trying it, since servers pass over what they don't know."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from daemon_eval import Prompt, Request, UserError
+from daemon_eval_plugins.backends.openai.body import STRONGEST_BIAS, truncations, unsendable
+from daemon_eval_plugins.backends.openai.served import ServedModel
+
+_PROMPT = Prompt("probe", "The old ship was in the")
+_DRAWS, _WORDS = 12, 32
+_MOST_ALIKE = 2  # not 1, since rounding differs between batches and may turn a near tie
+# At these values, each setting leaves one token to draw.
+_EXTREMES: Mapping[str, Any] = {
+    "temperature": 0,
+    "top_k": 1,
+    "top_p": 1e-4,
+    "typical_p": 1e-4,
+    "min_p": 0.9999,
+}
+
+
+class Probes:
+    """Making one checks what every run needs. Each probe draws single tokens."""
+
+    def __init__(self, served: ServedModel) -> None:
+        self._served, self._tokenizer = served, served.model.tokenizer
+        self._prompt_ids = self._tokenizer.encode_prompt(_PROMPT.text, False, None)
+        self._honoured: set[str] = set()
+        self._check_vocabulary()
+        # Neighbours in the vocabulary are about as common, so no one of them wins every draw.
+        choices = dict.fromkeys(self._words(2 / 3, _WORDS), STRONGEST_BIAS)
+        self._spread = Request(1, count=_DRAWS, temperature=2, bias=choices)
+        if len(self._texts(self._spread)) <= _MOST_ALIKE:
+            raise served.connection.error(
+                "gives copies, not independent candidates. Turn off any cache of replies, and any "
+                "sampling setting that it forces."
+            )
+
+    def check(self, request: Request) -> None:
+        """Raise `UserError` unless the server would do all that the request asks."""
+        if missing := unsendable(request):
+            raise self._lacks(missing)
+        for name in ("temperature", *truncations(request)):
+            if name not in self._honoured:
+                if len(self._texts(replace(self._spread, **{name: _EXTREMES[name]}))) > _MOST_ALIKE:
+                    raise self._lacks(name)
+                self._honoured.add(name)
+
+    @cached_property
+    def scores(self) -> bool:
+        """Whether it gives the log-probabilities of a text that it is sent."""
+        try:
+            (echoed,) = self._served.echo([self._prompt_ids])
+        except UserError:  # some servers refuse `echo`, and others ignore it
+            return False
+        tops = (echoed and echoed.top_logprobs or [])[1:]
+        # A server may be set to give logits in their place. The likeliest token tells them apart.
+        least = -math.log(len(self._tokenizer.inner))
+        return bool(tops) and all(top and least <= max(top.values()) <= 0 for top in tops)
+
+    def _check_vocabulary(self) -> None:
+        """Related tokenizers share their first ids, so these come from all over."""
+        for share in (1 / 3, 2 / 3, 1):
+            for token, word in self._words(share, 1).items():
+                (text,) = self._texts(Request(1, temperature=0, bias={token: STRONGEST_BIAS}))
+                if text != word:
+                    raise self._served.connection.error(
+                        f"wrote {self._served.connection.quote(text)} for token {token}, which is "
+                        f"{word!r} in {self._served.model.name}. Give --model the id or folder of "
+                        "the model that it serves. If that is so, it ignores logit_bias, and "
+                        "cannot be used."
+                    )
+
+    def _words(self, share: float, count: int) -> dict[int, str]:
+        """Tokens made of letters, from this share of the way through the vocabulary, backwards."""
+        ids = reversed(range(int(share * len(self._tokenizer.inner))))
+        texts = ((token, self._tokenizer.decode([token], self._prompt_ids)) for token in ids)
+        return dict(islice((pair for pair in texts if pair[1].strip().isalpha()), count))
+
+    def _texts(self, request: Request) -> set[str]:
+        (drawn,) = self._served.sample([_PROMPT], [self._prompt_ids], request)
+        return {each.text for each in drawn}
+
+    def _lacks(self, setting: str) -> UserError:
+        return self._served.connection.error(
+            f"cannot sample with {setting}. Leave out the decoder that needs it, or use "
+            "--backend transformers."
+        )
