@@ -5,18 +5,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_loading_seconds = ContextVar("loading_seconds", default=0.0)
+_stopped_seconds = ContextVar("stopped_seconds", default=0.0)
 
 
 def now() -> float:
-    return time.perf_counter() - _loading_seconds.get()
+    return time.perf_counter() - _stopped_seconds.get()
 
 
 @contextmanager
-def loading() -> Iterator[None]:
-    """Leave the enclosed work out of every reported time."""
+def stopped() -> Iterator[None]:
+    """Leave the enclosed work out of the time of whatever encloses it."""
     stopped_at = now()
     try:
         yield
     finally:
-        _loading_seconds.set(time.perf_counter() - stopped_at)
+        _stopped_seconds.set(time.perf_counter() - stopped_at)
+
+
+loading = stopped  # no unit adds this time back, so it is in no reported figure

@@ -15,13 +15,32 @@ from daemon_eval.metric import Metric, Text, TextMetric
 from daemon_eval.models import Model
 from daemon_eval.registry import Registry
 from daemon_eval.search import Search
+from daemon_eval.shrinking import Shrinking
 from daemon_eval.spec import Spec
 from daemon_eval.tokenizer import Tokenizer
 from daemon_eval.work import Work
 
 _LOCAL_BACKEND = "transformers"
 _TEXTS_PER_UNIT = 256
+Item = TypeVar("Item")
 Shared = TypeVar("Shared")
+
+
+@dataclass(frozen=True)
+class _Part(Request):
+    """Some of a request's candidates, with the random streams that they have in the whole."""
+
+    first: int = 0
+
+    @classmethod
+    def of(cls, request: Request, numbers: Sequence[int]) -> Request:
+        if len(numbers) == request.count:
+            return request
+        return cls(**{**vars(request), "count": len(numbers)}, first=numbers[0])
+
+    def stream(self, prompt: Prompt, candidate: int | str) -> int:
+        is_numbered = isinstance(candidate, int)
+        return super().stream(prompt, self.first + int(candidate) if is_numbered else candidate)
 
 
 @dataclass(frozen=True)
@@ -89,11 +108,40 @@ class Context:
 
     def sample(self, prompts: Sequence[Prompt], request: Request) -> list[list[Continuation]]:
         """The backend's `sample`, checked, with every cost filled in."""
-        with self.backend.blamed("to sample"):
-            drawn = self.backend.sample(prompts, request)
-        if [len(group) for group in drawn] != [request.count] * len(prompts):
-            raise self.backend.fault(f"must return {request.count} continuations for each prompt.")
-        return [[self.within_limits(each) for each in group] for group in drawn]
+        shape = (request.count, request.max_new_tokens)
+
+        def draw(some: Sequence[Prompt], part: Request) -> list[list[Continuation]]:
+            with self.backend.blamed("to sample"):
+                drawn = self.backend.sample(some, part)
+            if [len(group) for group in drawn] != [part.count] * len(some):
+                raise self.backend.fault(f"must return {part.count} continuations for each prompt.")
+            return drawn
+
+        def groups(some: Sequence[Prompt]) -> list[list[Continuation]]:
+            if len(some) > 1:
+                return draw(some, request)
+            return [
+                self.in_pieces(
+                    ("candidates", shape),
+                    range(request.count),
+                    lambda numbers: draw(some, _Part.of(request, numbers))[0],
+                )
+            ]
+
+        drawn = self.in_pieces(("prompts", shape), prompts, groups)
+        self._last_sampled.clear()
+        limited = [[self.within_limits(each) for each in group] for group in drawn]
+        self._last_sampled.update(each.text for group in limited for each in group)
+        return limited
+
+    def in_pieces(
+        self,
+        key: Hashable,
+        items: Sequence[Item],
+        compute: Callable[[Sequence[Item]], Sequence[Shared]],
+    ) -> list[Shared]:
+        """`compute(items)`, in pieces if memory runs out. Calls with one key share their size."""
+        return self.shared((Shrinking, key), Shrinking).map(items, compute)
 
     def search(self, prompts: Sequence[Prompt], states: bool = False) -> Search:
         """The prompts, read and ready to be extended a token at a time."""
@@ -106,7 +154,8 @@ class Context:
         output = Continuation(output) if isinstance(output, str) else output
         limit, ids = self.limit, output.token_ids
         text = self.request.before_stop(output.text)
-        if ids is None or len(ids) > limit or self.pinned_tokenizer:
+        may_outrun = ids is None or len(ids) > limit or self.pinned_tokenizer
+        if may_outrun and text not in self._last_sampled:
             text = self.tokenizer.cut(text, limit)
         cost = output.generated_tokens
         if cost is None:
@@ -137,6 +186,7 @@ class Context:
             prompts,
             lambda: self.prompts_per_batch(prompts, count),
             lambda batch: self.sample(batch, request),
+            reuse=True,
         )
         return [[Continuation(**each) for each in group] for group in groups]
 
@@ -151,6 +201,7 @@ class Context:
             texts,
             lambda: _TEXTS_PER_UNIT,
             lambda batch: metric.checked_scores(batch, self),
+            reuse=True,
         )
 
     def prompts_per_batch(self, prompts: Sequence[Prompt], width: int) -> int:
@@ -174,6 +225,11 @@ class Context:
                 self.goals,
             ]
         return signature
+
+    @property
+    def _last_sampled(self) -> set[str]:
+        """Texts that need no second cut when a decoder returns them."""
+        return self.shared(("sampled", self.pinned_tokenizer, self.limit), set)
 
     def _backend(self, spec: str, model: Model) -> Backend:
         return self.shared((spec, model), lambda: self.registry.build("backend", spec, model))  # type: ignore[no-any-return]

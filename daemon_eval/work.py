@@ -1,30 +1,42 @@
 """Work units: batches whose results are stored under a hash of their inputs."""
 
 import json
+import math
+import operator
 import os
+import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from daemon_eval import clock
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
+from daemon_eval.shrinking import Shrinking
 
 FORMAT = 1
+_SECONDS_WITHOUT_A_BAR = 1.0
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
-def write_atomically(path: Path, text: str) -> None:
-    """A reader finds the whole file or none of it, whenever the writer is stopped."""
+def write_atomically(path: Path, text: str, sync: bool = True) -> None:
+    """A reader finds the whole file or none of it, whenever the writer is stopped.
+
+    With `sync`, that holds even if the power fails.
+    """
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("w", encoding="utf-8", newline="") as file:
             file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
         raise UserError(
@@ -43,15 +55,35 @@ def check_format(found: object, where: Path) -> None:
         )
 
 
-def to_json(value: object, indent: int | None = None) -> str:
-    def plain(thing: Any) -> object:
-        if is_dataclass(thing) and not isinstance(thing, type):
-            return vars(thing)
-        if hasattr(thing, "tolist"):
-            return thing.tolist()
-        raise TypeError(f"{thing!r} is not plain data")
+def _plain(thing: Any) -> object:
+    if is_dataclass(thing) and not isinstance(thing, type):
+        return vars(thing)
+    if hasattr(thing, "tolist"):
+        return thing.tolist()
+    raise TypeError(f"{thing!r} is not plain data")
 
-    return json.dumps(value, default=plain, indent=indent, allow_nan=False)
+
+def to_json(value: object, indent: int | None = None) -> str:
+    return json.dumps(value, default=_plain, indent=indent, allow_nan=False)
+
+
+class Executor:
+    """Where batches are computed: by default, in this process."""
+
+    def map(
+        self, job: Callable[[Item], Result], batches: Iterable[tuple[int, Item]]
+    ) -> Iterator[tuple[int, Result]]:
+        """Each batch's number with its result, in any order."""
+        return ((number, job(batch)) for number, batch in batches)
+
+    def least(self, measure: Callable[[], int]) -> int:
+        """Of what `measure` gives in each place where batches are computed."""
+        return measure()
+
+
+class _Unit(NamedTuple):
+    seconds: float
+    result: Any
 
 
 class Work:
@@ -59,39 +91,30 @@ class Work:
 
     def __init__(self, folder: Path | None = None, progress: bool = False) -> None:
         self.folder, self.progress = folder, progress
+        self.executor = Executor()
         self.seconds = 0.0  # what the units used so far took when they were computed
         self._in_memory: dict[str, str] = {}
+        self._reusable = defaultdict[str, list[tuple[list[Any], list[_Unit]]]](list)
+        self._hashed: deque[tuple[list[Any], list[str]]] = deque(maxlen=32)
         if folder:
             marker = folder / "units" / "format.json"
-            if marker.exists():
-                check_format(json.loads(marker.read_bytes())["format"], folder)
+            if isinstance(found := _read(marker), dict) and "format" in found:
+                check_format(found["format"], folder)
             else:
                 write_atomically(marker, to_json({"format": FORMAT}))
 
     def once(self, stage: str, inputs: object, compute: Callable[[], object]) -> Any:
-        key = digest(stage, to_json(inputs))
-        path = self.folder / "units" / stage / f"{key}.json" if self.folder else None
-        before = self.seconds
-        if path and path.exists():
-            stored = path.read_text(encoding="utf-8")
-        elif key in self._in_memory:
-            stored = self._in_memory[key]
-        else:
-            started = clock.now()
-            result = compute()
-            # Inner units may come from an earlier process, and then their time is not on the clock.
-            seconds = max(clock.now() - started, self.seconds - before)
-            stored = to_json({"seconds": seconds, "result": result})
-            if path:
-                write_atomically(path, stored)
+        """The result of `compute`, which runs in this process."""
+        with clock.stopped():
+            key = digest(stage, to_json(inputs))
+            if self.folder:
+                unit = self._load(stage, key) or self._store(stage, key, self._timed(compute))
             else:
-                self._in_memory[key] = stored
-        try:
-            unit = json.loads(stored)
-        except ValueError as error:
-            raise UserError(f"{path} is damaged. Delete it, and it is computed again.") from error
-        self.seconds = before + unit["seconds"]
-        return unit["result"]
+                if key not in self._in_memory:
+                    self._in_memory[key] = to_json(self._timed(compute))
+                unit = _Unit(*json.loads(self._in_memory[key]))
+        self.seconds += unit.seconds
+        return unit.result
 
     def map(
         self,
@@ -101,17 +124,144 @@ class Work:
         items: Sequence[Item],
         batch_size: Callable[[], int],
         compute: Callable[[Sequence[Item]], Sequence[object]],
+        reuse: bool = False,
     ) -> list[Any]:
-        """A result for each item. The batch size is stored too, so a rerun has the same units."""
+        """A result for each item. Both functions may run in another process.
+
+        With no folder, the results are kept for a later call only if `reuse` is set.
+        """
+        if not items:
+            return []
+        with clock.stopped():
+            key = digest(stage, to_json(inputs))
+            earlier = self._reusable[key] if reuse and not self.folder else []
+            units = next((units for own, units in earlier if own == list(items)), None)
+            if units is None:
+                with self._bar(title, len(items)) as advance:
+                    units = self._units(stage, key, items, batch_size, compute, advance)
+                earlier.append((list(items), units))
+        self.seconds += sum(unit.seconds for unit in units)
+        return [result for unit in units for result in unit.result]
+
+    def _units(
+        self,
+        stage: str,
+        key: str,
+        items: Sequence[Item],
+        batch_size: Callable[[], int],
+        compute: Callable[[Sequence[Item]], Sequence[object]],
+        advance: Callable[[int], object],
+    ) -> list[_Unit]:
+        def plan() -> int:
+            # Measuring may load the model, which may not fit.
+            return self.executor.least(lambda: Shrinking().map([0], lambda _: [batch_size()])[0])
+
+        hashes = self._hashes(items) if self.folder else []
+        size = self._stored_plan(digest(key, "".join(hashes)), plan) if self.folder else plan()
+        batches = [items[first : first + size] for first in range(0, len(items), size)]
+        keys = [digest(key, "".join(hashes[at : at + size])) for at in range(0, len(items), size)]
+        units: dict[int, _Unit] = {}
+
+        def missing() -> Iterator[tuple[int, Sequence[Item]]]:
+            """Looked for one at a time, since another process may be filling the folder too."""
+            for number, batch in enumerate(batches):
+                if unit := self._load(stage, keys[number], _has_length(len(batch))):
+                    units[number] = unit
+                    advance(len(batch))
+                else:
+                    yield number, batch
+
+        pieces = Shrinking()
+        for number, unit in self.executor.map(
+            lambda batch: self._timed(lambda: pieces.map(batch, compute)), missing()
+        ):
+            count = len(batches[number])
+            units[number] = self._store(stage, keys[number], unit, _has_length(count))
+            advance(count)
+        return [units[number] for number in range(len(batches))]
+
+    def _stored_plan(self, key: str, plan: Callable[[], int]) -> int:
+        """The batch size is stored too, so a rerun has the same units."""
+
+        def is_a_size(found: object) -> bool:
+            return isinstance(found, int) and found > 0
+
+        unit = self._load("plan", key, is_a_size)
+        return int((unit or self._store("plan", key, self._timed(plan), is_a_size)).result)
+
+    def _hashes(self, items: Sequence[Item]) -> list[str]:
+        """One for each item. Every metric is mapped over the same texts, so they are kept."""
+        import xxhash
+
+        for own, hashes in self._hashed:
+            if len(own) == len(items) and all(map(operator.is_, own, items)):
+                return hashes
+        encode = json.JSONEncoder(default=_plain).encode
+        hashes = [xxhash.xxh3_128_hexdigest(encode(item).encode()) for item in items]
+        self._hashed.appendleft((list(items), hashes))
+        return hashes
+
+    def _timed(self, compute: Callable[[], object]) -> _Unit:
+        """The clock stops for inner units, which count with the time that they first took."""
+        before, started = self.seconds, clock.now()
+        try:
+            result = compute()
+            seconds = clock.now() - started + self.seconds - before
+        finally:
+            self.seconds = before
+        return _Unit(seconds, result if _are_scores(result) else json.loads(to_json(result)))
+
+    def _load(
+        self, stage: str, key: str, is_whole: Callable[[Any], bool] = lambda _: True
+    ) -> _Unit | None:
+        """None for a damaged unit too, which is then computed again."""
+        match self.folder and _read(self.folder / "units" / stage / f"{key}.json"):
+            case {"seconds": float(seconds), "result": result} if is_whole(result):
+                return _Unit(seconds, result)
+        return None
+
+    def _store(
+        self, stage: str, key: str, unit: _Unit, is_whole: Callable[[Any], bool] = lambda _: True
+    ) -> _Unit:
+        """If another process got there first, its unit stands, so that both go on alike."""
+        if theirs := self._load(stage, key, is_whole):
+            return theirs
+        if self.folder:
+            path = self.folder / "units" / stage / f"{key}.json"
+            write_atomically(path, to_json(unit._asdict()), sync=False)
+        return unit
+
+    @contextmanager
+    def _bar(self, title: str, total: int) -> Iterator[Callable[[int], object]]:
+        """Quick work shows none."""
+        if not self.progress:
+            yield lambda _: None
+            return
         from tqdm.auto import tqdm
 
-        size = self.once("plan", [stage, inputs, items], batch_size)
-        results: list[Any] = []
-        # Scores and likelihoods are mostly quick, and then show no bar.
-        delay = 0 if stage in ("generations", "candidates") else 1
-        with tqdm(None, title, len(items), delay=delay, disable=not self.progress) as bar:
-            for first in range(0, len(items), size):
-                batch = items[first : first + size]
-                results += self.once(stage, [inputs, batch], lambda b=batch: compute(b))  # type: ignore[misc]
-                bar.update(len(batch))
-        return results
+        with tqdm(None, title, total, delay=_SECONDS_WITHOUT_A_BAR, miniters=0) as bar:
+            # tqdm draws only when it is updated, and a first batch may take minutes.
+            reminder = threading.Timer(1.1 * _SECONDS_WITHOUT_A_BAR, bar.update, [0])
+            reminder.start()
+            try:
+                yield bar.update
+            finally:
+                reminder.cancel()
+
+
+def _are_scores(result: object) -> bool:
+    """JSON would give these back unchanged, and take longer than some metrics do."""
+    return type(result) is list and all(
+        x is None or (type(x) is float and math.isfinite(x)) for x in result
+    )
+
+
+def _has_length(count: int) -> Callable[[object], bool]:
+    return lambda found: isinstance(found, list) and len(found) == count
+
+
+def _read(path: Path) -> object:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
