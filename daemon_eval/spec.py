@@ -7,7 +7,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from daemon_eval.errors import UserError
+from daemon_eval.errors import UserError, excerpt
+from daemon_eval.limits import DEEPEST_SPEC
 
 _CLOSERS = {"(": ")", "[": "]"}
 _PLAIN = re.compile(r"""[^\s,()\[\]'"]+""")
@@ -69,6 +70,11 @@ def _split(text: str, whole: str) -> list[str]:
             pass
         elif character in _CLOSERS:
             awaited.append(_CLOSERS[character])
+            if len(awaited) > DEEPEST_SPEC:
+                raise UserError(
+                    f"{excerpt(whole)} has brackets nested over {DEEPEST_SPEC} deep, which is the "
+                    "limit. Quote a value in which they are plain text."
+                )
         # A quote opens only at the start of a value, or doubled; elsewhere it is an apostrophe.
         elif character in "'\"" and previous in "=,[" + character:
             awaited.append(character)

@@ -1,11 +1,13 @@
 """Text to tokens and back, with the boundary between prompt and continuation kept intact."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from daemon_eval.errors import UserError
 
 HEADROOM = 1.25  # how many more of its own tokens another model may need for the same text
+_TEXTS_PER_CALL = 1000  # the tokenizer keeps some 150 bytes for each token of a call
+_REACH = 16  # characters that are read at first for each token wanted
 
 
 def _shared_length(one: Sequence[object], other: Sequence[object]) -> int:
@@ -16,21 +18,33 @@ def _shared_length(one: Sequence[object], other: Sequence[object]) -> int:
 class Tokenizer:
     def __init__(self, inner: Any) -> None:
         self.inner = inner
+        self._counts: dict[str, int] = {}
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Without added special tokens."""
-        return list(self._call(texts)["input_ids"]) if texts else []
+        return [ids for batch in self._batches(texts) for ids in batch["input_ids"]]
+
+    def count(self, texts: Sequence[str]) -> list[int]:
+        """Each text's length. One that was counted or cut before is not read again."""
+        new = list({text: None for text in texts if text not in self._counts})
+        lengths = (len(ids) for batch in self._batches(new) for ids in batch["input_ids"])
+        self._counts.update(zip(new, lengths, strict=True))
+        return [self._counts[text] for text in texts]
 
     def spans(self, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
         """Each token's range of characters. Tokens that split a character share its range."""
-        if not texts:
-            return []
-        return list(self._call(texts, return_offsets_mapping=True)["offset_mapping"])
+        batches = self._batches(texts, return_offsets_mapping=True)
+        return [spans for batch in batches for spans in batch["offset_mapping"]]
 
     def cut(self, text: str, limit: int) -> str:
         """The longest start of `text` that has at most `limit` tokens."""
-        (spans,) = self.spans([text])
-        return text if len(spans) <= limit else text[: min(spans[limit - 1][1], spans[limit][0])]
+        return next(self._cuts([text], limit, _REACH * (limit + 8)))[0]
+
+    def cut_all(self, texts: Sequence[str], limit: int) -> list[str]:
+        """`cut` for many texts at once, which also counts them."""
+        cuts = list(self._cuts(texts, limit, _REACH * (limit + 8)))
+        self._counts.update((text, count) for text, count in cuts if count is not None)
+        return [text for text, _ in cuts]
 
     @property
     def has_chat_template(self) -> bool:
@@ -61,8 +75,28 @@ class Tokenizer:
         )
         return str(whole[_shared_length(before, whole) :])
 
-    def _call(self, texts: Sequence[str], **options: bool) -> Any:
-        return self.inner(list(texts), add_special_tokens=False, verbose=False, **options)
+    def _cuts(
+        self, texts: Sequence[str], limit: int, reach: int
+    ) -> Iterator[tuple[str, int | None]]:
+        """Each start, with its length if that is sure. A long text is read only up to `reach`."""
+        batches = self._batches([text[:reach] for text in texts])
+        encodings = (each for batch in batches for each in batch.encodings)
+        for text, tokens in zip(texts, encodings, strict=True):
+            # The slice may end inside a word, so its last tokens are not to be trusted.
+            if len(text) > reach and len(tokens) < 2 * (limit + 8):
+                yield from self._cuts([text], limit, 4 * reach)
+            elif len(tokens) <= limit:
+                yield text, len(tokens)
+            else:
+                (_, end), (following, _) = map(tokens.token_to_chars, (limit - 1, limit))
+                start = text[: min(end, following)]
+                # Whitespace is tokenised by what follows it, and a character may take many tokens.
+                yield start, None if following < end or start[-1:].isspace() else limit
+
+    def _batches(self, texts: Sequence[str], **options: bool) -> Iterator[Any]:
+        options |= {"add_special_tokens": False, "return_attention_mask": False, "verbose": False}
+        for first in range(0, len(texts), _TEXTS_PER_CALL):
+            yield self.inner(list(texts[first : first + _TEXTS_PER_CALL]), **options)
 
     def _framed(self, prompt: str, chat: bool, system: str | None) -> str:
         if not chat:

@@ -18,7 +18,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     for name, text in _FIELDS.items():
         parser.add_argument(f"--{name}-field", metavar="F", help=f"the column or path that {text}")
-    parser.add_argument("--encoding", default="utf-8", help="of the files (default: utf-8)")
+    parser.add_argument(
+        "--no-quoted",
+        dest="quoted",
+        action="store_false",
+        help="quotation marks in a csv or tsv file are plain text",
+    )
     parser.add_argument(
         "--max-new-tokens",
         type=int,
@@ -26,7 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=SUPPRESS,
         help="cut texts and references to this (default: the longest text, up to 256)",
     )
-    flags.add(parser, [*flags.JUDGES, "backend", "metric", "plugin", "progress", *flags.WORKERS])
+    shared = ["encoding", "backend", "metric", "plugin", "progress"]
+    flags.add(parser, [*shared, *flags.JUDGES, *flags.WORKERS])
     flags.add_results(parser)
 
 
@@ -39,6 +45,7 @@ def main(arguments: Namespace) -> None:
         arguments.reference_field,
         arguments.text_field,
         arguments.document_field,
+        arguments.quoted,
         **flags.settings(arguments),
     )
     flags.show(results, arguments)

@@ -2,7 +2,16 @@
 
 from daemon_eval.corpus.fields import Row
 from daemon_eval.corpus.layout import Layout
-from daemon_eval.corpus.opening import format_of, open_text, wrong_encoding
+from daemon_eval.corpus.opening import format_of, lines_of, open_text, wrong_encoding
 from daemon_eval.corpus.rows import ROW_FORMATS, read_rows
 
-__all__ = ["ROW_FORMATS", "Layout", "Row", "format_of", "open_text", "read_rows", "wrong_encoding"]
+__all__ = [
+    "ROW_FORMATS",
+    "Layout",
+    "Row",
+    "format_of",
+    "lines_of",
+    "open_text",
+    "read_rows",
+    "wrong_encoding",
+]

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from daemon_eval.corpus.half import Entry, copy_id
 from daemon_eval.corpus.plain import plain
-from daemon_eval.corpus.shelf import Entry, copy_id
 from daemon_eval.corpus.source import Document, Pair
 from daemon_eval.corpus.windows import Cutter, divide
 from daemon_eval.digest import digest
 from daemon_eval.example import Example
+from daemon_eval.limits import check_prompt
 
 T = TypeVar("T")
 
@@ -41,6 +42,7 @@ def _examples(entry: Entry, cutter: Cutter, skipped: Counter[str]) -> Iterator[E
                 yield Example(prompt, reference, entry.id, plain(row.columns), source=copy_id(row))
             skipped["too short"] += not found
         elif (reference := cutter.tokenizer.cut(row.reference, cutter.max_new_tokens)).strip():
+            check_prompt(row.prompt)
             yield Example(row.prompt, reference, entry.id, plain(row.columns), source=copy_id(row))
         else:
             skipped["empty"] += 1

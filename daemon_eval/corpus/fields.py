@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from daemon_eval.corpus.tidy import check_characters
 from daemon_eval.errors import UserError
 
 USUAL_NAMES: Mapping[str, Sequence[str]] = {
@@ -16,14 +17,21 @@ USUAL_NAMES: Mapping[str, Sequence[str]] = {
     "output": ("output", "generation", "generated", "generated_text", "prediction"),
 }
 _ABSENT = object()
+_MAPPINGS = (dict, Mapping)  # the first is much the quicker to test for
 
 
 class Row(dict[str, Any]):
     """A row that knows where it came from, for messages."""
 
+    __slots__ = ("where",)
+
     def __init__(self, cells: Mapping[str, Any], where: str) -> None:
         super().__init__(cells)
         self.where = where
+
+    @property
+    def is_blank(self) -> bool:
+        return all(cell is None or not str(cell).strip() for cell in self.values())
 
 
 @lru_cache(maxsize=4096)
@@ -38,6 +46,9 @@ class Field:
     def text(self, row: Row) -> str:
         """Empty where the row has no value."""
         value = _follow(row, self.path)
+        if type(value) is str:
+            check_characters(value, row.where)
+            return value
         if value is _ABSENT or value is None or (isinstance(value, float) and math.isnan(value)):
             return ""
         name = ".".join(self.path)
@@ -53,7 +64,7 @@ class Field:
         key = _key(cells, self.path[0])
         if key is _ABSENT:
             return cells
-        is_list = not isinstance(cells, Mapping)
+        is_list = isinstance(cells, list)
         copy = dict(enumerate(cells)) if is_list else dict(cells)
         if len(self.path) > 1:
             copy[key] = Field(self.path[1:]).removed_from(copy[key])
@@ -107,10 +118,13 @@ def _follow(value: Any, path: Sequence[str]) -> Any:
 
 
 def _key(cells: Any, step: str) -> Any:
-    if isinstance(cells, Mapping):
+    if isinstance(cells, _MAPPINGS):
         if step in cells:
             return step
-        return next((key for key in cells if simplified(key) == simplified(step)), _ABSENT)
-    if isinstance(cells, list) and step.isdecimal() and int(step) < len(cells):
+        wanted = simplified(step)
+        for key in cells:
+            if simplified(key) == wanted:
+                return key
+    elif isinstance(cells, list) and step.isdecimal() and int(step) < len(cells):
         return int(step)
     return _ABSENT

@@ -32,7 +32,7 @@ class Layout:
         """The first row that holds anything decides which fields are read."""
         convert = None
         for row in rows:
-            if convert is None and all(cell is None or str(cell) == "" for cell in row.values()):
+            if convert is None and row.is_blank:
                 yield Document("")
             else:
                 convert = convert or self.converter(row)
@@ -48,11 +48,10 @@ class Layout:
             columns = row
             for field in hidden:
                 columns = field.removed_from(columns)
-            texts = [field.text(row) for field in fields]
             name = (document.text(row).strip() or None) if document else None
-            if len(texts) == 2:
-                return Pair(texts[0], texts[1], dict(columns), name)
-            return Document(texts[0], dict(columns), name)
+            if len(fields) == 2:
+                return Pair(fields[0].text(row), fields[1].text(row), dict(columns), name)
+            return Document(fields[0].text(row), dict(columns), name)
 
         return convert
 

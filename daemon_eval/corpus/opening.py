@@ -2,12 +2,15 @@
 
 import codecs
 import gzip
+import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TextIO
+from typing import Any, BinaryIO, TextIO
 
+from daemon_eval import limits
 from daemon_eval.errors import UserError
 
 
@@ -29,25 +32,71 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
 
 
+class _Unpacked(io.RawIOBase):
+    """A gzip file that is refused as soon as it has grown more than text can."""
+
+    def __init__(self, packed: BinaryIO, path: Path) -> None:
+        self._packed, self._path, self._size = packed, path, 0
+        self._file = gzip.GzipFile(fileobj=packed)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._file.readinto(buffer)
+        self._size += count
+        if self._size > limits.FREE_EXPANSION + limits.MOST_EXPANSION * self._packed.tell():
+            raise UserError(
+                f"{self._path} unpacks to over {limits.MOST_EXPANSION} times its size, which is "
+                "the limit. If it really holds your text, unpack it first."
+            )
+        return count
+
+
+def _unpacked(packed: BinaryIO, path: Path) -> BinaryIO:
+    """Reads far ahead, since parsing all that a bomb gives until it is noticed takes minutes."""
+    content = io.BufferedReader(_Unpacked(packed, path), 3 * limits.FREE_EXPANSION)
+    content.peek()
+    return content
+
+
 @contextmanager
-def open_text(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
-    """Without a byte-order mark, and with every line ending in `\\n`."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
+    """Without a byte-order mark, and with every line ending in `\\n`.
+
+    An `encoding` of None is UTF-8, for a file whose encoding the user has no way to name.
+    """
+    codec = _codec(encoding or "utf-8")
     try:
-        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-    except LookupError as error:
-        raise UserError(
-            f"Unknown encoding {encoding!r}. Give one such as utf-8, utf-16 or cp1252."
-        ) from error
-    try:
-        with reading(path), opener(path, "rt", encoding=codec) as file:
-            yield file
+        with reading(path), path.open("rb") as file:
+            content = _unpacked(file, path) if path.suffix.lower() == ".gz" else file
+            with io.TextIOWrapper(content, codec) as text:
+                yield text
     except UnicodeError as error:
         raise wrong_encoding(path, encoding) from error
 
 
-def wrong_encoding(path: Path, encoding: str) -> UserError:
+def lines_of(file: TextIO, path: Path) -> Iterator[str]:
+    """Never holding more of a line than a row may have."""
+    longest = limits.LONGEST_ROW
+    for number, line in enumerate(iter(partial(file.readline, longest + 1), ""), 1):
+        if len(line) > longest:
+            raise limits.row_too_long(f"{path}, line {number}")
+        yield line
+
+
+def wrong_encoding(path: Path, encoding: str | None, sign: str = "") -> UserError:
+    flag = ", or name its encoding, as in --encoding cp1252 or --encoding utf-16" * bool(encoding)
     return UserError(
-        f"{path} is not {encoding.upper()} text. Save it as UTF-8, or name its encoding, as in "
-        "files:path=FILE,encoding=cp1252 (or utf-16)."
+        f"{path} is not {(encoding or 'utf-8').upper()} text{sign}. Save it as UTF-8{flag}."
     )
+
+
+def _codec(encoding: str) -> str:
+    try:
+        "".encode(encoding)  # refuses what is no text encoding too, such as base64
+    except (LookupError, ValueError) as error:
+        raise UserError(
+            f"Unknown encoding {encoding!r}. Give --encoding one such as utf-8, utf-16 or cp1252."
+        ) from error
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding

@@ -11,9 +11,11 @@ from daemon_eval.corpus.fields import Field, Row, find_field, usual_field
 from daemon_eval.corpus.opening import format_of
 from daemon_eval.corpus.plain import plain
 from daemon_eval.corpus.rows import read_rows
+from daemon_eval.corpus.tidy import tidy
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError, excerpt
 from daemon_eval.example import Example, numbered
+from daemon_eval.limits import check_prompt
 
 # What a file may say of how it is scored. Plugins and backends are code, so never those.
 _PINNABLE = ("model", "encoder", "metrics", "max_new_tokens")
@@ -33,6 +35,7 @@ class Outputs:
     texts: Sequence[str]
     has_references: bool = True
     settings: Mapping[str, Any] = field(default_factory=dict)
+    blank_rows: int = 0  # that were skipped
 
     def mended(self) -> tuple["Outputs", list[str]]:
         """With the marks undone that some tools leave on every text, and a note of each."""
@@ -58,6 +61,8 @@ class Outputs:
 
     def in_order_of(self, first: "Outputs", name: str) -> "Outputs":
         """Rows of one table answer the same prompts, against the same references."""
+        if self is first:
+            return self
         own = {(e.prompt, e.repeat): at for at, e in enumerate(self.examples)}
         wanted = [(e.prompt, e.repeat) for e in first.examples]
         for prompt, _ in sorted(own.keys() ^ set(wanted)):
@@ -92,19 +97,20 @@ def outputs_of(
     return _tabled(rows, Fields(document="document" if documents is not None else None), "The list")
 
 
-def read_outputs(path: Path, fields: Fields, encoding: str) -> Outputs:
+def read_outputs(path: Path, fields: Fields, encoding: str, quoted: bool = True) -> Outputs:
     """From a table, or from lm-eval's samples of one of our tasks."""
     if format_of(path) == "txt":
         raise UserError(
             f"{path} has no prompts. Give a table with a prompt and a text in each row."
         )
     names = [name for name in vars(fields).values() if name]
-    rows = [row for row in read_rows(path, encoding, names=names) if not _is_blank(row)]
+    every_row = list(read_rows(path, encoding, names=names, quoted=quoted))
+    rows = [row for row in every_row if not row.is_blank]
     if rows and isinstance(doc := rows[0].get("doc"), dict) and "daemon_eval" in doc:
         return task_outputs((row["doc"], row["filtered_resps"][0]) for row in rows)
     if rows and {"row", "scores"} <= rows[0].keys():
         raise UserError(f"{path} holds several rows of a run. Give its folder, {path.parent}.")
-    return _tabled(rows, fields, str(path))
+    return replace(_tabled(rows, fields, str(path)), blank_rows=len(every_row) - len(rows))
 
 
 def task_outputs(answers: Iterable[tuple[Mapping[str, Any], str]]) -> Outputs:
@@ -118,10 +124,6 @@ def task_outputs(answers: Iterable[tuple[Mapping[str, Any], str]]) -> Outputs:
     settings = {name: pinned[name] for name in _PINNABLE if name in pinned}
     settings["backend"] = "transformers:dtype=float32"
     return Outputs(numbered(examples), [text for _, text in ordered], True, settings)
-
-
-def _is_blank(row: Row) -> bool:
-    return all(cell is None or not str(cell).strip() for cell in row.values())
 
 
 def _tabled(rows: Sequence[Row], fields: Fields, source: str) -> Outputs:
@@ -142,9 +144,11 @@ def _tabled(rows: Sequence[Row], fields: Fields, source: str) -> Outputs:
         columns = row
         for used in filter(None, (prompt, text, reference)):
             columns = used.removed_from(columns)
-        human = reference.text(row) if reference else ""
+        start, human = tidy(prompt.text(row)), tidy(reference.text(row)) if reference else ""
+        check_prompt(start)
         if reference and not human.strip():
             raise UserError(f"{row.where} has no reference. Give it one, or remove the row.")
-        source_id = digest((document and document.text(row)) or prompt.text(row))
-        examples.append(Example(prompt.text(row), human, source_id, plain(columns)))
-    return Outputs(numbered(examples), [text.text(row) for row in rows], reference is not None)
+        source_id = digest((document and document.text(row)) or start)
+        examples.append(Example(start, human, source_id, plain(columns)))
+    texts = [tidy(text.text(row)) for row in rows]
+    return Outputs(numbered(examples), texts, reference is not None)

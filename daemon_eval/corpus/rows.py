@@ -1,19 +1,17 @@
 """Tables, JSON and Parquet files, as rows."""
 
 import gzip
-import json
-import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any, TextIO
 
 from daemon_eval.corpus.fields import Row
+from daemon_eval.corpus.json_rows import read_json, read_json_lines
 from daemon_eval.corpus.opening import format_of, open_text, reading
 from daemon_eval.corpus.table import read_table
 from daemon_eval.errors import UserError
 
 ROW_FORMATS = ("jsonl", "ndjson", "json", "csv", "tsv", "parquet")
-_NOT_SPACE = re.compile(r"\S")
+_PARQUET_BYTES = 1 << 22  # read and decoded at a time
 
 
 def read_rows(
@@ -36,59 +34,9 @@ def read_rows(
         if kind in ("csv", "tsv"):
             yield from read_table(file, path, names, quoted)
         elif kind == "json":
-            yield from _json(file.read(), path)
+            yield from read_json(file, path)
         else:
-            yield from _json_lines(file, path)
-
-
-def _json_lines(file: TextIO, path: Path) -> Iterator[Row]:
-    for number, line in enumerate(file, 1):
-        if line.strip():
-            for value in _values(line.rstrip(), path, number):
-                yield _row(value, f"{path}, line {number}")
-
-
-def _json(text: str, path: Path) -> Iterator[Row]:
-    """A list, an object around one list, or objects in a row as `datasets` writes them."""
-    items = list(_values(text, path, 1))
-    if len(items) == 1 and isinstance(items[0], list):
-        items = items[0]
-    elif len(items) == 1 and isinstance(items[0], dict):
-        lists = [value for value in items[0].values() if isinstance(value, list) and value]
-        if len(lists) == 1 and isinstance(lists[0][0], dict):
-            items = lists[0]
-    for number, item in enumerate(items, 1):
-        yield _row(item, f"{path}, item {number}")
-
-
-def _values(text: str, path: Path, first_line: int) -> Iterator[Any]:
-    decoder, end = json.JSONDecoder(), 0
-    while start := _NOT_SPACE.search(text, end):
-        try:
-            value, end = decoder.raw_decode(text, start.start())
-        except json.JSONDecodeError as error:
-            raise UserError(
-                f"{path}, line {first_line + error.lineno - 1} is not valid JSON "
-                f"({error.msg}: column {error.colno}). Mend it. Only a file named .json may "
-                "spread one value over several lines."
-            ) from error
-        except (RecursionError, ValueError) as error:
-            raise UserError(
-                f"{path}, from line {first_line}, is nested too deeply or holds a number that is "
-                "too long. Export only the fields that are needed."
-            ) from error
-        yield value
-
-
-def _row(value: Any, where: str) -> Row:
-    if isinstance(value, dict):
-        return Row(value, where)
-    if value is None or isinstance(value, str):
-        return Row({"text": value}, where)
-    raise UserError(
-        f"{where} is not a row. Write each row as a JSON object, "
-        'such as {"text": "…"}, on a line of its own or in the list of a .json file.'
-    )
+            yield from read_json_lines(file, path)
 
 
 def _parquet(path: Path) -> Iterator[Row]:
@@ -98,7 +46,12 @@ def _parquet(path: Path) -> Iterator[Row]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with reading(path), opener(path, "rb") as file:
         try:
-            batches = pyarrow.parquet.ParquetFile(file).iter_batches(batch_size=256)
+            # By default a whole row group is read first, and a file may have only one.
+            table = pyarrow.parquet.ParquetFile(file, buffer_size=_PARQUET_BYTES, pre_buffer=False)
+            groups = map(table.metadata.row_group, range(table.num_row_groups))
+            row_size = max((g.total_byte_size // max(1, g.num_rows) for g in groups), default=0)
+            batch_size = min(1024, 1 + _PARQUET_BYTES // max(1, row_size))
+            batches = table.iter_batches(batch_size, use_threads=False)
             cells = (row for batch in batches for row in batch.to_pylist())
             for number, row in enumerate(cells, 1):
                 yield Row(row, f"{path}, row {number}")

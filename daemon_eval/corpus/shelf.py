@@ -4,73 +4,21 @@ Only a document's position decides its half and its turn, so that editing the do
 half changes nothing in the other.
 """
 
-import heapq
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
+from daemon_eval.corpus.fingerprints import fingerprint
+from daemon_eval.corpus.half import FEW_DOCUMENTS, Half, identity, lot
 from daemon_eval.corpus.source import Document, Pair
+from daemon_eval.corpus.tidy import check_characters, tidy
 from daemon_eval.corpus.windows import divide
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError, excerpt
 
-FEW_DOCUMENTS = 8
-HELD_CHARACTERS = 64_000_000  # for each half
-_ROW_OVERHEAD = 500  # what holding a row costs, in characters
-_SHORTEST_COPY = 100  # characters
 _BLOCKS = 64
 _BLOCK_CHARACTERS_PER_TOKEN = 16  # a block holds about three windows or more
-
-
-@dataclass(slots=True)
-class Entry:
-    """A document with all its rows."""
-
-    id: str
-    position: int
-    rows: list[Document | Pair] = field(default_factory=list)
-    size: int = 0
-
-
-class Half:
-    """Knows all its documents, and holds as many of those whose turn comes first as fit."""
-
-    def __init__(self) -> None:
-        self.positions: dict[str, int] = {}
-        self.copies: set[str] = set()  # each row's `copy_id`, where that is not its document's id
-        self._held: dict[str, Entry] = {}
-        self._latest_first: list[tuple[int, str]] = []
-        self._cutoff = float("inf")
-        self._size = 0
-
-    @property
-    def entries(self) -> list[Entry]:
-        return [self._held[name] for _, name in sorted(self._latest_first, reverse=True)]
-
-    @property
-    def is_sampled(self) -> bool:
-        return len(self._held) < len(self.positions)
-
-    def open(self, name: str, position: int) -> None:
-        self.positions[name] = position
-        if (turn := int(digest(position), 16)) < self._cutoff:
-            self._held[name] = Entry(name, position)
-            heapq.heappush(self._latest_first, (-turn, name))
-
-    def add(self, name: str, row: Document | Pair) -> None:
-        if (copy := copy_id(row)) and copy != name:
-            self.copies.add(copy)
-        if entry := self._held.get(name):
-            size = _ROW_OVERHEAD + sum(map(len, _texts(row))) + len(str(row.columns))
-            entry.rows.append(row)
-            entry.size += size
-            self._size += size
-        while self._size > HELD_CHARACTERS and len(self._held) > FEW_DOCUMENTS:
-            negated_turn, latest = heapq.heappop(self._latest_first)
-            self._cutoff = -negated_turn
-            self._size -= self._held.pop(latest).size
 
 
 class Shelf:
@@ -79,64 +27,68 @@ class Shelf:
         self.halves = (Half(), Half())
         self.skipped: Counter[str] = Counter()
         self.pairs = False
-        self.in_blocks = False
-        position = 0
-        for name, row in self._named(self._tidied(rows), window_tokens):
-            stands_alone = isinstance(row, Document) and row.document is None
-            half = None if stands_alone else self._half_with(name)
-            if half is None:
-                half = self.halves[_coin(position) if halve else 0]
-                position += 1  # a duplicate keeps its place, or it would move all that follow
-                if name in half.positions:
-                    self.skipped["duplicate"] += 1
-                    continue
-                half.open(name, position - 1)
-            half.add(name, row)
-
-    def __contains__(self, name: str) -> bool:
-        return self._half_with(name) is not None
-
-    def _half_with(self, name: str) -> Half | None:
-        return next((half for half in self.halves if name in half.positions), None)
-
-    def _tidied(self, rows: Iterable[Document | Pair]) -> Iterator[Document | Pair]:
-        kinds = set()
-        for row in rows:
-            if isinstance(row, Pair):
-                row = replace(row, prompt=_tidy(row.prompt), reference=_tidy(row.reference))
-            else:
-                row = replace(row, text=_tidy(row.text).strip())
-            if not _texts(row)[0].strip():
-                self.skipped["empty"] += 1
-                continue
-            self.pairs = isinstance(row, Pair)
-            kinds.add(self.pairs)
-            if len(kinds) > 1:
-                raise UserError(
-                    "The corpus mixes documents with prompt and reference pairs, at "
-                    f"{excerpt(_texts(row)[0])}. Give it one kind only."
-                )
-            yield row
-
-    def _named(
-        self, rows: Iterator[Document | Pair], window_tokens: int
-    ) -> Iterator[tuple[str, Document | Pair]]:
-        """Each row with its document's id. Very few texts are divided into blocks."""
+        self._halve, self._position = halve, 0
+        rows = self._tidied(rows)
         head = list(islice(rows, FEW_DOCUMENTS))
         texts = [row for row in head if isinstance(row, Document) and row.document is None]
-        if len(head) == FEW_DOCUMENTS or len(texts) < len(head):
-            yield from ((_document_id(row), row) for row in chain(head, rows))
-            return
-        distinct = {_document_id(row): row for row in texts}
+        if len(texts) == len(head) < FEW_DOCUMENTS:
+            self._deal_in_blocks(texts, window_tokens)
+        else:
+            for row in chain(head, rows):
+                self._deal(row, fingerprint(*identity(row)))
+
+    @property
+    def in_blocks(self) -> bool:
+        return any(half.blocks for half in self.halves)
+
+    def _deal(self, row: Document | Pair, key: bytes, block: str = "", whole: bytes = b"") -> None:
+        stands_alone = not self.pairs and row.document is None
+        for half in () if stands_alone else self.halves:
+            if key in half.documents:
+                break
+        else:
+            position = self._position
+            self._position += 1  # a duplicate keeps its place, or it would move all that follow
+            half = self.halves[_coin(position) if self._halve else 0]
+            if stands_alone and key in half.documents:
+                self.skipped["duplicate"] += 1
+                return
+            half.open(key, position, block, whole)
+        half.add(key, row, is_whole=stands_alone and not block)
+
+    def _deal_in_blocks(self, texts: Sequence[Document], window_tokens: int) -> None:
+        distinct = {row.text: row for row in texts}
         self.skipped["duplicate"] += len(texts) - len(distinct)
-        for name, row in distinct.items():
-            room = len(row.text) // (_BLOCK_CHARACTERS_PER_TOKEN * window_tokens)
+        for text, row in distinct.items():
+            room, whole = len(text) // (_BLOCK_CHARACTERS_PER_TOKEN * window_tokens), digest(text)
+            key = fingerprint(text)
             if room < 2:
-                yield name, row
+                self._deal(row, key)
                 continue
-            self.in_blocks = True
-            for block in divide(row.text, min(room, _BLOCKS // len(distinct))):
-                yield f"{name}-{digest(block)}", replace(row, text=block)
+            for block in divide(text, min(room, _BLOCKS // len(distinct))):
+                name = f"{whole}-{digest(block)}"
+                self._deal(replace(row, text=block), fingerprint(name), name, key)
+
+    def _tidied(self, rows: Iterable[Document | Pair]) -> Iterator[Document | Pair]:
+        is_first = True
+        for row in rows:
+            if isinstance(row, Pair):
+                first, reference = _tidy(row.prompt), _tidy(row.reference)
+                if (first, reference) != (row.prompt, row.reference):
+                    row = replace(row, prompt=first, reference=reference)
+            elif (first := _tidy(row.text).strip()) != row.text:
+                row = Document(first, row.columns, row.document)
+            if not first or first.isspace():
+                self.skipped["empty"] += 1
+                continue
+            if is_first:
+                self.pairs, is_first = isinstance(row, Pair), False
+            elif self.pairs != isinstance(row, Pair):
+                raise UserError(
+                    "The corpus mixes documents with prompt and reference pairs, at "
+                    f"{excerpt(first)}. Give it one kind only."
+                )
+            yield row
 
 
 def whole_id(document: str) -> str:
@@ -144,30 +96,11 @@ def whole_id(document: str) -> str:
     return document.partition("-")[0]
 
 
-def copy_id(row: Document | Pair) -> str:
-    """Knows a row under any document's name. Empty if it is short enough to recur by chance."""
-    return digest(*_texts(row)) if sum(map(len, _texts(row))) >= _SHORTEST_COPY else ""
-
-
-def _document_id(row: Document | Pair) -> str:
-    return digest(_texts(row)[0]) if row.document is None else digest("named", row.document)
-
-
-def _texts(row: Document | Pair) -> tuple[str, ...]:
-    return (row.prompt, row.reference) if isinstance(row, Pair) else (row.text,)
-
-
 def _coin(position: int) -> int:
     """Of each two neighbours, one goes to each half."""
-    return (position + int(digest("half", position // 2), 16)) % 2
+    return (position + lot(b'["half", %d]' % (position // 2))) % 2
 
 
 def _tidy(text: str) -> str:
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise UserError(
-            f"The text {excerpt(text)} holds half a character, {text[error.start]!r}, as when an "
-            "emoji is cut in two. Mend or remove that row."
-        ) from error
-    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+    check_characters(text, "In the corpus")
+    return tidy(text)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from daemon_eval.corpus.draw import draw
-from daemon_eval.corpus.shelf import Entry
+from daemon_eval.corpus.half import Entry
 from daemon_eval.corpus.windows import Cutter
 from daemon_eval.example import Example
 

@@ -5,13 +5,16 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from daemon_eval.corpus.shelf import Entry, Shelf, copy_id, whole_id
+from daemon_eval.corpus.half import Entry, copy_id
+from daemon_eval.corpus.shelf import Shelf, whole_id
 from daemon_eval.corpus.side import DEFAULT_SIZE, FEWEST_DOCUMENTS, Side
 from daemon_eval.corpus.source import Corpus, Document, Pair
 from daemon_eval.corpus.windows import Cutter
 from daemon_eval.errors import UserError, excerpt
 from daemon_eval.example import Example
 from daemon_eval.tokenizer import Tokenizer
+
+_ROWS = (Document, Pair)
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ def make_split(
         other = Shelf(held_out, cutter.tokens, halve=False)
     shared = other is shelf
     skipped = shelf.skipped + (Counter() if shared else other.skipped)
-    if shelf.pairs != other.pairs and fit_size != 0 and other.halves[0].positions:
+    if shelf.pairs != other.pairs and fit_size != 0 and other.halves[0].count:
         raise UserError(
             "One of the fitting and evaluation corpora holds documents and the other holds prompt "
             "and reference pairs, so a fit would not carry over. Give both the same kind."
@@ -57,10 +60,11 @@ def make_split(
     fit = Side("fitting", "--fit-size", fit_size, shelf.halves[0].entries)
     offered = other.halves[1 if shared else 0].entries
     saved = _overlap([*offered, *fit.entries], set(exclude), other)
-    fitted = _overlap(offered, {*shelf.halves[0].positions, *shelf.halves[0].copies}, other)
+    fitted = {entry.id for entry in offered if shelf.halves[0].has_copy_of(entry)}
+    fitted |= _overlap(offered, shelf.halves[0].blocks, other)
 
     def evaluation_without(barred: set[str]) -> Side:
-        entries = [entry for entry in offered if entry.id not in barred]
+        entries = [entry for entry in offered if not barred or entry.id not in barred]
         side = Side("evaluation", "--eval-size", eval_size, entries, barred=saved)
         side.fill(cutter, fit.examples)
         return side
@@ -72,7 +76,8 @@ def make_split(
         evaluation = evaluation_without(saved)
     if eval_size != 0:
         skipped["duplicate" if shared else "also in fitting"] += len(fitted)
-        skipped["in the saved fit"] += len({entry.id for entry in offered} & saved - fitted)
+        left_out = saved - fitted
+        skipped["in the saved fit"] += sum(e.id in left_out for e in offered) if left_out else 0
 
     notes = _rebalance(fit, evaluation, cutter) if held_out is None else []
     skipped += fit.skipped + evaluation.skipped
@@ -99,17 +104,16 @@ def _checked(
 ) -> Iterator[Document | Pair]:
     with corpus.blamed("to read"):
         for row in read():
-            if not isinstance(row, Document | Pair):
+            if not isinstance(row, _ROWS):
                 raise corpus.fault(f"gave {excerpt(str(row))}, which is not a Document or a Pair.")
             yield row
 
 
-def _overlap(entries: list[Entry], documents: Collection[str], shelf: Shelf) -> set[str]:
+def _overlap(entries: list[Entry], documents: set[str], shelf: Shelf) -> set[str]:
     """Those among `documents`, copied from one, or in a text that they divide into other blocks."""
-    wholes = {whole_id(entry.id) for entry in entries}
-    divided_otherwise = {
-        whole_id(name) for name in documents if whole_id(name) in wholes and name not in shelf
-    }
+    if not documents:
+        return set()
+    divided_otherwise = set(map(whole_id, documents.difference(*(h.blocks for h in shelf.halves))))
     return {
         entry.id
         for entry in entries

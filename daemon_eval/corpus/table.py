@@ -7,24 +7,26 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
+from daemon_eval import limits
 from daemon_eval.corpus.fields import USUAL_NAMES, Row, simplified
-from daemon_eval.corpus.opening import format_of
+from daemon_eval.corpus.opening import format_of, lines_of
 from daemon_eval.errors import UserError
 
-LONGEST_CELL = 100_000_000
 _HEADER_WITHIN = 20  # lines
+_HEADER_CHARACTERS = 100_000  # of each of those, to know the header by
 _QUOTING = "Put a cell that holds a separator, a line break or a quotation mark in double quotes"
 
 
 def read_table(file: TextIO, path: Path, names: Collection[str], quoted: bool) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
-    head = list(islice(file, _HEADER_WITHIN))
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LONGEST_ROW))
+    lines = lines_of(file, path)
+    head = list(islice(lines, _HEADER_WITHIN))
     if not any(map(str.strip, head)):
         return
     above, separator = _find_header(head, "\t,;|" if format_of(path) == "tsv" else ",;\t|", names)
     later_names = head[above].split(separator)[1:]
     records = csv.reader(
-        chain(head[above:], file),
+        chain(head[above:], lines),
         delimiter=separator,
         # A reference's leading space matters, so spaces go only if the header has them too.
         skipinitialspace=bool(later_names) and all(name[:1] == " " for name in later_names),
@@ -32,18 +34,23 @@ def read_table(file: TextIO, path: Path, names: Collection[str], quoted: bool) -
         strict=True,
     )
     header: list[str] = []
-    line = above + 1
+    line, named, name = above + 1, 0, str(path)
     try:
         for cells in records:
-            where, line = f"{path}, line {line}", above + records.line_num + 1
+            where, line = f"{name}, line {line}", above + records.line_num + 1
             if not header:
                 header = _checked_header(cells, where)
-            elif cells and [cell.strip() for cell in cells] != header:  # as in joined files
-                yield _row(header, cells, where)
+                named = max((index for index, cell in enumerate(header, 1) if cell), default=0)
+            # Files that were joined repeat their header.
+            elif cells and (_name(cells[0]) != header[0] or list(map(_name, cells)) != header):
+                yield _row(header, named, cells, where)
     except csv.Error as error:
+        if "field limit" in str(error):
+            raise limits.row_too_long(f"{path}, line {line}") from error
         raise UserError(
-            f"{path}, line {line} is not a well-formed row ({error}). {_QUOTING}, or pass "
-            "quoted=false if quotation marks are plain text in this file."
+            f"{path}, line {line} is not a well-formed row ({error}). {_QUOTING}. If quotation "
+            "marks are plain text in this file, give it as files:path=FILE,quoted=false, or to "
+            "score with --no-quoted."
         ) from error
 
 
@@ -54,7 +61,8 @@ def _find_header(lines: list[str], separators: str, names: Collection[str]) -> t
     for separator in separators:
         widest = 0
         for index, line in enumerate(lines):
-            cells = [cell for cell in next(csv.reader([line], delimiter=separator)) if cell.strip()]
+            split = next(csv.reader([line[:_HEADER_CHARACTERS]], delimiter=separator))
+            cells = [cell for cell in split if cell.strip()]
             hits = sum(simplified(cell[:200].strip(' "')) in known for cell in cells)
             # A title is narrower than the header, so a row of data is not taken for one.
             if cells and (widest <= 1 or widest < len(cells)):
@@ -63,19 +71,22 @@ def _find_header(lines: list[str], separators: str, names: Collection[str]) -> t
     return max(candidates, key=lambda candidate: candidate[0])[1:]
 
 
+def _name(cell: str) -> str:
+    return cell.removeprefix("\ufeff").strip()
+
+
 def _checked_header(cells: list[str], where: str) -> list[str]:
-    header = [cell.strip() for cell in cells]
+    header = list(map(_name, cells))
     for name, count in Counter(header).items():
         if name and count > 1:
             raise UserError(f"{where}: {count} columns are named {name!r}. Rename all but one.")
     return header
 
 
-def _row(header: list[str], cells: list[str], where: str) -> Row:
-    named = max((index for index, name in enumerate(header, 1) if name), default=0)
-    filled = any(map(str.strip, cells))
+def _row(header: list[str], named: int, cells: list[str], where: str) -> Row:
+    """`named` counts the header's cells up to the last that has a name."""
     # Too few cells are refused too: they may be a row that a bare line break has cut in two.
-    if filled and (len(cells) < named or any(map(str.strip, cells[len(header) :]))):
+    if any(map(str.strip, cells if len(cells) < named else cells[len(header) :])):
         raise UserError(
             f"{where} does not have the header's {len(header)} cells, but {len(cells)}. "
             f"{_QUOTING}, and remove any line that is not a row."

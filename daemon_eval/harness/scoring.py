@@ -42,9 +42,13 @@ def score_files(
     reference_field: str | None = None,
     text_field: str | None = None,
     document_field: str | None = None,
+    quoted: bool = True,
     **given: Unpack[Settings],
 ) -> Results:
-    """A row from each file, or every row of runs' folders, which bring their own settings."""
+    """A row from each file, or every row of runs' folders, which bring their own settings.
+
+    `quoted` is false for tables in which quotation marks are plain text.
+    """
     encoding = given.pop("encoding", None) or "utf-8"
     refuse("score", given, _UNUSED)
     paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
@@ -53,7 +57,7 @@ def score_files(
     if any(path.is_dir() for path in paths):
         raise UserError("Give score either files or runs' folders, not both.")
     fields = Fields(prompt_field, reference_field, text_field, document_field)
-    rows = {str(path): read_outputs(path, fields, encoding) for path in paths}
+    rows = {str(path): read_outputs(path, fields, encoding, quoted) for path in paths}
     return score_outputs(rows, given)
 
 
@@ -67,33 +71,41 @@ def score_outputs(rows: Mapping[str, Outputs], given: Settings) -> Results:
     columns = Columns(specs(context.registry, "metric", settings["metrics"]), context)
     rows = {name: outputs.in_order_of(first, name) for name, outputs in rows.items()}
 
-    limit, notes = settings["max_new_tokens"], []
+    notes = []
     for name in rows:
         rows[name], mended = rows[name].mended()
         notes += [f"{name}: {note}" for note in mended]
-    if "max_new_tokens" not in pinned | given:
-        encoded = (ids for each in rows.values() for ids in context.tokenizer.encode(each.texts))
-        limit = min(max(1, *map(len, encoded)), _LONGEST_DEFAULT)
+        if rows[name].blank_rows:
+            notes.append(f"Skipped in {name}: {rows[name].blank_rows} empty.")
+    is_given = "max_new_tokens" in pinned | given
+    limit = settings["max_new_tokens"] if is_given else _LONGEST_DEFAULT
+    tokenizer = context.tokenizer
+    cut = {name: tokenizer.cut_all(outputs.texts, limit) for name, outputs in rows.items()}
+    if not is_given:
+        if all(cut[name] == list(outputs.texts) for name, outputs in rows.items()):
+            limit = max(1, *(max(tokenizer.count(texts)) for texts in cut.values()))
         notes.append(f"Texts and references are cut to {limit} tokens. --max-new-tokens sets that.")
     context = with_given_rules(context, settings | {"max_new_tokens": limit})
     columns.check(context)
     if not first.has_references:
         notes.append("With no references, there is no human row, MAUVE or Δref.")
 
-    cut = context.tokenizer.cut
-    examples = [replace(e, reference=cut(e.reference, limit)) for e in first.examples]
-    references = [e.reference if first.has_references else None for e in examples]
+    uncut = [example.reference for example in first.examples]
+    references = tokenizer.cut_all(uncut, limit)
+    examples = [replace(e, reference=r) for e, r in zip(first.examples, references, strict=True)]
+    shown = [reference if first.has_references else None for reference in references]
 
-    def as_texts(outputs: Outputs) -> list[Text]:
+    def as_texts(outputs: Outputs, texts: Sequence[str]) -> list[Text]:
+        sides = zip(outputs.examples, texts, shown, outputs.texts, strict=True)
         return [
-            Text(e.prompt, cut(text, limit), reference, e.columns, None, None, text, e.reference)
-            for e, text, reference in zip(outputs.examples, outputs.texts, references, strict=True)
+            Text(e.prompt, text, reference, e.columns, None, None, whole, e.reference)
+            for e, text, reference, whole in sides
         ]
 
-    human = as_texts(replace(first, texts=[example.reference for example in first.examples]))
+    human = as_texts(replace(first, texts=uncut), references)
     table = Table(columns, examples, context, first.has_references, human)
     for name, outputs in rows.items():
-        table.add(name, {None: as_texts(outputs)})
+        table.add(name, {None: as_texts(outputs, cut[name])})
     record = {
         **{name: settings.get(name) for name in ("tokenizer", "evaluator", "encoder", "system")},
         "model": context.model.name,

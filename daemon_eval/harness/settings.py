@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypedDict, get_type_hints
 
 from daemon_eval.errors import UserError, unknown
+from daemon_eval.limits import LARGEST_COUNT, MOST_SEEDS
 from daemon_eval.options import Option
 
 
@@ -147,8 +148,16 @@ def complete(given: Settings) -> Settings:
         value = settings[name]
         if value is None and DEFAULTS.get(name) is None:
             continue
-        if not (isinstance(value, Integral) and int(value) >= 1):
-            raise UserError(f"--{name.replace('_', '-')} is {value!r}. Give a whole number from 1.")
+        if not (isinstance(value, Integral) and 1 <= int(value) <= LARGEST_COUNT):
+            raise UserError(
+                f"--{name.replace('_', '-')} is {value!r}. "
+                f"Give a whole number from 1 to {LARGEST_COUNT:,}."
+            )
         settings[name] = int(value)
+    if isinstance(settings["seeds"], int) and settings["seeds"] > MOST_SEEDS:
+        raise UserError(
+            f"--seeds {settings['seeds']} asks for that many seeds, and the limit is "
+            f"{MOST_SEEDS:,}. To sample with one seed of that value, write --seed."
+        )
     completed: Settings = settings
     return completed

@@ -29,6 +29,8 @@ SAVED = {
     "spaced.csv": separated_by(", "),
     "title.csv": "Export of May,\n\n" + CSV + "\n\n",
     "joined.csv": CSV.replace("2,NA", "id,text\n2,NA"),
+    "joined-excel.csv": "\ufeff" + CSV.replace("2,NA", "\ufeffid,text\n2,NA"),
+    "joined.jsonl": "".join("\ufeff" + line for line in LINES.splitlines(keepends=True)),
     "zipped.csv.gz": CSV,
     "lines.jsonl": "\ufeff\n" + LINES.replace("}\n", "}\r\n\r\n"),
     "lines.json": LINES,
@@ -74,11 +76,12 @@ def test_quoting_can_be_turned_off(tmp_path):
 def test_another_encoding_is_named_and_can_be_read(tmp_path, encoding):
     path = tmp_path / "a.csv"
     path.write_text("text\ncafé\n", encoding=encoding)
-    with pytest.raises(UserError, match=r"a\.csv is not UTF-8 .*encoding="):
+    with pytest.raises(UserError, match=r"a\.csv is not UTF-8 .*--encoding cp1252"):
         list(read_rows(path))
     assert list(read_rows(path, encoding)) == [{"text": "café"}]
-    with pytest.raises(UserError, match="Unknown encoding 'ansi-x'"):
-        list(read_rows(path, "ansi-x"))
+    for wrong in ("ansi-x", "base64"):
+        with pytest.raises(UserError, match=f"Unknown encoding '{wrong}'"):
+            list(read_rows(path, wrong))
 
 
 BROKEN = {
@@ -89,6 +92,7 @@ BROKEN = {
     "cut.jsonl": (LINES + '\n{"text": "a\n', "line 4 is not valid JSON"),
     "number.jsonl": (LINES + "3\n", "line 3 is not a row"),
     "cut.json": ('[\n{"text": "a"},\n]', "line 3 is not valid JSON"),
+    "open.json": ('[\n{"text": "a"}\n', "line 3 is not valid JSON"),
     "deep.json": ("[" * 100_000, "nested too deeply"),
     "plain.csv.gz": (CSV, "Cannot read"),
     "plain.parquet": (CSV, "not a whole Parquet file"),

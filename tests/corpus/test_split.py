@@ -6,7 +6,7 @@ from datetime import date
 import pytest
 
 from daemon_eval import Corpus, Document, Model, Pair, UserError
-from daemon_eval.corpus import shelf
+from daemon_eval.corpus import half
 from daemon_eval.corpus.memory import corpus_of
 from daemon_eval.corpus.split import make_split
 from daemon_eval.tokenizer import Tokenizer
@@ -282,7 +282,7 @@ def test_columns_become_plain_data(split):
 def test_a_corpus_too_large_to_hold_gives_the_same_examples(split, monkeypatch):
     corpus = texts(400)
     whole = split(corpus)
-    monkeypatch.setattr(shelf, "HELD_CHARACTERS", 40_000)
+    monkeypatch.setattr(half, "HELD_CHARACTERS", 40_000)
     sampled = split(corpus)
     assert (sampled.fit, sampled.evaluation) == (whole.fit, whole.evaluation)
     assert "sample" in sampled.notes[0]

@@ -77,6 +77,38 @@ def test_the_text_column_is_never_its_own_reference(words, tmp_path):
     (tmp_path / "a.csv").write_text("prompt,response\nthe, ship\n  \na, road\n")
     results = daemon_eval.score_files(tmp_path / "a.csv", text_field="response", **words)
     assert [row.texts for row in results.rows] == [2]
+    assert f"Skipped in {tmp_path / 'a.csv'}: 1 empty." in results.notes
+
+
+def test_accents_and_line_ends_are_read_as_in_a_corpus(words):
+    results = daemon_eval.score([" caf\xe9 cafe\u0301\r\nx y"], ["a"], **words)
+    assert results.texts[0]["text"] == " caf\xe9 caf\xe9\nx y"
+    assert results.texts[0]["scores"] == {"tok-rep-8": 0.25}
+
+
+def test_a_table_in_another_encoding_with_plain_quotation_marks(tiny_folder, tmp_path, capsys):
+    path = tmp_path / "a.tsv"
+    path.write_text('prompt\toutput\na\t"café" "café"\n', encoding="cp1252")
+    command = ["score", str(path), f"--tokenizer={tiny_folder}", "--metric=tok-rep-8", "--json"]
+    for flag in (["--encoding", "cp1252"], ["--no-quoted"]):
+        assert main(command) == 2
+        assert " ".join(flag) in capsys.readouterr().err
+        command += flag
+    assert main(command) == 0
+    assert json.loads(capsys.readouterr().out)["rows"][0]["metrics"]["tok-rep-8"]["value"] == 50
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"prompt": "a", "output": "cut \ud83d"}, "line 1: .* half a character"),
+        ({"prompt": "a" * 4_000_001, "output": "b"}, "limit of 4,000,000 characters"),
+    ],
+)
+def test_texts_that_no_tokenizer_should_see(words, tmp_path, row, message):
+    (tmp_path / "a.jsonl").write_text(json.dumps(row))
+    with pytest.raises(UserError, match=message):
+        daemon_eval.score_files(tmp_path / "a.jsonl", **words)
 
 
 def test_stripped_texts_and_echoed_prompts_score_as_clean_ones(words):

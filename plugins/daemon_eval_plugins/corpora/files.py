@@ -65,7 +65,7 @@ class Files(Corpus):
             parts = iter(lambda: file.read(_PART_CHARACTERS) + file.readline(_PART_CHARACTERS), "")
             head = list(islice(parts, _PARTS_IN_ONE_DOCUMENT + 1))
             if head and "\0" in head[0]:  # UTF-16 without a byte-order mark passes for UTF-8
-                raise wrong_encoding(path, self.encoding)
+                raise wrong_encoding(path, self.encoding, ": it holds NUL characters")
             yield from chain(head, parts) if len(head) > _PARTS_IN_ONE_DOCUMENT else ["".join(head)]
 
 

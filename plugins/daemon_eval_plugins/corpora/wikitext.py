@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from daemon_eval import Corpus, Document, Register, hookimpl
-from daemon_eval.corpus import open_text
+from daemon_eval.corpus import lines_of, open_text
 from daemon_eval_plugins.corpora.hub import hub_rows
 
 _TITLE = re.compile(r"= ([^=].*) =")
@@ -45,6 +45,7 @@ class WikiText(Corpus):
     """Wikipedia articles, detokenised: fits on WikiText-103's validation, evaluates on test."""
 
     path: str | None = None  # a raw file, or a folder with wiki.valid.raw and wiki.test.raw
+    encoding: str = "utf-8"
 
     def read(self) -> Iterator[Document]:
         return articles(self._lines("validation", "wiki.valid.raw"))
@@ -62,8 +63,9 @@ class WikiText(Corpus):
                 yield row["text"]
         else:
             path = Path(self.path).expanduser()
-            with open_text(path / file_name if path.is_dir() else path) as file:
-                yield from file
+            path = path / file_name if path.is_dir() else path
+            with open_text(path, self.encoding) as file:
+                yield from lines_of(file, path)
 
 
 def articles(lines: Iterable[str]) -> Iterator[Document]:
