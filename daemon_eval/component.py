@@ -18,6 +18,10 @@ class Identity:
     plugin: str
     source: Callable[[], str]  # hashes the code
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.plugin.startswith("daemon-eval ")
+
 
 class Component:
     """The arguments of a subclass's constructor are its options, checked by their annotations."""

@@ -1,18 +1,22 @@
 """A Hugging Face model named by hub id or folder, or already loaded by the caller."""
 
-import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import re
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
-from daemon_eval import clock
+from daemon_eval import clock, hub
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
+from daemon_eval.sources import hash_file
 from daemon_eval.tokenizer import Tokenizer
 
 _MODEL_FILES = {".safetensors", ".bin", ".json", ".jinja", ".model"}
+_TOKENIZER_FILES = {".json", ".jinja", ".model", ".txt", ".tiktoken"}
+_HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
 
 class Model:
@@ -35,14 +39,25 @@ class Model:
                 "This model has no name to find a tokenizer by. Pass (model, tokenizer)."
             )
 
+    def cached_if_offline(self) -> AbstractContextManager[None]:
+        """Where this model's hub cannot be reached, the Hugging Face libraries stop trying."""
+        return hub.offline() if self._is_cut_off else nullcontext()
+
     @contextmanager
     def loading(self) -> Iterator[None]:
         """Around any read of the model's files."""
         try:
-            with clock.loading():
+            with clock.loading(), self.cached_if_offline():
                 yield
+        except UnpicklingError as error:
+            raise UserError(
+                f"The weights of {self.name!r} are damaged, or hold code, which is never run. "
+                "Use a copy of the model in safetensors."
+            ) from error
         except (OSError, ValueError) as error:
             reason = str(error).strip().partition("\n")[0]
+            if self._is_cut_off:
+                reason = "The hub is out of reach. `run --prepare` downloads for such a machine."
             raise UserError(
                 f"Cannot load the model {self.name!r}. Give a Hugging Face id that this machine "
                 f"can reach, or the folder of a saved model. ({reason})"
@@ -51,30 +66,57 @@ class Model:
     @cached_property
     def revision(self) -> str:
         """Changes whenever the weights, configuration or tokenizer do."""
-        import xxhash
-
         with self.loading():
-            if self.loaded is not None:
-                import torch
+            if self.loaded is None:
+                return self._revision_of(_MODEL_FILES)
+            import torch
+            import xxhash
 
-                weights = xxhash.xxh3_64()
-                for tensor in self.loaded.state_dict().values():
-                    weights.update(tensor.cpu().flatten().view(torch.uint8).numpy())
-                words = self.tokenizer.inner
-                rest = [words.get_vocab(), words.chat_template, self.eos_ids]
-                return f"memory:{digest(weights.hexdigest(), self.config.to_json_string(), rest)}"
-            if (folder := Path(self.name)).is_dir():
-                hashes = []
-                for path in sorted(
-                    [*folder.iterdir(), *folder.glob("[0-9]_*/*")]
-                ):  # an encoder's modules
-                    if path.suffix in _MODEL_FILES:
-                        with path.open("rb") as file:
-                            hashes.append(hashlib.file_digest(file, xxhash.xxh3_64).hexdigest())
-                return f"folder:{digest(hashes)}"
-            from huggingface_hub import hf_hub_download
+            weights = xxhash.xxh3_64()
+            for tensor in self.loaded.state_dict().values():
+                weights.update(tensor.cpu().flatten().view(torch.uint8).numpy())
+            words = self.tokenizer.inner
+            rest = [words.get_vocab(), words.chat_template, self.eos_ids]
+            return f"memory:{digest(weights.hexdigest(), self.config.to_json_string(), rest)}"
 
-            return f"hub:{Path(hf_hub_download(self.name, 'config.json')).parent.name}"
+    @cached_property
+    def tokenizer_revision(self) -> str:
+        """Changes whenever the tokenizer does, and reads no weights."""
+        with self.loading():
+            if self.loaded is None:
+                return self._revision_of(_TOKENIZER_FILES)
+            words = self.tokenizer.inner
+            return f"memory:{digest(words.get_vocab(), words.chat_template)}"
+
+    @property
+    def needs_download(self) -> bool:
+        """Whether it is the hub's, and the run depends on more of it than its tokenizer."""
+        return self._is_on_hub and "revision" in vars(self)
+
+    def download(self) -> None:
+        with self.loading():
+            hub.download(self.name, self._commit)
+
+    @property
+    def _is_on_hub(self) -> bool:
+        is_id = self.loaded is None and _HUB_ID.fullmatch(self.name)
+        return bool(is_id) and not Path(self.name).is_dir()
+
+    @cached_property
+    def _is_cut_off(self) -> bool:
+        with clock.loading():
+            return self._is_on_hub and not hub.is_reachable(self.name)
+
+    @cached_property
+    def _commit(self) -> str:
+        return hub.latest_commit(self.name)
+
+    def _revision_of(self, suffixes: Collection[str]) -> str:
+        if not (folder := Path(self.name)).is_dir():
+            return f"hub:{self._commit}"
+        modules = folder.glob("[0-9]_*/*")  # an encoder's
+        files = [path for path in sorted([*folder.iterdir(), *modules]) if path.suffix in suffixes]
+        return f"folder:{digest(list(map(hash_file, files)))}"
 
     @cached_property
     def config(self) -> Any:
@@ -101,7 +143,7 @@ class Model:
         if self.loaded is None:
             from transformers import GenerationConfig
 
-            with suppress(OSError):  # the file is optional
+            with self.cached_if_offline(), suppress(OSError):  # the file is optional
                 generation = GenerationConfig.from_pretrained(self.name)
         ids: set[int] = set()
         for source in (generation, self.config.get_text_config(), self.tokenizer.inner):

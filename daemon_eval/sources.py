@@ -1,13 +1,16 @@
-"""Plugins' code: importing it from a file, and hashing it so that a change is noticed."""
+"""Code and files: importing a plugin's, and hashing them so that a change is noticed."""
 
 import ast
 import hashlib
 import inspect
 import sys
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 
 from daemon_eval.digest import digest
+
+_PACKAGES = ("daemon-eval", "torch", "transformers", "sentence-transformers", "mauve-text", "numpy")
 
 
 def import_file(path: Path) -> ModuleType:
@@ -39,6 +42,25 @@ def hash_object(thing: object) -> str:
     # What a script or notebook defines is hashed by value, and what is imported by name only.
     is_imported = getattr(thing, "__module__", "__main__") != "__main__"
     return digest(Hasher.hash(thing), is_imported and hash_code(thing))
+
+
+def hash_file(path: Path) -> str:
+    import xxhash
+
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
+
+
+def versions(*others: str) -> dict[str, str]:
+    from importlib.metadata import version
+
+    return {package: version(package) for package in (*_PACKAGES, *others)}
+
+
+@cache
+def hash_harness() -> str:
+    """Of this package's code, and of the libraries by which it cuts text and works out figures."""
+    return digest(hash_code(hash_harness), versions("tokenizers", "scipy"))
 
 
 def _with_neighbours(first: Path) -> list[Path]:

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from daemon_eval.cli import flags
+from daemon_eval.work import to_json
 
 _EVALUATION = ["eval-data", "eval-size", "decoder", "metric", "seeds", "tune"]
 
@@ -13,13 +14,26 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     flags.add(parser, [*flags.MODEL, *flags.FITTING, *_EVALUATION])
     flags.add_results(parser)
+    parser.add_argument(
+        "--prepare", action="store_true", help="only check and download, to run with no network"
+    )
 
 
 def main(arguments: Namespace) -> None:
+    from daemon_eval.harness.failures import DecodersFailed
+    from daemon_eval.harness.preparing import prepare
     from daemon_eval.harness.running import run
     from daemon_eval.harness.study import study
 
     settings = flags.settings(arguments)
-    flags.show(
-        study(arguments.study, **settings) if arguments.study else run(**settings), arguments
-    )
+    if arguments.prepare:
+        models = prepare(arguments.study, **settings)
+        ready = f"Ready to run with no network. Models in the cache: {', '.join(models) or 'none'}."
+        print(to_json({"models": models}) if arguments.json else ready)
+        return
+    try:
+        results = study(arguments.study, **settings) if arguments.study else run(**settings)
+    except DecodersFailed as error:
+        flags.show(error.results, arguments)
+        raise
+    flags.show(results, arguments)

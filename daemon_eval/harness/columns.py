@@ -108,7 +108,7 @@ class Columns:
             if isinstance(metric, TextMetric):
                 found[name] = mean(metric, scores[name], documents)
             elif isinstance(metric, SetMetric):
-                found[name] = _of_set(f"{row}: {name}", metric, draws, context)
+                found[name] = of_set(f"{row}: {name}", metric, draws, context)
             elif human is not None:
                 found[name] = self.distance(name, scores, human, documents)
         return found
@@ -198,7 +198,7 @@ def mean(metric: TextMetric, values: Sequence[float | None], documents: Sequence
     return replace(estimate, missing=len(values) - len(present))
 
 
-def _of_set(
+def of_set(
     title: str, metric: SetMetric, draws: Sequence[Sequence[Text]], context: Context
 ) -> Estimate:
     def compute(sets: Sequence[Sequence[Text]]) -> list[Estimate]:

@@ -49,7 +49,7 @@ class Contestant:
     def check(self, context: Context) -> None:
         if self.saved:
             self.saved.check(context)
-        decoder = self.ready(context) if self.saved else self.decoder
+        decoder = self.ready(context)
         with decoder.blamed("its own check"):
             decoder.check(context)
             context.require(decoder.needs(context), decoder)

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
+from daemon_eval.harness.folder import show_at_top
 from daemon_eval.harness.saved_fit import SavedFit
 from daemon_eval.metric import Estimate
 from daemon_eval.work import FORMAT, check_format, to_json, write_atomically
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+AT_THE_TOP = ("texts.jsonl", "report.html", "results.json")
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,7 @@ class Results:
     notes: Sequence[str] = ()
     comparisons: Sequence[Comparison] = ()
     texts: Sequence[Mapping[str, Any]] = field(default=())  # each continuation, with its scores
+    failures: Mapping[str, str] = field(default_factory=dict)  # why a decoder has no row
 
     def __getitem__(self, name: str) -> Row:
         return {row.name: row for row in self.rows}[name]
@@ -106,8 +110,8 @@ class Results:
         ]
         return DataFrame(records, index=[row.name for row in self.rows], dtype=float)
 
-    def save(self, folder: str | Path) -> None:
-        """At the top of the folder, and under `runs/`, where no other run overwrites it."""
+    def save(self, folder: str | Path) -> Path:
+        """At the top of the folder, and in the one returned, where no other run overwrites it."""
         files = {
             "texts.jsonl": "".join(to_json(text) + "\n" for text in self.texts),
             **{f"fit-{n}.json": to_json(r.fit, indent=1) for n, r in enumerate(self.rows) if r.fit},
@@ -117,22 +121,24 @@ class Results:
         # The figures are safe on disk before the page is drawn.
         for name, content in files.items():
             write_atomically(own / name, content)
-            if not name.startswith("fit-"):
-                write_atomically(Path(folder) / name, content)
         if not (own / "report.html").exists():
             from daemon_eval.reporting.page import render
 
             write_atomically(own / "report.html", render([self]))
-        write_atomically(Path(folder) / "report.html", (own / "report.html").read_text("utf-8"))
+        show_at_top(Path(folder), own, AT_THE_TOP)
+        return own
 
     @classmethod
     def load(cls, folder: str | Path) -> "Results":
         from pydantic import TypeAdapter
 
+        path = Path(folder) / "results.json"
         try:
-            summary = json.loads((Path(folder) / "results.json").read_bytes())
+            summary = json.loads(written := path.read_bytes())
             check_format(summary["format"], Path(folder))
-            texts = map(json.loads, (Path(folder) / "texts.jsonl").read_bytes().splitlines())
+            texts = map(json.loads, path.with_name("texts.jsonl").read_bytes().splitlines())
+            if path.read_bytes() != written:  # another run has just ended in this folder
+                return cls.load(folder)
             return TypeAdapter(cls).validate_python({**summary, "texts": list(texts)})
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(

@@ -1,20 +1,32 @@
 """`run`: one model on one corpus."""
 
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
+from daemon_eval.harness import finished
 from daemon_eval.harness.columns import Columns
-from daemon_eval.harness.results import Results
+from daemon_eval.harness.contestant import Contestant
+from daemon_eval.harness.failures import Failures, raise_any
+from daemon_eval.harness.folder import show_at_top
+from daemon_eval.harness.results import AT_THE_TOP, Results
 from daemon_eval.harness.settings import Settings, complete
 from daemon_eval.harness.setup import open_context, read_split, specs
 from daemon_eval.harness.sweep import entrants
 from daemon_eval.harness.table import Table
+from daemon_eval.sources import hash_harness
+from daemon_eval.work import to_json
 
 
 def run(**given: Unpack[Settings]) -> Results:
     """Fit the decoders that need it, decode held-out prompts, and score them against the humans."""
-    return Run(given).execute()
+    one = Run(given)
+    results = one.execute()
+    raise_any([one.failures], results)
+    return results
 
 
 class Run:
@@ -22,36 +34,86 @@ class Run:
 
     def __init__(self, given: Settings) -> None:
         settings = self.settings = complete(given)
+        self.out = None if settings["out"] is None else Path(settings["out"])
         context = open_context(settings)
-        self.seeds = _seeds(settings)
+        self.seeds, self.failures = _seeds(settings), Failures()
         self.columns = Columns(specs(context.registry, "metric", settings["metrics"]), context)
         self.entrants = entrants(settings["decoders"], settings["tune"], context)
-        self.saved = [
-            each.saved for entrant in self.entrants for each in entrant.grid if each.saved
-        ]
+        self.saved = [each.saved for each in self.contestants if each.saved]
         fits = any(entrant.needs_fitting_text for entrant in self.entrants)
         if "constraints" in given and not fits:
             for saved in self.saved:
                 saved.check_constraints(context)
         seen = {document for saved in self.saved for document in saved.documents}
-        self.context, self.split = read_split(context, settings, fits, evaluate=True, exclude=seen)
-        for entrant in self.entrants:
-            entrant.check(self.columns, self.context)
-        self.columns.check(self.context)
+        with context.tokenizer_model.cached_if_offline():
+            self.context, self.split = read_split(context, settings, fits, True, exclude=seen)
+            self.finished = None
+            # A plugin may be unable to say what it depends on where its check would refuse it.
+            with suppress(Exception):
+                self.finished = self.out and finished.recall(self.out, self._key(), self.context)
+            if not self.finished:  # a finished run has passed these very checks
+                for entrant in self.entrants:
+                    entrant.check(self.columns, self.context)
+                self.columns.check(self.context)
+
+    @property
+    def contestants(self) -> list[Contestant]:
+        return [each for entrant in self.entrants for each in entrant.grid]
+
+    @property
+    def metrics(self) -> list[str]:
+        """The columns, their parts, and what the grids are tuned for."""
+        tuned = [self.columns.only(each.tune, self.context) for each in self.entrants if each.tune]
+        return [name for columns in (self.columns, *tuned) for name in columns.metrics]
 
     def execute(self) -> Results:
+        """Without the rows that `failures` then names."""
+        if self.out and self.finished:
+            results, own = self.finished
+            show_at_top(self.out, own, AT_THE_TOP)
+            return results
+        with self.context.tokenizer_model.cached_if_offline():
+            if self.out is None:
+                return self._compute()
+            key, results = self._key(), self._compute()
+            own = results.save(self.out)
+            # A file that a plugin depends on may have changed during the run.
+            if not results.failures and key == self._key():
+                fits = [each.saved for each in self.contestants if each.saved]
+                finished.remember(self.out, key, own, fits, self.context)
+            return results
+
+    def _compute(self) -> Results:
+        context, failures, ready = self.context, self.failures, []
+        for entrant in self.entrants:
+            entrant.check_tunable(self.split.fit, context)
         # All fits come first, since one may yet refuse its targets.
-        ready = [each.prepare(self.split.fit, self.columns, self.context) for each in self.entrants]
-        table, decoders = Table(self.columns, self.split.evaluation, self.context), {}
+        for entrant in self.entrants:
+            with failures.of(entrant.name):
+                ready.append(entrant.prepare(self.split.fit, self.columns, context))
+        table, decoders = Table(self.columns, self.split.evaluation, context), {}
         for contestant, tuning in ready:
-            table.add_decoder(contestant, self.seeds, tuning=tuning)
-            decoders[table.rows[-1].name] = contestant.decoder.identity.spec
+            with failures.of(contestant.name):
+                table.add_decoder(contestant, self.seeds, tuning=tuning)
+                decoders[table.rows[-1].name] = contestant.decoder.identity.spec
         fit_size = len(self.split.fit) or max((each.prompts for each in self.saved), default=None)
         record = {**self._record(), "decoders": decoders}
-        results = table.results(record, self.split.remarks, fit_size or self.settings["fit_size"])
-        if self.settings["out"] is not None:
-            results.save(self.settings["out"])
-        return results
+        notes = [*self.split.remarks, *failures.notes]
+        results = table.results(record, notes, fit_size or self.settings["fit_size"])
+        return replace(results, failures=failures.messages)
+
+    def _key(self) -> str:
+        """A hash of all that the results follow from."""
+        context = self.context
+        parts = [*map(context.metric, self.metrics), *(each.decoder for each in self.contestants)]
+        facts = [
+            hash_harness(),
+            [self._record(), self.settings["fit_size"], context.goals, self.split, self.saved],
+            [(entrant.name, entrant.tune) for entrant in self.entrants],
+            [context.tokenizer_model.tokenizer_revision, context.backend.signature(context)],
+            list(map(context.signature, parts)),
+        ]
+        return digest(to_json(facts))
 
     def _record(self) -> dict[str, Any]:
         """The settings as they took effect, in plain data."""

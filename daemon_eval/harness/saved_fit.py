@@ -1,6 +1,7 @@
 """A fit as a file, with the conditions under which it holds."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from daemon_eval.context import Context
 from daemon_eval.decoder import Fit
 from daemon_eval.errors import UserError
 from daemon_eval.harness.settings import DEFAULTS, Settings
-from daemon_eval.spec import Spec
+from daemon_eval.spec import Spec, write_value
 from daemon_eval.work import FORMAT, check_format, to_json, write_atomically
 
 
@@ -57,8 +58,17 @@ def fingerprint(spec: str, context: Context) -> str:
     full = Spec.parse(identity.spec)
     # Naming the generating model is the same as leaving it to the default.
     options = {k: v for k, v in full.options.items() if (k, v) != ("model", context.model.name)}
-    code = "" if identity.plugin.startswith("daemon-eval ") else f"@{identity.source()[:8]}"
+    code = "" if identity.is_built_in else f"@{identity.source()[:8]}"
     return f"{Spec(full.name, options)}{code}"
+
+
+def _without_defaults(fingerprint: str, context: Context) -> object:
+    """So that an option which a metric gains in a later release spoils no fit."""
+    written, *code = re.split(r"@(?=[0-9a-f]{8}$)", fingerprint)
+    spec = Spec.parse(written)
+    own = context.registry.find("metric", spec.name).options
+    defaults = {(option.name, write_value(option.default)) for option in own}
+    return spec.name, {(k, write_value(v)) for k, v in spec.options.items()} - defaults, code
 
 
 @dataclass(frozen=True)
@@ -125,7 +135,8 @@ class SavedFit:
                     f"This fit holds for {setting} {fitted}, not {wanted}. Use that, or fit again."
                 )
         for spec, fitted in self.constraints.items():
-            if fitted != (current := fingerprint(spec, context)):
+            current = fingerprint(spec, context)
+            if _without_defaults(fitted, context) != _without_defaults(current, context):
                 raise UserError(
                     f"This fit is for {fitted}, which is now {current}: its code, --encoder or "
                     "--evaluator has changed. Put that back, or fit again."

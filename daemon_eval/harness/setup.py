@@ -17,9 +17,13 @@ from daemon_eval.goal import Goal
 from daemon_eval.harness.settings import Settings
 from daemon_eval.models import Model
 from daemon_eval.registry import Registry
+from daemon_eval.sources import hash_harness
 from daemon_eval.spec import Spec
 from daemon_eval.tokenizer import HEADROOM
 from daemon_eval.work import Work
+
+_OF_THE_SPLIT = ("prompt_tokens", "max_new_tokens", "fit_size", "eval_size", "chat", "system")
+_RULES = ("max_new_tokens", "stop_at_eos", "chat", "system")
 
 
 def open_context(settings: Settings, registry: Registry | None = None) -> Context:
@@ -103,29 +107,55 @@ def read_split(
     exclude: Collection[str] = (),
 ) -> tuple[Context, Split]:
     """The examples, and the context with the rules that they call for."""
+    from pydantic import TypeAdapter
+
     held_out, encoding = settings["eval_data"], settings["encoding"]
     data = _corpus(context, settings["data"], encoding)
     eval_data = None if held_out is None else _corpus(context, held_out, encoding)
-    wanted = settings["prompt_tokens"] + settings["max_new_tokens"]
-    try:
-        split = make_split(
-            data,
-            eval_data,
-            context.tokenizer,
-            prompt_tokens=settings["prompt_tokens"],
-            max_new_tokens=settings["max_new_tokens"],
-            fit_size=settings["fit_size"] if fit else 0,
-            eval_size=settings["eval_size"] if evaluate else 0,
-            exclude=exclude,
-        )
-    except UserError:
-        # Too little text may only be the symptom of a length that no run could have.
-        context.backend.check_length([""], replace(context.request, max_new_tokens=wanted - 1))
-        raise
-    context = with_rules(context, settings, split.pairs)
-    prompts = [example.prompt for example in split.fit + split.evaluation]
-    context.backend.check_length(prompts, context.request)
-    return context, split
+
+    def read() -> tuple[Context, Split]:
+        wanted = settings["prompt_tokens"] + settings["max_new_tokens"]
+        try:
+            split = make_split(
+                data,
+                eval_data,
+                context.tokenizer,
+                prompt_tokens=settings["prompt_tokens"],
+                max_new_tokens=settings["max_new_tokens"],
+                fit_size=settings["fit_size"] if fit else 0,
+                eval_size=settings["eval_size"] if evaluate else 0,
+                exclude=exclude,
+            )
+        except UserError:
+            # Too little text may only be the symptom of a length that no run could have.
+            context.backend.check_length([""], replace(context.request, max_new_tokens=wanted - 1))
+            raise
+        ruled = with_rules(context, settings, split.pairs)
+        prompts = [example.prompt for example in split.fit + split.evaluation]
+        context.backend.check_length(prompts, ruled.request)
+        return ruled, split
+
+    def as_data() -> object:
+        ruled, split = read()
+        return {rule: getattr(ruled.request, rule) for rule in _RULES}, ruled.pinned_limit, split
+
+    corpora = [_contents(corpus, context) for corpus in (data, eval_data) if corpus is not None]
+    if not all(corpora):
+        return read()
+    with context.backend.blamed("to say what it depends on"):
+        reader = [context.tokenizer_model.tokenizer_revision, context.backend.signature(context)]
+    wishes = [fit, evaluate, sorted(exclude), *map(settings.get, _OF_THE_SPLIT)]
+    stored = context.work.once("split", [hash_harness(), corpora, reader, wishes], as_data)
+    rules, limit, split = stored
+    ruled = replace(context, request=replace(context.request, **rules), pinned_limit=limit)
+    return ruled, TypeAdapter(Split).validate_python(split)
+
+
+def _contents(corpus: Corpus, context: Context) -> object:
+    """What a stored split is known by. A corpus that doesn't say is read afresh each time."""
+    with corpus.blamed("to read"):
+        facts = context.work.folder and corpus.depends_on(context)
+    return facts and [corpus.identity.spec, corpus.identity.source(), facts]
 
 
 def _is_a_path(item: object) -> bool:

@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
-from scipy.special import ndtr
 
 from daemon_eval.energy import Array
 from daemon_eval.harness.columns import Columns, Scores
@@ -104,4 +103,4 @@ def _tail(hits: Array, distance: float, resamples: Array) -> float:
     share = float(hits.sum() + 1) / (len(hits) + 1)
     if hits.any():
         return share
-    return min(share, 2 * float(ndtr(-distance / max(float(resamples.std()), 1e-300))))
+    return min(share, math.erfc(distance / max(float(resamples.std()), 1e-300) / math.sqrt(2)))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 from daemon_eval.energy import Array
 from daemon_eval.metric import Estimate
@@ -69,6 +68,8 @@ def standard_error(without_each: Array) -> float:
 
 def half_width(without_each: Array, documents: int, alpha: float = 0.05) -> float:
     """Of a t interval."""
+    from scipy.special import stdtrit
+
     return float(stdtrit(documents - 1, 1 - alpha / 2)) * standard_error(without_each)
 
 

@@ -9,6 +9,8 @@ from typing import Any, Unpack
 from daemon_eval.corpus.opening import open_text
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
+from daemon_eval.harness.failures import raise_any
+from daemon_eval.harness.folder import show_at_top
 from daemon_eval.harness.results import Results
 from daemon_eval.harness.running import Run
 from daemon_eval.harness.settings import Settings, check_types, complete
@@ -19,6 +21,19 @@ _AXES = {"models": "model", "corpora": "data"}
 
 def study(file: str | Path, **given: Unpack[Settings]) -> list[Results]:
     """Run each model on each corpus. The keywords override the file."""
+    out, planned = plan(file, given)
+    runs = [Run(settings) for settings in planned.values()]
+    results, failures = [], [run.failures for run in runs]
+    while runs:  # each is let go once it is done, and its models with it
+        results.append(runs.pop(0).execute())
+    if out:
+        _save(results, list(planned), out)
+    raise_any(failures, results)
+    return results
+
+
+def plan(file: str | Path, given: Settings) -> tuple[Path | None, dict[str, Settings]]:
+    """The study's folder, and each run's settings by the name of its own."""
     written = _read(Path(file))
     for plural, singular in _AXES.items():
         if plural in written and singular in written:
@@ -34,21 +49,21 @@ def study(file: str | Path, **given: Unpack[Settings]) -> list[Results]:
     )
     if not (models and corpora):
         raise UserError(f"{file} has an empty list of models or corpora.")
-    out, runs, folders = settings.get("out"), [], []
+    out, runs = Path(settings["out"]) if settings.get("out") else None, {}
     for model, data in itertools.product(models, corpora):
-        folders.append(_folder(model, data))
-        runs.append(
-            Run(settings | {"model": model, "data": data, "out": out and Path(out) / folders[-1]})
-        )
-    results = []
-    while runs:  # each is let go once it is done, and its models with it
-        results.append(runs.pop(0).execute())
-    if out:
+        folder = _folder(model, data)
+        runs[folder] = settings | {"model": model, "data": data, "out": out and out / folder}
+    return out, runs
+
+
+def _save(results: list[Results], folders: list[str], out: Path) -> None:
+    own = out / "studies" / digest(folders, [each.to_json() for each in results])[:12]
+    if not (own / "study.json").exists():
         from daemon_eval.reporting.writing import report
 
-        write_atomically(Path(out) / "study.json", to_json({"format": FORMAT, "runs": folders}))
-        report(results, out=Path(out) / "report.html")
-    return results
+        report(results, out=own / "report.html")
+        write_atomically(own / "study.json", to_json({"format": FORMAT, "runs": folders}))
+    show_at_top(out, own, ("report.html", "study.json"))
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -8,10 +8,11 @@ from typing import Any
 from daemon_eval.context import Context
 from daemon_eval.errors import UserError
 from daemon_eval.example import Example
-from daemon_eval.harness.columns import Columns
+from daemon_eval.harness.columns import Columns, of_set
 from daemon_eval.harness.contestant import Contestant
 from daemon_eval.harness.results import Tuning
 from daemon_eval.harness.table import Table
+from daemon_eval.metric import SetMetric
 from daemon_eval.spec import Spec
 
 _LARGEST_GRID = 200
@@ -21,6 +22,7 @@ _LARGEST_GRID = 200
 class Entrant:
     """A row of the table: one decoder, or the best of several on the metric `tune`."""
 
+    name: str
     grid: Sequence[Contestant]
     tune: str | None = None
 
@@ -33,6 +35,15 @@ class Entrant:
             contestant.check(context)
         if self.tune:
             columns.only(self.tune, context).check(context)
+
+    def check_tunable(self, examples: Sequence[Example], context: Context) -> None:
+        """Before the grid is generated. Too few human texts for a set's figure are too few of any."""
+        if self.tune and isinstance(metric := context.metric(self.tune), SetMetric):
+            human = [example.as_text() for example in examples]
+            if (
+                figure := of_set(f"reference: {self.tune}", metric, [human], context)
+            ).value is None:
+                raise _untunable(self.tune, figure.note or "it has no figure")
 
     def prepare(
         self, examples: Sequence[Example], columns: Columns, context: Context
@@ -53,10 +64,7 @@ class Entrant:
         human, direction = values.pop("reference"), context.metric(self.tune).direction
         known = {name: value for name, value in values.items() if value is not None}
         if not known or (direction == "human" and human is None):
-            raise UserError(
-                f"Cannot tune for {self.tune}: it has no figure on the fitting split, or no "
-                "direction. Raise --fit-size, or choose another metric."
-            )
+            raise _untunable(self.tune, "it has no figure, or no direction")
         sign = -1 if direction == "higher" else 1
         best = min(
             known,
@@ -69,6 +77,13 @@ class Entrant:
         return replace(winner, name=f"{best} (tuned)"), tuning
 
 
+def _untunable(metric: str, reason: str) -> UserError:
+    return UserError(
+        f"Cannot tune for {metric} on the fitting split: {reason}. "
+        "Raise --fit-size, or choose another metric."
+    )
+
+
 def entrants(decoders: Sequence[Any], tune: str | None, context: Context) -> list[Entrant]:
     """Each once, in order. `tune` is for the grids that don't name a metric of their own."""
     found: dict[object, Entrant] = {}
@@ -77,14 +92,15 @@ def entrants(decoders: Sequence[Any], tune: str | None, context: Context) -> lis
         grid = [Contestant.enter(spec, context) for spec in specs]
         if len(grid) > 1 and (metric := metric or tune):
             context.metric(metric)
-            found[wanted] = Entrant(grid, metric)
+            found[wanted] = Entrant(wanted, grid, metric)
         elif metric:
             raise UserError(
                 f"{wanted} has nothing to tune. Give an option a list, as in p=[0.9,1]."
             )
         else:
             for spec, contestant in zip(specs, grid, strict=True):
-                found.setdefault(spec if isinstance(spec, str) else id(spec), Entrant([contestant]))
+                key = spec if isinstance(spec, str) else id(spec)
+                found.setdefault(key, Entrant(contestant.name, [contestant]))
     if tune and not any(each.tune for each in found.values()):
         raise UserError("--tune needs a decoder with a grid, such as 'nucleus:p=[0.9,0.95,1]'.")
     return list(found.values())

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from importlib.metadata import version
 from itertools import chain, count, product
 from typing import Any
 
@@ -18,8 +17,9 @@ from daemon_eval.harness.results import Comparison, Perplexity, Results, Row, Tu
 from daemon_eval.harness.significance import compare, documents_needed, standings
 from daemon_eval.harness.statistics import Tally
 from daemon_eval.metric import Text
+from daemon_eval.sources import versions
 
-_PACKAGES = ("daemon-eval", "torch", "transformers", "sentence-transformers", "mauve-text", "numpy")
+_TEXTS_PER_CALL = 1024  # a tokenizer's output takes many times the memory of its input
 
 
 class Table:
@@ -58,20 +58,16 @@ class Table:
         if self.unused(name) != name:
             raise UserError(f"The table has a row named {name!r} already. Choose another name.")
         columns, context, sets = self.columns, self.context, list(draws.values())
-        scores = self.scores[name] = columns.score(name, sets, context)
+        scores = columns.score(name, sets, context)
         metrics = columns.estimate(name, sets, self.documents, scores, self.human, context)
         texts = [text for own in sets for text in own]
-        encoded = context.tokenizer.encode([text.continuation for text in texts])
-        lengths = [
-            len(ids if context.pinned_tokenizer or text.token_ids is None else text.token_ids)
-            for text, ids in zip(texts, encoded, strict=True)
-        ]
         empty = sum(not text.continuation.strip() for text in texts)
         extras |= {"aims": aims, "fitted": columns.fitted(aims, context)}
-        self.rows.append(Row(name, len(texts), empty, sum(lengths) / len(texts), metrics, **extras))
+        row = Row(name, len(texts), empty, self._tokens_in(texts) / len(texts), metrics, **extras)
+        records = []
         for index, (seed, example) in enumerate(product(draws, range(len(self.examples)))):
             text, own = texts[index], {metric: values[index] for metric, values in scores.items()}
-            self.texts.append(
+            records.append(
                 {
                     "row": name,
                     "seed": seed,
@@ -88,6 +84,23 @@ class Table:
                     },
                 }
             )
+        # Last, so that a row that fails leaves nothing behind.
+        self.rows.append(row)
+        self.texts += records
+        self.scores[name] = scores
+
+    def _tokens_in(self, texts: Sequence[Text]) -> int:
+        total, unknown = 0, []
+        for text in texts:
+            if self.context.pinned_tokenizer or text.token_ids is None:
+                unknown.append(text.continuation)
+            else:
+                total += len(text.token_ids)
+        for at in range(0, len(unknown), _TEXTS_PER_CALL):
+            total += sum(
+                map(len, self.context.tokenizer.encode(unknown[at : at + _TEXTS_PER_CALL]))
+            )
+        return total
 
     def add_decoder(
         self,
@@ -164,7 +177,7 @@ class Table:
             for name, metric in self.columns.shown.items()
         }
         signature = {
-            "daemon-eval": version("daemon-eval"),
+            "daemon-eval": versions()["daemon-eval"],
             **settings.get("generator", {}),
             "tokenizer": context.tokenizer_model.name,
             "examples": digest([(e.prompt, e.reference) for e in self.examples])[:8],
@@ -201,7 +214,7 @@ class Table:
             rows,
             columns,
             {**settings, "documents": len(set(self.documents))},
-            {package: version(package) for package in _PACKAGES},
+            versions(),
             digest([signature[key] for key in ("examples", "tokenizer", "max-new-tokens")]),
             notes,
             comparisons,

@@ -1,0 +1,28 @@
+"""An output folder. Each set of files has a subfolder, and the latest is copied to the top."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from daemon_eval.errors import UserError
+from daemon_eval.work import write_atomically
+
+
+def show_at_top(top: Path, own: Path, names: Sequence[str]) -> None:
+    """Whenever the last of these files is there, the others belong to it."""
+    from filelock import FileLock
+
+    drafts = {name: top / f".{name}.next" for name in names}
+    try:
+        with FileLock(top / ".lock"):
+            contents = {name: (own / name).read_bytes() for name in names}
+            if all((top / n).exists() and (top / n).read_bytes() == contents[n] for n in names):
+                return
+            for name in names:  # first, so that a full disk leaves the earlier set whole
+                write_atomically(drafts[name], contents[name].decode())
+            (top / names[-1]).unlink(missing_ok=True)
+            for name in names:
+                drafts[name].replace(top / name)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write in {top}: {error.strerror}. Once that is mended, run the command again."
+        ) from error

@@ -1,0 +1,36 @@
+"""`prepare`: downloading what a run or a study needs, so that it can run with no network."""
+
+from pathlib import Path
+from typing import Unpack
+
+from daemon_eval.harness.running import Run
+from daemon_eval.harness.settings import Settings
+from daemon_eval.harness.study import plan
+from daemon_eval.metric import SetMetric, TextMetric
+from daemon_eval.models import Model
+
+
+def prepare(study: str | Path | None = None, **given: Unpack[Settings]) -> list[str]:
+    """Check a run, or a study file's runs, and download for them. Returns the models fetched."""
+    names: list[str] = []
+    for settings in [given] if study is None else plan(study, given)[1].values():
+        # With no stored work to go by, the checks read every corpus and tokenizer.
+        run = Run(settings | {"out": None})
+        run.context.backend.depends_on(run.context)
+        _try_plugins(run)
+        known = [run.context.model, *run.context._loaded.values()]
+        for model in (each for each in known if isinstance(each, Model)):
+            if model.needs_download and model.name not in names:
+                model.download()
+                names.append(model.name)
+    return names
+
+
+def _try_plugins(run: Run) -> None:
+    """A stranger's metric may download a model of its own when it first scores."""
+    context, texts = run.context, [example.as_text() for example in run.split.evaluation]
+    for metric in map(context.metric, dict.fromkeys([*run.metrics, *context.constraints])):
+        if isinstance(metric, TextMetric) and not metric.identity.is_built_in:
+            metric.checked_scores(texts[:1], context)
+        elif isinstance(metric, SetMetric) and not metric.identity.is_built_in:
+            metric.checked_score(texts, context)

@@ -1,0 +1,55 @@
+"""The Hugging Face hub: whether it can be reached, and fetching a model from it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from pathlib import Path
+
+_SECONDS_TO_CONNECT = 3
+_SMALL_FILES = ("*.json", "*.txt", "*.model", "*.tiktoken", "*.jinja")
+_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # as transformers prefers them
+
+
+def is_reachable(name: str) -> bool:
+    """Any answer counts, even a slow one or a refusal."""
+    from huggingface_hub import constants, get_session
+
+    url = f"{constants.ENDPOINT}/{name}/resolve/main/config.json"
+    try:
+        get_session().head(url, timeout=(_SECONDS_TO_CONNECT, constants.HF_HUB_ETAG_TIMEOUT))  # type: ignore[arg-type]
+    except Exception:  # the HTTP client, and so its errors, differ between the hub's releases
+        return False
+    return True
+
+
+@contextmanager
+def offline() -> Iterator[None]:
+    """As with HF_HUB_OFFLINE=1. Without it, each file is tried again and again."""
+    from unittest.mock import patch
+
+    with patch("huggingface_hub.constants.HF_HUB_OFFLINE", True):
+        yield
+
+
+def latest_commit(name: str) -> str:
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, "config.json")).parent.name
+    except errors.EntryNotFoundError:  # a tokenizer may come with no model
+        return Path(hf_hub_download(name, "tokenizer_config.json")).parent.name
+
+
+def download(name: str, commit: str) -> None:
+    """What loading reads, and none of the copies in other formats."""
+    from huggingface_hub import list_repo_files, snapshot_download
+
+    files = [Path(file) for file in list_repo_files(name, revision=commit)]
+    wanted = []
+    for folder in {file.parent for file in files}:
+        if folder == Path() or fnmatch(folder.name, "[0-9]_*"):  # an encoder's modules
+            own = [file for file in files if file.parent == folder]
+            weights = ([file for file in own if file.match(kind)] for kind in _WEIGHTS)
+            wanted += next(filter(None, weights), [])
+            wanted += [file for file in own if any(map(file.match, _SMALL_FILES))]
+    snapshot_download(name, revision=commit, allow_patterns=[file.as_posix() for file in wanted])
