@@ -37,7 +37,7 @@ class Entrant:
             columns.only(self.tune, context).check(context)
 
     def check_tunable(self, examples: Sequence[Example], context: Context) -> None:
-        """Before the grid is generated. Too few human texts for a set's figure are too few of any."""
+        """Before any generating: where the human texts are too few, so are the grid's."""
         if self.tune and isinstance(metric := context.metric(self.tune), SetMetric):
             human = [example.as_text() for example in examples]
             if (
