@@ -15,8 +15,9 @@ def is_reachable(name: str) -> bool:
     from huggingface_hub import constants, get_session
 
     url = f"{constants.ENDPOINT}/{name}/resolve/main/config.json"
+    client, connect_and_read = get_session(), (_SECONDS_TO_CONNECT, constants.HF_HUB_ETAG_TIMEOUT)
     try:
-        get_session().head(url, timeout=(_SECONDS_TO_CONNECT, constants.HF_HUB_ETAG_TIMEOUT))  # type: ignore[arg-type]
+        client.head(url, timeout=connect_and_read)  # type: ignore[arg-type]
     except Exception:  # the HTTP client, and so its errors, differ between the hub's releases
         return False
     return True
