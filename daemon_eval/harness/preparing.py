@@ -15,7 +15,7 @@ def prepare(study: str | Path | None = None, **given: Unpack[Settings]) -> list[
     names: list[str] = []
     for settings in [given] if study is None else plan(study, given)[1].values():
         # With no stored work to go by, the checks read every corpus and tokenizer.
-        run = Run(settings | {"out": None})
+        run = Run(settings | {"out": None, "workers": None, "ray": None})
         run.context.backend.depends_on(run.context)
         _try_plugins(run)
         known = [run.context.model, *run.context._loaded.values()]

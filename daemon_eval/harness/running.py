@@ -105,13 +105,13 @@ class Run:
     def _key(self) -> str:
         """A hash of all that the results follow from."""
         context = self.context
-        parts = [*map(context.metric, self.metrics), *(each.decoder for each in self.contestants)]
         facts = [
             hash_harness(),
             [self._record(), self.settings["fit_size"], context.goals, self.split, self.saved],
             [(entrant.name, entrant.tune) for entrant in self.entrants],
             [context.tokenizer_model.tokenizer_revision, context.backend.signature(context)],
-            list(map(context.signature, parts)),
+            [context.signature(context.metric(name)) for name in self.metrics],
+            [context.signature(each.decoder) for each in self.contestants],
         ]
         return digest(to_json(facts))
 
