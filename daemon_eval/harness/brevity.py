@@ -21,7 +21,7 @@ def too_short(texts: Iterable[Mapping[str, Any]]) -> dict[str, str]:
     """From a table's texts: each such row, with a note that says why."""
     lengths: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
     for text in texts:
-        if text["row"] != "reference" or text["text"] != text["reference"]:
+        if text["row"] != "reference":
             human = math.inf if text["reference"] is None else len(words(text["reference"]))
             lengths[text["row"]].append((len(words(text["text"])), human))
     return {
