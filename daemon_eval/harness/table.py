@@ -19,8 +19,6 @@ from daemon_eval.harness.statistics import Tally
 from daemon_eval.metric import Text
 from daemon_eval.sources import versions
 
-_TEXTS_PER_CALL = 1024  # a tokenizer's output takes many times the memory of its input
-
 
 class Table:
     """It starts with the reference row, unless the examples have no references."""
@@ -96,11 +94,7 @@ class Table:
                 unknown.append(text.continuation)
             else:
                 total += len(text.token_ids)
-        for at in range(0, len(unknown), _TEXTS_PER_CALL):
-            total += sum(
-                map(len, self.context.tokenizer.encode(unknown[at : at + _TEXTS_PER_CALL]))
-            )
-        return total
+        return total + sum(self.context.tokenizer.count(unknown))
 
     def add_decoder(
         self,
