@@ -95,7 +95,9 @@ class OpenAi(Backend):
 
     def sample(self, prompts: Sequence[Prompt], request: Request) -> list[list[Continuation]]:
         self.check_request(request)
-        return self.served.sample(prompts, self._encode([p.text for p in prompts], request), request)
+        return self.served.sample(
+            prompts, self._encode([p.text for p in prompts], request), request
+        )
 
     def score(
         self,

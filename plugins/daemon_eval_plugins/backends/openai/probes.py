@@ -58,7 +58,7 @@ class Probes:
             (echoed,) = self._served.echo([self._prompt_ids])
         except UserError:  # some servers refuse `echo`, and others ignore it
             return False
-        tops = (echoed and echoed.top_logprobs or [])[1:]
+        tops = echoed.top_logprobs[1:] if echoed and echoed.top_logprobs else []
         # A server may be set to give logits in their place. The likeliest token tells them apart.
         least = -math.log(len(self._tokenizer.inner))
         return bool(tops) and all(top and least <= max(top.values()) <= 0 for top in tops)

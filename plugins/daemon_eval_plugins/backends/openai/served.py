@@ -75,7 +75,9 @@ class ServedModel:
             )
         return found[0]
 
-    def _whole(self, reply: Completion, prompt: Prompt, sent: int, request: Request) -> Continuation:
+    def _whole(
+        self, reply: Completion, prompt: Prompt, sent: int, request: Request
+    ) -> Continuation:
         """A text that was cut short would pass for a less repetitive one."""
         (choice,), usage, wanted = reply.choices, reply.usage, request.max_new_tokens
         if usage.prompt_tokens != sent:

@@ -1,0 +1,83 @@
+"""A real llama-server on loopback, serving a GPT-2 model that is converted on the spot."""
+
+import json
+import shutil
+import socket
+import subprocess
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import gguf
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+PROGRAM = shutil.which("llama-server")
+FLOAT32 = ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
+
+
+def convert(model, file):
+    """Write a Hugging Face model of the GPT-2 architecture as GGUF, in float32."""
+    module, words = (
+        AutoModelForCausalLM.from_pretrained(model),
+        AutoTokenizer.from_pretrained(model),
+    )
+    config, writer = module.config, gguf.GGUFWriter(file, "gpt2")
+    writer.add_block_count(config.n_layer)
+    writer.add_context_length(config.n_positions)
+    writer.add_embedding_length(config.n_embd)
+    writer.add_feed_forward_length(4 * config.n_embd)
+    writer.add_head_count(config.n_head)
+    writer.add_layer_norm_eps(config.layer_norm_epsilon)
+
+    ids, special = range(len(words)), set(words.all_special_ids)
+    merges = json.loads(words.backend_tokenizer.to_str())["model"]["merges"]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("gpt-2")
+    writer.add_token_list(words.convert_ids_to_tokens(ids))
+    writer.add_token_types(
+        [gguf.TokenType.CONTROL if n in special else gguf.TokenType.NORMAL for n in ids]
+    )
+    writer.add_token_merges([" ".join(pair) for pair in merges])
+    writer.add_bos_token_id(words.bos_token_id)
+    writer.add_eos_token_id(words.eos_token_id)
+    writer.add_add_bos_token(False)
+
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, config.n_layer)
+    for name, tensor in module.state_dict().items():
+        # GPT-2's blocks keep their matrices as [in, out].
+        weights = tensor.T if ".h." in name and tensor.ndim == 2 else tensor
+        writer.add_tensor(
+            names.get_name(name, (".weight", ".bias")), weights.float().contiguous().numpy()
+        )
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return file
+
+
+@contextmanager
+def serving(file, *flags):
+    """The base URL of a server that lasts as long as the block."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    root, log = f"http://127.0.0.1:{port}", Path(file).with_suffix(f".{port}.log")
+    command = [PROGRAM, "--model", file, "--host", "127.0.0.1", "--port", port, "--threads", 1]
+    command += ["--offline", "--no-ui", "--cache-ram", 0, "--log-file", log, *flags]
+    with subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            while not _is_up(root):
+                assert server.poll() is None, log.read_text()
+                time.sleep(0.05)
+            yield f"{root}/v1"
+        finally:
+            server.kill()
+
+
+def _is_up(root):
+    with suppress(OSError), urllib.request.urlopen(f"{root}/health", timeout=5):
+        return True
+    return False
