@@ -8,6 +8,7 @@ from daemon_eval.component import SelfContained
 from daemon_eval.context import Context
 from daemon_eval.corpus.source import Corpus, Document, Pair
 from daemon_eval.decoder import Constraint, Decoder, Fit, HumanLikelihood, Sampler
+from daemon_eval.digest import digest
 from daemon_eval.errors import UserError, excerpt
 from daemon_eval.example import Example
 from daemon_eval.goal import Goal
@@ -46,8 +47,8 @@ __all__ = [
     "DerivedMetric", "Document", "Estimate", "Example", "Fit", "Goal", "HumanLikelihood",
     "Likelihood", "Metric", "Model", "Pair", "Prompt", "Register", "Request", "Results", "Sampler",
     "SavedFit", "Search", "SelfContained", "SetMetric", "Spec", "Stepper", "Text", "TextMetric",
-    "Tokenizer", "UserError", "excerpt", "fit", "generate", "hookimpl", "report", "run", "score",
-    "score_files", "study",
+    "Tokenizer", "UserError", "digest", "excerpt", "fit", "generate", "hookimpl", "report", "run",
+    "score", "score_files", "study",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

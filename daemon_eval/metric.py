@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -79,6 +80,21 @@ class TextMetric(Metric, ABC):
         """The mean in table units. It must rise with the mean."""
         return 100 * mean if self.percent else mean
 
+    def mean_shown_as(self, figure: float) -> float:
+        """The inverse of `display`."""
+        from scipy.optimize import brentq
+
+        def excess(mean: float) -> float:
+            return self.display(mean) - figure
+
+        for reach in (2.0**power for power in range(64)):
+            # `display` may be defined for positive means only, or overflow.
+            for low in (0, 1 / reach, -reach):
+                with suppress(ArithmeticError, ValueError, TypeError):
+                    if excess(low) <= 0 < excess(reach):
+                        return float(brentq(excess, low, reach, xtol=1e-15))
+        raise UserError(f"{self.identity.label} can never be {figure:g}. Choose another goal.")
+
     def checked_scores(self, texts: Sequence[Text], context: "Context") -> list[float | None]:
         """`score`, with any fault traced to the text that causes it."""
         if not texts:
@@ -95,6 +111,8 @@ class TextMetric(Metric, ABC):
                 raise
         if len(values) != len(texts):
             raise self.fault(f"returned {len(values)} values for {len(texts)} texts.")
+        if set(map(type, values)) == {float} and math.isfinite(sum(values)):  # type: ignore[arg-type]
+            return values
         return [self._number(value, text) for value, text in zip(values, texts, strict=True)]
 
     def _number(self, value: Any, text: Text) -> float | None:

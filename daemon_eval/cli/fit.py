@@ -9,6 +9,9 @@ from daemon_eval.work import to_json
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", metavar="FILE", required=True, help="where to save the fit")
     parser.add_argument("--decoder", metavar="SPEC", default="daemon", help="(default: daemon)")
+    parser.add_argument(
+        "--prompts", metavar="FILE", help="in place of --data, if every constraint has a goal"
+    )
     flags.add(parser, [*flags.MODEL, *flags.FITTING, "eval-data", "eval-size"])
     parser.add_argument("--json", action="store_true", help="print JSON, not a table")
 
@@ -16,5 +19,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> None:
     from daemon_eval.harness.fitting import fit
 
-    saved = fit(arguments.decoder, **flags.settings(arguments))
+    saved = fit(arguments.decoder, arguments.prompts, **flags.settings(arguments))
     print(to_json(saved, indent=1) if arguments.json else saved)

@@ -4,16 +4,21 @@ Features are shaped [prompts, candidates, metrics]. NaN marks a missing value, a
 an empty text.
 """
 
-from daemon_eval.energy.fit import Solution, fit_likelihood, fit_pooled, fit_sampler
+from daemon_eval.energy.bounds import Bounds, fit_gently, fit_within
+from daemon_eval.energy.fit import RIDGE, Solution, fit_likelihood, fit_pooled, fit_sampler
 from daemon_eval.energy.perplexity import log_gains
 from daemon_eval.energy.resample import Array, gaps, log_weights, pick, softmax, with_missing_flags
 
 __all__ = [
+    "RIDGE",
     "Array",
+    "Bounds",
     "Solution",
+    "fit_gently",
     "fit_likelihood",
     "fit_pooled",
     "fit_sampler",
+    "fit_within",
     "gaps",
     "log_gains",
     "log_weights",

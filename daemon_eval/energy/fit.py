@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from daemon_eval.energy.resample import Array, gaps, log_weights, logsumexp, priors, softmax
 
@@ -13,18 +14,22 @@ _NEWTON_STEPS = 200
 @dataclass(frozen=True)
 class Solution:
     mu: Array  # per unit of each raw feature
+    targets: Array
     reached: Array  # the weighted mean of the values present
     miss: Array  # reached less target, in standard deviations; ±inf if a constant is off target
     effective_sample_size: float  # per group of candidates
 
 
-def fit_sampler(features: Array, targets: Array, ridge: float = RIDGE) -> Solution:
+def fit_sampler(
+    features: Array, targets: Array, ridge: float = RIDGE, free: NDArray[np.bool_] | bool = False
+) -> Solution:
     """The μ with which resampling among each prompt's candidates meets the targets.
 
     Newton's method on mean_i logsumexp_j(−μ·(f_ij − F)) + ridge·‖μ‖²/2, which is convex.
+    The `free` features keep a μ of 0.
     """
     offsets = gaps(features, targets)
-    scale = _scale(offsets)
+    scale = np.where(free, np.inf, _scale(offsets))
     standard = offsets / scale
     prior = priors(features) - priors(features).max(1, keepdims=True)
     flat = standard.reshape(-1, len(targets))
@@ -45,14 +50,14 @@ def fit_sampler(features: Array, targets: Array, ridge: float = RIDGE) -> Soluti
         while objective(mu - length * step) > value - length * promised / 4 and length > 1e-12:
             length /= 2
         mu = mu - length * step
-    return _solution(features, targets, mu / scale)
+    return solution_of(features, targets, mu / scale)
 
 
 def fit_likelihood(features: Array, human: Array, ridge: float = RIDGE) -> Solution:
     """The μ that maximises the SIR bound on the human texts, whose features are `human`."""
     with_human = np.concatenate([human[:, None], features[:, :-1]], axis=1)
     targets = np.nanmean(human, axis=0)
-    return _solution(features, targets, fit_sampler(with_human, targets, ridge).mu)
+    return solution_of(features, targets, fit_sampler(with_human, targets, ridge).mu)
 
 
 def fit_pooled(
@@ -74,7 +79,7 @@ def fit_pooled(
         momentum = 0.9 * momentum + 0.1 * gradient
         energy = 0.999 * energy + 0.001 * gradient**2
         mu = mu - rate * momentum / (1 - 0.9**step) / (np.sqrt(energy / (1 - 0.999**step)) + 1e-8)
-    return _solution(pooled[None], targets, mu)
+    return solution_of(pooled[None], targets, mu)
 
 
 def _scale(offsets: Array) -> Array:
@@ -83,11 +88,11 @@ def _scale(offsets: Array) -> Array:
     return np.where(varies, offsets.std((0, 1)), np.inf)
 
 
-def _solution(features: Array, targets: Array, mu: Array) -> Solution:
+def solution_of(features: Array, targets: Array, mu: Array) -> Solution:
     offsets, weights = gaps(features, targets), softmax(log_weights(features, mu, targets))
     total, present = (np.einsum("ij,ijk->k", weights, x) for x in (offsets, np.isfinite(features)))
     gap = total / np.maximum(present, 1e-300)
     on_target = np.abs(gap) <= 1e-9 * np.abs(targets)
     with np.errstate(divide="ignore", invalid="ignore"):
         miss = np.where(on_target, 0.0, gap / offsets.std((0, 1)))
-    return Solution(mu, targets + gap, miss, float(np.mean(1 / (weights**2).sum(1))))
+    return Solution(mu, targets, targets + gap, miss, float(np.mean(1 / (weights**2).sum(1))))

@@ -34,7 +34,7 @@ def fit_block(saved: SavedFit) -> Block:
     rows = [
         [
             c.metric,
-            _number(c.target),
+            str(c.goal) if c.goal else _number(c.target),
             _number(c.reached, c.target or 1),
             f"{c.mu:.3g}",
             "" if c.met else "missed",

@@ -75,3 +75,24 @@ def test_the_likelihood_fit_reports_what_its_sampler_reaches():
     drawn = features(metrics=1)
     solution = energy.fit_likelihood(drawn, 5 + features(1, metrics=1)[:, 0])
     assert solution.reached[0] <= drawn.max(1).mean() < 2
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.integers(0, 10**6))
+def test_bounds_meet_the_conditions_for_an_optimum(seed):
+    random = np.random.default_rng(seed)
+    drawn = features(seed, 50, 4) @ random.normal(size=(4, 4))
+    low, high = np.sort(random.normal(size=(2, 4)), axis=0)
+    low[0], high[1] = -np.inf, np.inf
+    solution = energy.fit_within(drawn, energy.Bounds(low, high))
+    is_free = solution.mu == 0
+    assert ((low <= solution.reached) & (solution.reached <= high))[is_free].all()
+    assert (solution.targets == np.where(solution.mu > 0, high, low))[~is_free].all()
+    assert solution.miss == pytest.approx(1e-3 * solution.mu * drawn.std((0, 1)), abs=1e-4)
+
+
+def test_the_gentle_fit_trades_a_little_of_a_hard_target_for_a_real_draw():
+    drawn, bounds = features(metrics=1), energy.Bounds(*[np.array([1.4])] * 2)
+    closest, gentle = energy.fit_within(drawn, bounds), energy.fit_gently(drawn, bounds, 0.1)
+    assert abs(closest.miss[0]) < abs(gentle.miss[0]) <= 0.1
+    assert gentle.effective_sample_size > closest.effective_sample_size + 0.1

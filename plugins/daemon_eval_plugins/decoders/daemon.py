@@ -1,4 +1,4 @@
-"""DAEMON, with μ fitted for the very sampler that will run."""
+"""DAEMON, with the proposal and μ fitted together for the very sampler that will run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,38 +7,153 @@ from typing import Annotated, Literal
 import numpy as np
 from annotated_types import Ge, Gt
 
-from daemon_eval import Context, Example, Fit, Register, energy, hookimpl
+from daemon_eval import Ability, Context, Example, Fit, Register, UserError, energy, hookimpl
+from daemon_eval.energy import Array
+from daemon_eval_plugins.decoders import pilot
 from daemon_eval_plugins.decoders.fitting import Evidence, FittedResampler
-from daemon_eval_plugins.decoders.pilot import find_temperature
+from daemon_eval_plugins.decoders.knobs import Knobs, Proposal
 
-_PILOT_PROMPTS = 24
+_FEW, _MORE = 4, 8  # candidates
+_BUDGET = 12  # continuations for each fitting prompt, a third of them for the pilot
+_PILOT_PROMPTS = (8, 64)  # in a round: at least, and at most
+_MOST_ROUNDS = 6
 
 
 @dataclass(kw_only=True)
 class Daemon(FittedResampler):
-    """DAEMON (Ji et al. 2024) with a convex fit, and a temperature from a pilot sample."""
+    """DAEMON (Ji et al. 2024) with a convex fit and a fitted proposal, from 4 candidates."""
 
-    candidates: Annotated[int, Ge(2)] = 8
+    # By default 4, or 8 where the targets need it.
+    candidates: Annotated[int, Ge(2)] | None = None  # type: ignore[assignment]
+    topic: float | None = None
+    end: float | None = None
     fit_for: Literal["metrics", "likelihood"] = "metrics"
-    ridge: Annotated[float, Gt(0)] = 1e-3
+    ridge: Annotated[float, Gt(0)] | None = None  # by default the largest that meets the targets
+
+    @property
+    def width(self) -> int:
+        return self.candidates or _MORE
+
+    def needs(self, context: Context) -> set[Ability]:
+        own: set[Ability] = {"prompt_bias"} if self.topic else set()
+        return own | super().needs(context)
+
+    def check(self, context: Context) -> None:
+        super().check(context)
+        if self.fit_for == "likelihood" and context.goals:
+            raise UserError(
+                "fit-for=likelihood fits the human texts, and takes no target or bound. "
+                "Leave out one or the other."
+            )
 
     def fit(self, examples: Sequence[Example], context: Context) -> Fit:
         evidence = Evidence(self, examples, context)
-        temperature = self.sampler(context).temperature
-        if self.fit_for == "metrics" and not self.has_temperature:
-
-            def pilot(at: float) -> energy.Array:
-                sampler, count = self.sampler(context, at), (self.candidates + 1) // 2
-                return evidence.draw(f"pilot at τ={at}", sampler, count, _PILOT_PROMPTS)
-
-            temperature = find_temperature(pilot, evidence.targets)
-        features = evidence.draw("fit", self.sampler(context, temperature), self.candidates)
-        features, human = map(energy.with_missing_flags, (features, evidence.human))
+        base = Proposal(self.proposal, self.sampler(context).temperature)
+        given = {"topic": self.topic, "end": self.end}
+        if self.fit_for == "likelihood":
+            given = {name: value or 0.0 for name, value in given.items()}
+        if self.fit_for == "likelihood" or self.has_temperature:
+            given["temperature"] = base.temperature
+        knobs = Knobs(base, given, context.constraints, context)
         if self.fit_for == "metrics":
-            solution = energy.fit_sampler(features, np.nanmean(human, axis=0), self.ridge)
-            return evidence.report(solution, temperature)
-        fit = evidence.report(energy.fit_likelihood(features, human, self.ridge), temperature)
+            return _Fitter(self, evidence, knobs).fit()
+        proposal = knobs.at(np.zeros(0))
+        features = evidence.draw("fit", proposal, self.width)
+        solution = energy.fit_likelihood(
+            energy.with_missing_flags(features),
+            energy.with_missing_flags(evidence.human),
+            self.ridge or energy.RIDGE,
+        )
+        fit = evidence.report(solution, proposal, self.width)
         return replace(fit, notes=["This fit is for likelihood, and does not aim at the targets."])
+
+
+@dataclass(frozen=True)
+class _Trial:
+    position: Array
+    features: Array
+    solution: energy.Solution
+    missed: float  # standard deviations past the tolerance, over all metrics
+
+
+class _Fitter:
+    """A pilot finds the knobs. A full draw then fits μ, and a second mends what is left."""
+
+    def __init__(self, daemon: Daemon, evidence: Evidence, knobs: Knobs) -> None:
+        self.daemon, self.evidence, self.knobs = daemon, evidence, knobs
+        self.count = daemon.candidates or _FEW
+
+    def fit(self) -> Fit:
+        position, slopes = self._pilot()
+        first = self._trial(position, self._draw("fit", position, turn=0))
+        chosen, notes = self._mended(first, slopes), []
+        count = chosen.features.shape[1]
+        if count > self.count:
+            notes.append(
+                f"{self.count} candidates could not reach the targets, so it takes {count}."
+            )
+        fit = self.evidence.report(chosen.solution, self.knobs.at(chosen.position), count)
+        return replace(fit, notes=[*notes, *fit.notes])
+
+    def _pilot(self) -> tuple[Array, Array]:
+        evidence, knobs, total = self.evidence, self.knobs, len(self.evidence.prompts)
+        if not knobs.free:
+            return np.zeros(0), np.zeros((0, len(evidence.metrics) + 1))
+        size = min(total, int(np.clip(total // 4, *_PILOT_PROMPTS)))
+        rounds = min(total // size, _MOST_ROUNDS)
+
+        def draw(number: int, positions: Array) -> Array:
+            title, prompts = f"pilot {number + 1}", slice(number, rounds * size, rounds)
+            drawn = [
+                evidence.draw(title, knobs.at(position), 1, prompts, turn=2 + corner)
+                for corner, position in enumerate(positions)
+            ]
+            return np.concatenate(drawn, axis=1)
+
+        return pilot.explore(draw, rounds, knobs.range, knobs.leaps, evidence.bounds, self.count)
+
+    def _mended(self, first: _Trial, slopes: Array) -> _Trial:
+        sample_size = first.solution.effective_sample_size
+        is_sure = sample_size < (1 + pilot.least_sample_size(self.count)) / 2
+        if not (first.missed or is_sure) or len(pilot.CORNERS) + 2 * self.count > _BUDGET:
+            return first
+        position, may_grow = first.position, first.missed and self.daemon.candidates is None
+        if self.knobs.free:
+            survey = pilot.Survey(pilot.with_emptiness(first.features), position[None], slopes)
+            position = survey.best(
+                np.array(2.0), self.knobs.range, self.evidence.bounds, self.count
+            )
+        if not may_grow and (np.abs(position - first.position) < 0.25).all():
+            return first
+        second = self._trial(position, self._draw("second fit", position, turn=1))
+        best = min(first, second, key=lambda t: (t.missed, -t.solution.effective_sample_size))
+        if not (best.missed and may_grow):
+            return best
+        # The budget has no room for a third draw, so the first is moved to where the second was.
+        earlier = (
+            pilot.moved_like(first.features, second.features)
+            if (position != first.position).any()
+            else first.features
+        )
+        both = self._trial(position, np.concatenate([second.features, earlier], axis=1))
+        helps = not both.missed or both.missed < best.missed - self.evidence.tolerance
+        return both if helps else best
+
+    def _draw(self, title: str, position: Array, turn: int) -> Array:
+        return self.evidence.draw(title, self.knobs.at(position), self.count, turn=turn)
+
+    def _trial(self, position: Array, features: Array) -> _Trial:
+        evidence, flagged = self.evidence, energy.with_missing_flags(features)
+        if self.daemon.ridge:
+            solution = energy.fit_within(flagged, evidence.flagged_bounds, self.daemon.ridge)
+        else:
+            solution = energy.fit_gently(flagged, evidence.flagged_bounds, evidence.tolerance)
+        # A constant metric misses by infinitely many standard deviations, whatever is done.
+        misses = np.nan_to_num(np.abs(solution.miss[: len(evidence.metrics)]), posinf=0)
+        misses = np.append(misses, 10 * np.isinf(features).any(2).all(1).mean())  # empty outputs
+        return _Trial(
+            position, features, solution, np.maximum(misses - evidence.tolerance, 0).sum()
+        )
 
 
 @hookimpl

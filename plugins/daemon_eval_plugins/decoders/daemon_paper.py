@@ -8,6 +8,7 @@ from annotated_types import Ge, Gt
 
 from daemon_eval import Context, Example, Fit, Register, UserError, energy, hookimpl
 from daemon_eval_plugins.decoders.fitting import Evidence, FittedResampler
+from daemon_eval_plugins.decoders.knobs import Proposal
 
 _TEMPERATURE = 0.97
 
@@ -21,19 +22,28 @@ class DaemonPaper(FittedResampler):
     tolerance: Annotated[float, Gt(0)] = 0.001
     max_steps: Annotated[int, Ge(1)] = 50_000
 
+    def check(self, context: Context) -> None:
+        super().check(context)
+        for metric, goal in context.goals.items():
+            if goal.at_least != goal.at_most:
+                raise UserError(
+                    f"The paper's fit takes no bound, such as {metric} {goal}. "
+                    "Give a target, or use --decoder daemon."
+                )
+
     def fit(self, examples: Sequence[Example], context: Context) -> Fit:
         evidence = Evidence(self, examples, context)
-        for metric, target in zip(evidence.metrics, evidence.targets, strict=True):
+        targets = evidence.bounds.low
+        for metric, target in zip(evidence.metrics, targets, strict=True):
             if target == 0:
                 raise UserError(
-                    f"The human mean of {metric.identity.label} is 0, and the paper's fit divides "
+                    f"The target of {metric.identity.label} is 0, and the paper's fit divides "
                     "by it. Leave it out of --constrain, or use --decoder daemon."
                 )
-        features = evidence.draw("fit", self.sampler(context, 1.0), self.candidates)
-        solution = energy.fit_pooled(
-            features, evidence.targets, self.rate, self.tolerance, self.max_steps
-        )
-        return evidence.report(solution, self.temperature if self.has_temperature else _TEMPERATURE)
+        features = evidence.draw("fit", Proposal(self.proposal, 1.0), self.candidates)
+        solution = energy.fit_pooled(features, targets, self.rate, self.tolerance, self.max_steps)
+        temperature = self.sampler(context).temperature if self.has_temperature else _TEMPERATURE
+        return evidence.report(solution, Proposal(self.proposal, temperature), self.candidates)
 
 
 @hookimpl

@@ -1,7 +1,7 @@
 """What every way of fitting `sir` needs: features of human and model texts, and a report."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,18 @@ from daemon_eval import (
     Decoder,
     Example,
     Fit,
+    Goal,
     Prompt,
-    Sampler,
     Text,
+    TextMetric,
     UserError,
     energy,
 )
+from daemon_eval_plugins.decoders.biased import sampler_at
+from daemon_eval_plugins.decoders.knobs import Proposal
 from daemon_eval_plugins.decoders.sir import Resampler, Sir, as_features
 
-_TOLERATED_MISS = 0.03  # standard deviations; the mean of 1,000 texts is no surer than this
+_LEAST_TOLERANCE, _MOST_TOLERANCE = 0.03, 0.1
 
 
 @dataclass(kw_only=True)
@@ -32,6 +35,9 @@ class FittedResampler(Resampler):
                 f"{self.identity.label} has no metric to fit. Add one with --constrain."
             )
         super().check(context)
+        for spec, metric in zip(context.constraints, self.features(context), strict=True):
+            if spec in context.goals:
+                _raw_ends(metric, context.goals[spec])
 
     def with_fit(self, parameters: Mapping[str, Any], context: Context) -> Decoder:
         return Sir(**parameters)
@@ -41,63 +47,98 @@ class FittedResampler(Resampler):
 
 
 class Evidence:
-    """The human features of the fitting examples, and candidates for their prompts on demand."""
+    """What the features should be, and candidates for the fitting prompts on demand."""
 
     def __init__(self, decoder: Resampler, examples: Sequence[Example], context: Context) -> None:
         self.decoder, self.context, self.metrics = decoder, context, decoder.features(context)
         self.prompts = [example.as_prompt() for example in examples]
+        self.goals = [context.goals.get(spec) for spec in decoder.metric_specs(context)]
         self.generated_tokens = 0
-        self.human = self._features("human", [example.as_text() for example in examples])
-        for metric, column in zip(self.metrics, self.human.T, strict=True):
-            if np.isnan(column).all():
-                raise metric.fault("has no value for any human text. Leave it out of --constrain.")
-        self.targets: energy.Array = np.nanmean(self.human, axis=0)
+        # In standard deviations: a mean over the fitting prompts is no surer than this.
+        self.tolerance = max(_LEAST_TOLERANCE, min(len(examples) ** -0.5, _MOST_TOLERANCE))
+        self.human = np.zeros((len(examples), len(self.metrics)))
+        if matched := [index for index, goal in enumerate(self.goals) if goal is None]:
+            texts = [example.as_text() for example in examples]
+            metrics = [self.metrics[index] for index in matched]
+            self.human[:, matched] = self._features("human", texts, metrics)
+        ends = list(map(_ends, self.metrics, self.goals, self.human.T))
+        self.bounds = energy.Bounds(*np.transpose(ends))
+        missing = np.isnan(self.human).mean(0)
+        self.flagged_bounds = energy.Bounds(
+            *(np.append(end, missing) for end in np.transpose(ends))
+        )
 
     def draw(
-        self, purpose: str, sampler: Sampler, count: int, prompts: int | None = None
+        self,
+        purpose: str,
+        proposal: Proposal,
+        count: int,
+        prompts: slice = slice(None),
+        turn: int = 0,
     ) -> energy.Array:
-        """The features of `count` candidates for each of the first prompts."""
-        chosen, title = self.prompts[:prompts], f"{self.decoder.identity.label}: {purpose}"
+        """The features of `count` candidates for each prompt. Each turn has its own streams."""
+        chosen, title = self.prompts[prompts], f"{self.decoder.identity.label}: {purpose}"
+        if turn:
+            chosen = [replace(prompt, id=f"{prompt.id}/{turn}") for prompt in chosen]
+        sampler = sampler_at(proposal.spec, proposal.temperature, self.context)
         groups = self.context.stored_samples(title, chosen, sampler, count)
         self.generated_tokens += sum(each.generated_tokens or 0 for g in groups for each in g)
         texts = Text.all_drawn(chosen, groups)
-        return self._features("candidate", texts).reshape(len(chosen), count, -1)
+        return self._features("candidate", texts, self.metrics).reshape(len(chosen), count, -1)
 
-    def report(self, solution: energy.Solution, temperature: float | None) -> Fit:
+    def report(self, solution: energy.Solution, proposal: Proposal, candidates: int) -> Fit:
         """Any values of μ past the metrics' own are for their missing values."""
         constraints, notes, count = [], [], len(self.metrics)
         for index, metric in enumerate(self.metrics):
             target, reached = (
-                metric.display(float(x[index])) for x in (self.targets, solution.reached)
+                metric.display(float(x[index])) for x in (solution.targets, solution.reached)
             )
             mu, name = float(solution.mu[index]), metric.identity.label
-            met = bool(abs(solution.miss[index]) <= _TOLERATED_MISS)
-            constraints.append(Constraint(name, target, reached, mu, met))
+            met = bool(abs(solution.miss[index]) <= self.tolerance)
+            constraints.append(Constraint(name, target, reached, mu, met, self.goals[index]))
             if not met:
                 remedy = (
-                    f"More candidates (candidates={2 * self.decoder.candidates}), another "
-                    "temperature or proposal, or fewer constraints may help."
+                    f"More candidates (candidates={2 * candidates}), another "
+                    "proposal, or fewer constraints may help."
                     if mu
                     else "It never differs between a prompt's candidates, so resampling cannot "
                     "move it. Change the proposal, or leave it out of --constrain."
                 )
                 notes.append(f"{name} is out of reach: {reached:.4g} for {target:.4g}. {remedy}")
         parameters = {
-            "proposal": self.decoder.proposal,
-            "temperature": temperature,
-            "candidates": self.decoder.candidates,
+            "proposal": proposal.spec,
+            "temperature": proposal.temperature,
+            "candidates": candidates,
             "metrics": [metric.identity.spec for metric in self.metrics],
             "mu": solution.mu[:count].tolist(),
             "missing": solution.mu[count:].tolist() or None,
-            "targets": self.targets.tolist(),
+            "targets": solution.targets[:count].tolist(),
         }
         size = solution.effective_sample_size
         return Fit(parameters, constraints, size, self.generated_tokens, notes)
 
-    def _features(self, kind: str, texts: Sequence[Text]) -> energy.Array:
+    def _features(
+        self, kind: str, texts: Sequence[Text], metrics: Sequence[TextMetric]
+    ) -> energy.Array:
         label = self.decoder.identity.label
         columns = [
             self.context.stored_scores(f"{label}: {kind} {metric.identity.label}", texts, metric)
-            for metric in self.metrics
+            for metric in metrics
         ]
         return as_features(texts, columns)
+
+
+def _ends(metric: TextMetric, goal: Goal | None, human: energy.Array) -> tuple[float, float]:
+    if goal:
+        return _raw_ends(metric, goal)
+    if not np.isfinite(human).any():
+        raise metric.fault("has no value for any human text. Leave it out of --constrain.")
+    mean = float(human[np.isfinite(human)].mean())
+    return mean, mean
+
+
+def _raw_ends(metric: TextMetric, goal: Goal) -> tuple[float, float]:
+    return (
+        -np.inf if goal.at_least is None else metric.mean_shown_as(goal.at_least),
+        np.inf if goal.at_most is None else metric.mean_shown_as(goal.at_most),
+    )

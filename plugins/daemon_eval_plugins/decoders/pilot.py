@@ -1,55 +1,153 @@
-"""Finding the proposal's temperature from a small sample."""
+"""Finding the proposal's knobs from small samples. Positions are in the knobs' strides."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from daemon_eval import energy
+from daemon_eval.energy import Array
 
-_COLDEST, _HOTTEST, _STRIDE = 30, 200, 10  # in hundredths
+# Four settings that tell apart the effects of up to three knobs.
+CORNERS = np.array([[1.0, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
+_REACH = 3  # how far past a sample it is trusted, in its own half-widths
+_CLEAR_EFFECT = 2.5  # standard errors
 # Heavier than the final fit's, or so few prompts would seem to meet every target anywhere.
-_RIDGE = 0.1
+_RIDGE = 0.01
+# What a stride from the base model, a standard deviation missed and too sure a pick each cost.
+_STRIDE_COST, _MISS_COST, _CERTAINTY_COST = 1, 15, 10
+_CLEAR_MISS = 0.3  # standard deviations
 
 
-def find_temperature(draw: Callable[[float], energy.Array], targets: energy.Array) -> float:
-    """The temperature at which resampling misses the targets least.
+def least_sample_size(candidates: int) -> float:
+    """The effective sample size below which resampling is close to best-of-n."""
+    return 1 + (candidates - 1) / 3
 
-    `draw` gives the features of half a set of candidates. It is called at 0.9 and 1.0, and a
-    stride further out for as long as the best temperature is at an end.
+
+@dataclass(frozen=True)
+class Survey:
+    """Candidates drawn at known settings, and how the features respond to the knobs."""
+
+    features: Array  # [prompts, candidates, metrics], `with_emptiness`
+    positions: Array  # [candidates, knobs]
+    slopes: Array  # [knobs, metrics]
+
+    @classmethod
+    def around(cls, centre: Array, widths: Array, draw: Callable[[Array], Array]) -> "Survey":
+        """One candidate of each prompt at each corner, so that the prompts' own effects cancel."""
+        corners = CORNERS[:, : len(centre)]
+        positions = centre + corners * widths
+        features = with_emptiness(draw(positions))
+        contrasts = corners.T @ energy.gaps(features, _means(features)) / len(corners)
+        effects, errors = contrasts.mean(0), contrasts.std(0) / np.sqrt(len(contrasts))
+        # Chasing the noise in a metric that no knob moves would spoil the others.
+        responds = (np.abs(effects) > _CLEAR_EFFECT * errors).any(0)
+        return cls(features, positions, effects * responds / widths[:, None])
+
+    def at(self, position: Array) -> Array:
+        """The features as they would be, had all been drawn at `position`."""
+        return shifted(self.features, (position - self.positions) @ self.slopes)
+
+    def best(self, reach: Array, limits: Array, bounds: energy.Bounds, candidates: int) -> Array:
+        """The position nearest the base model that meets the targets with a real draw left."""
+        from scipy.optimize import minimize
+
+        centre, floor = self.positions.mean(0), least_sample_size(candidates)
+        spread = energy.gaps(self.features, _means(self.features)).std((0, 1))
+
+        def cost(position: Array) -> float:
+            solution = self._fit(position, bounds, candidates)
+            miss = np.abs(solution.reached - solution.targets)[spread > 0] / spread[spread > 0]
+            certainty = max(0.0, floor - solution.effective_sample_size) / (floor - 1)
+            penalty = _MISS_COST * miss.sum() + _CERTAINTY_COST * certainty**2
+            return float(_STRIDE_COST * np.linalg.norm(position) + penalty)
+
+        low, high = np.maximum(centre - reach, limits[0]), np.minimum(centre + reach, limits[1])
+        found = minimize(
+            cost,
+            centre.clip(low, high),
+            method="Powell",
+            bounds=list(zip(low, high, strict=True)),
+            options={"xtol": 0.02, "maxiter": 2},
+        )
+        position: Array = found.x.round(1) if found.fun < cost(centre) else centre
+        return position
+
+    def is_lost(self, position: Array, bounds: energy.Bounds, candidates: int) -> bool:
+        is_missed = np.abs(self._fit(position, bounds, candidates).miss) > _CLEAR_MISS
+        return bool((is_missed & ~self.slopes.any(0)).any())
+
+    def _fit(self, position: Array, bounds: energy.Bounds, candidates: int) -> energy.Solution:
+        none_empty = energy.Bounds(np.append(bounds.low, -np.inf), np.append(bounds.high, 0))
+        return energy.fit_within(_regrouped(self.at(position), candidates), none_empty, _RIDGE)
+
+
+def with_emptiness(features: Array) -> Array:
+    """Being empty as a feature, or a proposal could miss no target by saying nothing."""
+    is_empty = np.isinf(features).any(-1, keepdims=True)
+    return np.concatenate([np.where(is_empty, np.nan, features), is_empty], axis=-1)
+
+
+def explore(
+    draw: Callable[[int, Array], Array],
+    rounds: int,
+    limits: Array,
+    leaps: Array,
+    bounds: energy.Bounds,
+    candidates: int,
+) -> tuple[Array, Array]:
+    """The best position, and the slopes there. `draw` takes the round, and a position per corner.
+
+    It starts at the base model, and moves on until the best position is among the corners. If no
+    knob seems to move a metric that is missed, one round looks further afield: by `leaps`, or
+    for a knob with none, with the corners wider apart.
     """
-
-    def gaps(hundredths: int) -> energy.Array:
-        return energy.gaps(draw(hundredths / 100), targets)
-
-    drawn = {at: gaps(at) for at in (90, 100)}
-    while True:
-        # One yardstick for all temperatures: the least spread, since loops inflate it.
-        spreads = np.array([each.std((0, 1)) for each in drawn.values()])
-        yardstick = np.where(spreads > 1e-12, spreads, np.inf).min(0)
-        misses = {
-            at: _miss(_blend(drawn[low], drawn[high], (at - low) / _STRIDE), yardstick)
-            for low, high in pairwise(sorted(drawn))
-            for at in range(low, high + 1)
-        }
-        best = min(misses, key=lambda at: (misses[at], abs(at - 100)))
-        further = {min(drawn): best - _STRIDE, max(drawn): best + _STRIDE}.get(best)
-        if further is None or not _COLDEST <= further <= _HOTTEST or misses[best] == 0:
-            return best / 100
-        drawn[further] = gaps(further)
+    centre, widths, has_looked = np.zeros(len(leaps)), np.ones(len(leaps)), False
+    for number in range(rounds):
+        survey = Survey.around(centre, widths, partial(draw, number))
+        best = survey.best(_REACH * widths, limits, bounds, candidates)
+        is_lost = survey.is_lost(best, bounds, candidates)
+        if has_looked and is_lost:
+            break
+        found, moves = (best, survey.slopes), np.abs(best - centre)
+        if (moves > 1).any() or (widths > 1.5).any():
+            centre, widths, has_looked = best, np.maximum(moves / 2, 1), False
+        elif is_lost:
+            centre, widths, has_looked = best + leaps, np.where(leaps, 1.0, _REACH), True
+        else:
+            break
+    return found
 
 
-def _blend(colder: energy.Array, hotter: energy.Array, share: float) -> energy.Array:
-    """Both halves as one set, moved to the mean and spread interpolated between them."""
-    mean, spread = (
-        (1 - share) * statistic(colder, axis=(0, 1)) + share * statistic(hotter, axis=(0, 1))
-        for statistic in (np.mean, np.std)
-    )
-    halves = [(x - x.mean((0, 1))) / np.maximum(x.std((0, 1)), 1e-12) for x in (colder, hotter)]
-    blended: energy.Array = mean + spread * np.concatenate(halves, axis=1)
-    return blended
+def shifted(features: Array, shifts: Array) -> Array:
+    """With the means moved. A metric that piles up at one end, like repetition, is scaled."""
+    means = _means(features)
+    gaps = energy.gaps(features, means)
+    skew = (gaps**3).mean((0, 1)) / np.maximum(gaps.std((0, 1)), 1e-100) ** 3
+    to_end = np.where(skew > 1, -gaps.min((0, 1)), np.where(skew < -1, -gaps.max((0, 1)), np.inf))
+    with np.errstate(invalid="ignore"):
+        scaled = (gaps + to_end) * np.expm1(np.minimum(shifts / to_end, 5))
+    moved: Array = features + np.where(np.isinf(to_end), shifts, scaled)
+    return moved
 
 
-def _miss(gaps: energy.Array, yardstick: energy.Array) -> float:
-    reached = energy.fit_sampler(gaps, np.zeros(gaps.shape[2]), _RIDGE).reached
-    return round(float(np.linalg.norm(reached / yardstick)), 9)
+def moved_like(features: Array, others: Array) -> Array:
+    return shifted(features, _means(others) - _means(features))
+
+
+def _means(features: Array) -> Array:
+    present = np.isfinite(features)
+    means: Array = np.where(present, features, 0).sum((0, 1)) / np.maximum(present.sum((0, 1)), 1)
+    return means
+
+
+def _regrouped(features: Array, candidates: int) -> Array:
+    """Groups of another size. A larger one borrows how other prompts' candidates vary."""
+    have = features.shape[1]
+    if candidates < have:
+        return np.concatenate([features[:, :candidates], features[:, -candidates:]])
+    levels = energy.gaps(features, _means(features)).mean(1, keepdims=True)
+    turns = range(-(-candidates // have))
+    borrowed = [np.roll(features - levels, turn, axis=0) + levels for turn in turns]
+    return np.concatenate(borrowed, axis=1)[:, :candidates]

@@ -24,6 +24,7 @@ from daemon_eval import (
     energy,
     hookimpl,
 )
+from daemon_eval_plugins.decoders.biased import sampler_at
 
 
 @dataclass(kw_only=True)
@@ -62,19 +63,8 @@ class Resampler(Decoder):
             found.append(metric)
         return found
 
-    def sampler(self, context: Context, temperature: float | None = None) -> Sampler:
-        if not isinstance(proposal := context.decoder(self.proposal), Sampler):
-            raise UserError(
-                f"{self.proposal} is not a sampling decoder, so it cannot be a proposal. "
-                "Use one such as sample or nucleus, a logits processor, or a subclass of Sampler."
-            )
-        temperature = self.temperature if temperature is None else temperature
-        if temperature is not None:
-            spec = Spec.parse(self.proposal)
-            spec = Spec(spec.name, {**spec.options, "temperature": temperature})
-            proposal = context.decoder(str(spec))
-        assert isinstance(proposal, Sampler)
-        return proposal
+    def sampler(self, context: Context) -> Sampler:
+        return sampler_at(self.proposal, self.temperature, context)
 
     def draw(
         self, prompts: Sequence[Prompt], context: Context

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from daemon_eval import Context, Model, Register, Text, TextMetric, UserError, hookimpl
+
+if TYPE_CHECKING:
+    from daemon_eval_plugins.metrics.encoder import Encoder
 
 
 @dataclass
@@ -26,14 +29,16 @@ class Coherence(TextMetric):
     def depends_on(self, context: Context) -> Mapping[str, object]:
         return {"revision": self._encoder(context).revision, "pooling": self.effective_pooling}
 
-    def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
+    def encoder(self, context: Context) -> "Encoder":
         from daemon_eval_plugins.metrics.encoder import Encoder
 
         model, pooling = self._encoder(context), self.effective_pooling
-        encoder = context.shared((Encoder, model, pooling), lambda: Encoder(model, pooling))
+        return context.shared((Encoder, model, pooling), lambda: Encoder(model, pooling))
+
+    def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
         pairs = [(text.prompt.strip(), text.continuation.strip()) for text in texts]
         distinct = list(dict.fromkeys(side for pair in pairs if all(pair) for side in pair))
-        vectors = dict(zip(distinct, encoder.embed(distinct), strict=True))
+        vectors = dict(zip(distinct, self.encoder(context).embed(distinct), strict=True))
         return [float(vectors[a] @ vectors[b]) if a and b else None for a, b in pairs]
 
     def _encoder(self, context: Context) -> Model:

@@ -38,6 +38,19 @@ class Encoder:
         sums /= np.linalg.norm(sums, axis=1, keepdims=True)
         return sums
 
+    def embed_words(self, words: Sequence[str]) -> NDArray[Any]:
+        """In large batches, and once for all those that the encoder reads alike."""
+        readings = list(map(tuple, self.network.tokenizer(list(words))["input_ids"]))
+        distinct = dict(zip(readings, words, strict=True))
+        vectors = self.network.encode(
+            list(distinct.values()),
+            batch_size=256,
+            normalize_embeddings=True,
+            show_progress_bar=False,
+        )
+        row_of = {reading: row for row, reading in enumerate(distinct)}
+        return np.asarray(vectors)[[row_of[reading] for reading in readings]]
+
     def _parts(self, text: str, spans: Sequence[tuple[int, int]]) -> list[str]:
         if len(spans) <= self.window:
             return [text]

@@ -6,7 +6,6 @@ from scipy.stats import chisquare
 
 import toy
 from daemon_eval import Example, UserError
-from daemon_eval_plugins.decoders.pilot import find_temperature
 
 MU = np.array([-3.0, 1.0])
 
@@ -85,16 +84,6 @@ def test_a_target_of_zero_stops_the_papers_fit_but_not_ours():
     assert context.decoder("daemon").fit(no_c, context).constraints[0].met
     with pytest.raises(UserError, match="share_of_c is 0"):
         context.decoder("daemon-paper").fit(no_c, context)
-
-
-@pytest.mark.parametrize("best", [0.62, 0.94, 1.27])
-def test_the_pilot_finds_the_temperature_in_either_direction(best):
-    random = np.random.default_rng(0)
-
-    def draw(temperature):
-        return 10 * temperature + random.normal(size=(24, 4, 1))
-
-    assert find_temperature(draw, np.array([10 * best])) == pytest.approx(best, abs=0.025)
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ class Transformers(Backend):
 
     @property
     def abilities(self) -> set[Ability]:
-        return super().abilities | {"processors", "states"}
+        return super().abilities | {"processors", "states", "prompt_bias"}
 
     @property
     def tokenizer(self) -> Tokenizer:

@@ -76,7 +76,7 @@ class SharedPromptCache:
         on_prompt = self._by_prompt(grouped) @ layer.prompt_keys.mT
         if self.padded:
             on_prompt.masked_fill_(~self.is_token[:, None, None], -torch.inf)
-        on_own = grouped @ layer.keys[:, :, :used].mT
+        on_own = (layer.keys[:, :, :used] @ grouped.mT).mT  # this way round is faster on a CPU
         weights = torch.cat([self._by_row(on_prompt), on_own], -1).softmax(-1)
         output = weights[..., -used:] @ layer.values[:, :, :used]
         output += self._by_row(self._by_prompt(weights[..., :-used]) @ layer.prompt_values)

@@ -1,5 +1,6 @@
 """The matrix products that are fastest on the CPU. All else stays float32."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -28,10 +29,16 @@ class PackedLinear(nn.Module):
         return self.product(states).float()
 
 
+def _gelu(states: Tensor) -> Tensor:
+    """The tanh form, through a sigmoid, which takes half the time of torch's own."""
+    slope = math.sqrt(8 / math.pi)
+    return (states * states).mul_(0.044715 * slope).add_(slope).mul_(states).sigmoid_().mul_(states)
+
+
 def _cpu_product(
     weight: Tensor, bias: Tensor | None, dtype: torch.dtype, gelu: bool
 ) -> Callable[[Tensor], Tensor]:
-    activation = nn.GELU("tanh") if gelu else nn.Identity()
+    activation = _gelu if gelu else nn.Identity()
     if dtype == torch.float16 and has_fbgemm():
         # Only the weights are halved. The arithmetic stays float32.
         packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)

@@ -11,16 +11,28 @@ _WHOLE_MASS = 2**40
 
 
 class Rules:
-    def __init__(self, request: Request, eos_ids: Sequence[int], device: torch.device) -> None:
+    def __init__(
+        self, request: Request, eos_ids: Sequence[int], device: torch.device, prompts: Sequence[str]
+    ) -> None:
         self.request = request
         bias = {**request.bias, **dict.fromkeys(() if request.stop_at_eos else eos_ids, -torch.inf)}
         self.biased = torch.tensor(list(bias), dtype=torch.long, device=device)
         self.bias = torch.tensor(list(bias.values()), dtype=torch.float32, device=device)
         self.processors = [make() for make in request.processors]
+        self.prompt_bias = None
+        if request.prompt_bias:
+            self.prompt_bias = torch.as_tensor(request.prompt_bias(prompts)).float().to(device)
 
-    def adjust(self, logits: Tensor, history: Tensor | None) -> Tensor:
-        """A copy with the bias and the processors applied. Only processors need the history."""
+    def adjust(self, logits: Tensor, history: Tensor | None, prompts: Tensor | int) -> Tensor:
+        """A copy with the biases and the processors applied. Only processors need the history.
+
+        `prompts` says whose each row is.
+        """
         scores = logits.index_add(1, self.biased, self.bias.expand(len(logits), -1))
+        if self.prompt_bias is not None:
+            # A model may have more logits than its tokenizer has tokens, or fewer.
+            shared = min(scores.shape[1], self.prompt_bias.shape[1])
+            scores[:, :shared] += self.prompt_bias[prompts, :shared]
         if history is not None:
             for processor in self.processors:
                 scores = processor(history, scores)

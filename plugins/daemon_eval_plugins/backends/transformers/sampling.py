@@ -59,7 +59,7 @@ class _Loop:
     ) -> None:
         self.network, self.prompts, self.prompt_ids = network, prompts, prompt_ids
         self.request, self.eos_ids = request, network.model.eos_ids
-        self.rules = Rules(request, self.eos_ids, network.device)
+        self.rules = Rules(request, self.eos_ids, network.device, [p.text for p in prompts])
 
     def run(self, candidates: range) -> list[Continuation]:
         request, device, count = self.request, self.network.device, len(candidates)
@@ -81,7 +81,7 @@ class _Loop:
             if request.processors:
                 history = torch.cat([context[rows], tokens[rows, :step]], 1)
             chosen, logprobs[rows, step] = self._choose(
-                stepper.logits, history, stream_of_row[rows], position
+                stepper.logits, history, rows // count, stream_of_row[rows], position
             )
             tokens[rows, step] = chosen
             if step == steps - 1:
@@ -106,14 +106,18 @@ class _Loop:
         ]
 
     def _choose(
-        self, logits: Tensor, history: Tensor | None, streams: Tensor, step: Tensor
+        self, logits: Tensor, history: Tensor | None, prompts: Tensor, streams: Tensor, step: Tensor
     ) -> tuple[Tensor, Tensor]:
-        whole = None if history is None else self.rules.adjust(logits, history)
+        whole = None if history is None else self.rules.adjust(logits, history, prompts)
         size = _ROWS_IN_CPU_CACHE if logits.is_cpu else len(logits)
         tokens, logprobs = [], []
         for first in range(0, len(logits), size):
             part = slice(first, first + size)
-            scores = self.rules.adjust(logits[part], None) if whole is None else whole[part]
+            scores = (
+                self.rules.adjust(logits[part], None, prompts[part])
+                if whole is None
+                else whole[part]
+            )
             chosen, proposal = draw(self.rules.probabilities(scores), streams[part], step)
             own = logits[part].log_softmax(1).gather(1, chosen[:, None])[:, 0]
             tokens.append(chosen)

@@ -43,14 +43,20 @@ def score(
         skipped = ids.shape[1] - logits.shape[1]
         for row, i in enumerate(batch):
             own = logits[row, len(pairs[i][0]) - 1 - skipped : len(sequences[i]) - skipped].float()
-            found[i] = _likelihood(network, own, ids[row, : len(sequences[i])], request, under)
+            sequence = ids[row, : len(sequences[i])]
+            found[i] = _likelihood(network, prompts[i], own, sequence, request, under)
             if math.isnan(found[i].logprob):
                 raise _gave_nan(network, prompts[i])
     return [found[i] for i in range(len(pairs))]
 
 
 def _likelihood(
-    network: Network, logits: Tensor, sequence: Tensor, request: Request, under: Sequence[Request]
+    network: Network,
+    prompt: str,
+    logits: Tensor,
+    sequence: Tensor,
+    request: Request,
+    under: Sequence[Request],
 ) -> Likelihood:
     """`logits` predict each token of the text, and the one after it."""
     length, eos_ids = len(logits) - 1, list(network.model.eos_ids)
@@ -59,14 +65,14 @@ def _likelihood(
     ended = request.stop_at_eos and length < request.max_new_tokens and bool(eos_ids)
     logprobs = []
     for each in under:
-        rules = Rules(each, eos_ids, network.device)
+        rules = Rules(each, eos_ids, network.device, [prompt])
         if each.processors:
             steps = range(length + 1)
             scores = torch.cat(
-                [rules.adjust(logits[t, None], sequence[None, : start + t]) for t in steps]
+                [rules.adjust(logits[t, None], sequence[None, : start + t], 0) for t in steps]
             )
         else:
-            scores = rules.adjust(logits, None)
+            scores = rules.adjust(logits, None, 0)
         probabilities = rules.probabilities(scores)
         totals = probabilities.sum(1)
         logprob = (probabilities[:-1].gather(1, targets)[:, 0] / totals[:-1]).log().double().sum()

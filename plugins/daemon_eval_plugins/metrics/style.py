@@ -1,0 +1,61 @@
+"""How easy a text is to read, and whether it got to its end."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+
+from daemon_eval import Context, Register, SelfContained, Text, TextMetric, hookimpl
+
+_WORD = re.compile(r"[^\W_]+(?:['\u2019][^\W_]+)*")
+_SENTENCE_END = re.compile(r"""[.!?]+["'\u201d\u2019)\]]*(?:\s|$)|\n""")
+_VOWELS = re.compile(r"[aeiouy]+")
+# As in make, makes and walked, but not table, places or wanted.
+_SILENT_E = re.compile(r"(?:[^aeiouyl]e|[aeiouyl]le|[^aeiouycgsxzhl]es|[aeiouy]les|[^aeiouytd]ed)$")
+
+
+def syllables(word: str) -> int:
+    """Of an English word, from its spelling."""
+    return max(1, len(_VOWELS.findall(word)) - bool(_SILENT_E.search(word)))
+
+
+class ReadingEase(SelfContained, TextMetric):
+    """Flesch's reading ease of English text. About 90 is very easy, and 30 very hard."""
+
+    def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
+        return [_flesch(text.continuation) for text in texts]
+
+
+def _flesch(text: str) -> float | None:
+    decomposed = unicodedata.normalize("NFKD", text.lower())
+    plain = "".join(letter for letter in decomposed if not unicodedata.combining(letter))
+    letters = [letter for letter in plain if letter.isalpha()]
+    if 2 * sum(map(str.isascii, letters)) <= len(letters):  # no letters, or another script
+        return None
+    words = _WORD.findall(plain)
+    sentences = sum(bool(_WORD.search(part)) for part in _SENTENCE_END.split(plain))
+    per_word = sum(map(syllables, words)) / len(words)
+    return 206.835 - 1.015 * len(words) / sentences - 84.6 * per_word
+
+
+class CutOff(TextMetric):
+    """The share of texts that run into the token limit."""
+
+    percent = True
+    good_end = "lower"
+
+    def depends_on(self, context: Context) -> Mapping[str, object]:
+        return {"tokenizer": context.tokenizer_model.name, "limit": context.limit}
+
+    def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
+        encoded = context.tokenizer.encode([text.continuation for text in texts])
+        own = not context.pinned_tokenizer
+        return [
+            float(len((own and text.token_ids) or ids) >= context.limit)
+            for text, ids in zip(texts, encoded, strict=True)
+        ]
+
+
+@hookimpl
+def register_metrics(register: Register) -> None:
+    register("reading-ease", ReadingEase)
+    register("cut-off", CutOff)
