@@ -26,6 +26,7 @@ test-docs: install
 	$(BIN)/pytest tests/docs/run_examples.py
 
 benchmark: install
-	$(BIN)/python tests/benchmarks/sampling.py
-	$(BIN)/python tests/benchmarks/searching.py
-	$(BIN)/python tests/benchmarks/interfaces.py
+	$(BIN)/pip install --quiet ctranslate2
+	for name in sampling searching metrics interfaces wide; do \
+		$(BIN)/python tests/benchmarks/$$name.py || exit; \
+	done

@@ -10,9 +10,9 @@ import os
 import statistics
 import string
 import tempfile
-import time
 from dataclasses import replace
 
+import timing
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
@@ -46,10 +46,7 @@ def made_up_tokenizer(size):
 
 def seconds(work):
     torch.cuda.synchronize()
-    started = time.perf_counter()
-    work()
-    torch.cuda.synchronize()
-    return time.perf_counter() - started
+    return timing.seconds(lambda: (work(), torch.cuda.synchronize()))
 
 
 def report(name, work, repeats):
@@ -77,18 +74,8 @@ def peer(module, ids, request):
     module = copy.deepcopy(module)
 
     def work():
-        drawn = module.generate(
-            ids,
-            attention_mask=torch.ones_like(ids),
-            do_sample=True,
-            top_k=0,
-            num_return_sequences=request.count,
-            min_new_tokens=request.max_new_tokens,
-            max_new_tokens=request.max_new_tokens,
-            pad_token_id=0,
-            cache_implementation="static",
-        )
-        return drawn[:, PROMPT_TOKENS:].numel()
+        shape = (request.count, request.max_new_tokens)
+        return timing.generate(module, ids, *shape, cache_implementation="static").numel()
 
     return work
 

@@ -1,24 +1,105 @@
-"""DAEMON's Δref beside the baselines', held out, on WikiText and on Wikinews.
+"""The study: DAEMON beside the paper's recipe and every baseline, on prompts that none has seen.
 
-python tests/benchmarks/quality.py FOLDER
+python tests/benchmarks/quality.py FOLDER [--part wikitext] [--size 256] [--decoder daemon]
 
-FOLDER holds wiki.valid.raw, wiki.test.raw and wikinews.jsonl. The work is kept in runs/quality.
+FOLDER holds wiki.valid.raw, wiki.test.raw and wikinews.jsonl. The work is kept in runs/quality, and
+a stopped study resumes. Tables and charts are written there. It exits with 1 if a claim fails.
 """
 
+import argparse
+import math
 import sys
+from pathlib import Path
+
+import timing  # noqa: F401 - for the environment
 
 import daemon_eval
 from daemon_eval import Spec
+from daemon_eval.reporting.charts import trade_offs
 
-METRICS = ["seq-rep-4", "tok-rep-32", "coherence", "diversity", "exp-entropy", "delta-ref"]
-SIZES = {"max_new_tokens": 128, "fit_size": 256, "eval_size": 256}
+UNSEEN = "coherence:model=intfloat/e5-small-v2"
+TUNED = "nucleus:p=[0.95,1],temperature=[0.85,0.9,0.95,1],tune=delta-ref"
+BASELINES = ["greedy", "top-k", "nucleus", "typical", "contrastive-search", "contrastive-decoding"]
+DAEMONS = ["daemon", "daemon:candidates=2", "daemon:candidates=8", "daemon-paper"]
+EVERY_ROW = [*BASELINES, TUNED, *DAEMONS, "daemon:fit-for=likelihood,candidates=25"]
+FEW_ROWS = ["nucleus", TUNED, "daemon"]
+PARTS = {
+    "wikitext": ("gpt2", "wikitext", 512, EVERY_ROW),
+    "wikinews": ("gpt2", "wikinews", 512, EVERY_ROW),
+    "gpt2-large": ("openai-community/gpt2-large", "wikitext", 128, FEW_ROWS),
+    "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "wikitext", 128, FEW_ROWS),
+}
+TOKENS = 128
+
+
+def claims(results):
+    """What the default must show, as far as the rows allow."""
+    rows = {row.name: row for row in results.rows}
+    ours, human = rows["daemon"], rows["reference"]
+    baselines = [row for row in results.rows[1:] if row.fit is None]
+
+    def value(row, metric="delta-ref"):
+        return row.metrics[metric].value
+
+    yield "at most 4 candidates", ours.generated_tokens <= 4 * TOKENS * ours.texts
+    yield "under the human floor's 95th percentile", value(ours) < results.human_floor.p95
+    rivals = [min(baselines, key=value)] if baselines else []
+    for best in rivals:
+        yield f"at most half the Δref of {best.name}", value(ours) <= value(best) / 2
+    if "daemon-paper" in rows:
+        rivals.append(rows["daemon-paper"])
+        pair = {"daemon", "daemon-paper"}
+        (test,) = [c for c in results.comparisons if c.metric == "delta-ref" and {c.a, c.b} == pair]
+        is_worse = value(ours) > value(rivals[-1]) and test.p < 0.05
+        yield "not significantly above daemon-paper", not is_worse
+    for rival in rivals if value(ours, "mauve") else ():
+        # The seeds' spread alone, which is stricter than with the documents' noise too.
+        noise = 2 * math.hypot(*(row.metrics["mauve"].spread for row in (ours, rival)))
+        yield (
+            f"MAUVE not below {rival.name}'s",
+            value(ours, "mauve") >= value(rival, "mauve") - noise,
+        )
+    if "nucleus" in rows:
+        own, other = (abs(value(x, UNSEEN) - value(human, UNSEEN)) for x in (ours, rows["nucleus"]))
+        yield "nearer than nucleus under the unseen encoder", own < other
+    if exact := rows.get(EVERY_ROW[-1]):
+        gain = exact.perplexity.gain
+        yield "the likelihood fit gains a nat", gain.value >= 1 and gain.low > 0
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder")
+    parser.add_argument("--part", choices=PARTS, action="append")
+    parser.add_argument("--size", type=int, help="fewer fitting and evaluation prompts")
+    parser.add_argument("--decoder", action="append", help="fewer rows; `daemon` is always one")
+    arguments, failed = parser.parse_args(), False
+    corpora = {
+        "wikitext": str(Spec("wikitext", {"path": arguments.folder})),
+        "wikinews": f"{arguments.folder}/wikinews.jsonl",
+    }
+    for part in arguments.part or PARTS:
+        model, corpus, size, decoders = PARTS[part]
+        out = Path("runs/quality") / part
+        results = daemon_eval.run(
+            model=model,
+            data=corpora[corpus],
+            decoders=[*(arguments.decoder or decoders), "daemon"],
+            metrics=["default", UNSEEN],
+            max_new_tokens=TOKENS,
+            fit_size=arguments.size or size,
+            eval_size=arguments.size or size,
+            out=out,
+        )
+        daemon_eval.report(results, out=out / "table.md")
+        for number, (_, chart) in enumerate(trade_offs(results)):
+            (out / f"chart-{number}.svg").write_text(chart, encoding="utf-8")
+        print(f"{part}\n{results}")
+        for claim, holds in claims(results):
+            print(f"{'holds' if holds else 'FAILS'}: {claim}")
+            failed |= not holds
+    return failed
+
 
 if __name__ == "__main__":
-    (folder,) = sys.argv[1:]
-    shares = []
-    for data in (str(Spec("wikitext", {"path": folder})), f"{folder}/wikinews.jsonl"):
-        results = daemon_eval.run(data=data, metrics=METRICS, out="runs/quality", **SIZES)
-        *baselines, daemon = (row.metrics["delta-ref"].value for row in results.rows[1:])
-        shares.append(daemon / min(baselines))
-        print(f"{results}\nDAEMON's Δref is {shares[-1]:.2f} of the best baseline's.\n")
-    sys.exit(max(shares) > 0.5)
+    sys.exit(main())
