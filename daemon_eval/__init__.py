@@ -21,7 +21,7 @@ from daemon_eval.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from daemon_eval.harness.fitting import fit
-    from daemon_eval.harness.generating import generate
+    from daemon_eval.harness.generating import Generator, generate
     from daemon_eval.harness.results import Results
     from daemon_eval.harness.running import run
     from daemon_eval.harness.saved_fit import SavedFit
@@ -38,17 +38,18 @@ _LAZY = {
     "score": "harness.scoring",
     "score_files": "harness.scoring",
     "report": "reporting.writing",
+    "Generator": "harness.generating",
     "Results": "harness.results",
     "SavedFit": "harness.saved_fit",
 }
 
 __all__ = [
     "Ability", "Backend", "Constraint", "Context", "Continuation", "Corpus", "Decoder",
-    "DerivedMetric", "Document", "Estimate", "Example", "Fit", "Goal", "HumanLikelihood",
-    "Likelihood", "Metric", "Model", "Pair", "Prompt", "Register", "Request", "Results", "Sampler",
-    "SavedFit", "Search", "SelfContained", "SetMetric", "Spec", "Stepper", "Text", "TextMetric",
-    "Tokenizer", "UserError", "digest", "excerpt", "fit", "generate", "hookimpl", "report", "run",
-    "score", "score_files", "study",
+    "DerivedMetric", "Document", "Estimate", "Example", "Fit", "Generator", "Goal",
+    "HumanLikelihood", "Likelihood", "Metric", "Model", "Pair", "Prompt", "Register", "Request",
+    "Results", "Sampler", "SavedFit", "Search", "SelfContained", "SetMetric", "Spec", "Stepper",
+    "Text", "TextMetric", "Tokenizer", "UserError", "digest", "excerpt", "fit", "generate",
+    "hookimpl", "report", "run", "score", "score_files", "study",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

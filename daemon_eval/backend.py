@@ -152,6 +152,9 @@ class Backend(Component, ABC):
         """The model's own, if it is a Hugging Face one. With a chat template, chat is honoured."""
         return None
 
+    def check_request(self, request: Request) -> None:
+        """Raise `UserError` if `sample` could not do all that the request asks."""
+
     def check_length(self, prompts: Sequence[str], request: Request) -> None:
         """Raise `UserError` if a prompt and its continuation would not fit the model."""
 

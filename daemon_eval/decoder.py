@@ -124,6 +124,10 @@ class Sampler(SelfContained, Decoder):
     def needs(self, context: "Context") -> set[Ability]:
         return {"sample", "processors"} if self.request(context).processors else {"sample"}
 
+    def check(self, context: "Context") -> None:
+        context.require(self.needs(context), self)
+        context.backend.check_request(self.request(context))
+
     def generate(self, prompts: Sequence[Prompt], context: "Context") -> list[Continuation]:
         return [only for (only,) in context.sample(prompts, self.request(context))]
 

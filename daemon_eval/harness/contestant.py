@@ -23,9 +23,9 @@ class Contestant:
     saved: SavedFit | None = None
 
     @classmethod
-    def enter(cls, wanted: Any, context: Context) -> "Contestant":
-        """From a SPEC, which may name a saved fit, or from an object of the caller's."""
-        saved = saved_fit_in(wanted, context.registry)
+    def enter(cls, wanted: Any, context: Context, saved: SavedFit | None = None) -> "Contestant":
+        """From a SPEC or an object of the caller's. `saved` is its fit, if that is already read."""
+        saved = saved or saved_fit_in(wanted, context.registry)
         if saved is None:
             name = wanted if isinstance(wanted, str) else context.registry.adopt("decoder", wanted)
             return cls(name, context.decoder(name))

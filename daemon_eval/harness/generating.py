@@ -31,7 +31,7 @@ class Generator:
         saved = saved_fit_in(decoder, registry)
         settings = complete(self.defaults | (saved.settings(given) if saved else given))
         context = open_context(settings, registry)
-        self.contestant = Contestant.enter(decoder, context)
+        self.contestant = Contestant.enter(decoder, context, saved)
         if self.contestant.needs_fit:
             name = self.contestant.name
             raise UserError(

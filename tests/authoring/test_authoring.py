@@ -26,7 +26,8 @@ def test_the_built_ins_conform(models, tiny_folder, tmp_path):
         f"contrastive-decoding:amateur={tiny.save(tmp_path, seed=1)}",
         f"mauve:model={tiny_folder}",
     ]
-    named = [spec.partition(":")[0] for spec in with_options]
+    # `openai` is checked where a server runs.
+    named = ["openai", *(spec.partition(":")[0] for spec in with_options)]
     entries = Registry().entries
     others = [
         n for kind in ("metric", "decoder", "backend") for n in entries[kind] if n not in named

@@ -22,7 +22,7 @@ class ExpEntropy(TextMetric):
         if "score" not in evaluator.abilities:
             raise UserError(
                 f"The backend {context.backend_spec} cannot score text. "
-                "Name a local evaluator, as in exp-entropy:model=gpt2."
+                "Name a local evaluator, as in --evaluator gpt2."
             )
         evaluator.check_length([""], context.request)
 

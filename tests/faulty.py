@@ -1,0 +1,83 @@
+"""A stand-in server, for the faults that a real one won't show on demand.
+
+Its replies have vLLM's shape. It draws evenly among the tokens with the highest bias, and scores
+with the tiny model.
+"""
+
+import json
+import random
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import tiny
+
+
+class Faulty(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.card = {"id": "alias", "root": "unset", "max_model_len": 64}
+        self.module, self.words = tiny.model(), tiny.shared_tokenizer()
+        self.seen, self.keys = [], set()
+        # Each may change what it is given. `before` may also return a (status, reply) of its own.
+        self.before, self.after = lambda body: None, lambda reply: None
+
+    def complete(self, body):
+        self.seen.append(body)
+        if answer := self.before(body):
+            return answer
+        bias = [body["logit_bias"].get(str(token), 0) for token in range(len(self.words))]
+        likeliest = [token for token, x in enumerate(bias) if x == max(bias)]
+        if body["temperature"] == 0 or body["top_k"] == 1:
+            likeliest = likeliest[-1:]
+        ids = random.Random(body["seed"]).choices(likeliest, k=body["max_tokens"])
+        choice = {"text": self.words.decode(ids), "finish_reason": "length", "logprobs": None}
+        if body.get("echo"):
+            first, *rest = [*body["prompt"], *ids]
+            rows = tiny.plain_logprobs(self.module, [first], rest)
+            rows = (rows / body["temperature"]).log_softmax(1)
+            choice["logprobs"] = {
+                "token_logprobs": [None, *rows[range(len(rest)), rest].tolist()],
+                "top_logprobs": [None, *({"top": x} for x in rows.amax(1).tolist())],
+            }
+        usage = {"prompt_tokens": len(body["prompt"]), "completion_tokens": len(ids)}
+        reply = {"choices": [choice], "usage": usage}
+        self.after(reply)
+        return 200, reply
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._send(200, {"data": [self.server.card]})
+
+    def do_POST(self):
+        self.server.keys.add(self.headers["Authorization"])
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self._send(*self.server.complete(body))
+
+    def _send(self, status, reply):
+        data = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
+        with suppress(OSError):  # the client may have given up
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(data)))
+            self.send_header("Retry-After-Ms", "1")
+            self.send_header("Location", f"{self.server.url}/completions")
+            self.end_headers()
+            self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def serving(model):
+    with Faulty() as server:
+        server.socket.listen(64)
+        server.card["root"] = model
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
