@@ -36,14 +36,19 @@ class Survey:
     @classmethod
     def around(cls, centre: Array, widths: Array, draw: Callable[[Array], Array]) -> "Survey":
         """One candidate of each prompt at each corner, so that the prompts' own effects cancel."""
+        from scipy.stats import rankdata
+
         corners = CORNERS[:, : len(centre)]
         positions = centre + corners * widths
         features = with_emptiness(draw(positions))
-        contrasts = corners.T @ energy.gaps(features, _means(features)) / len(corners)
-        effects, errors = contrasts.mean(0), contrasts.std(0) / np.sqrt(len(contrasts))
-        # Chasing the noise in a metric that no knob moves would spoil the others.
-        responds = (np.abs(effects) > _CLEAR_EFFECT * errors).any(0)
-        return cls(features, positions, effects * responds / widths[:, None])
+        gaps = energy.gaps(features, _means(features))
+        slopes = (corners.T @ gaps).mean(0) / len(corners) / widths[:, None]
+        # Chasing the noise in a metric that no knob moves would spoil the others. It is judged by
+        # ranks, since one looping text can hide any effect on repetition.
+        contrasts = corners.T @ rankdata(gaps, axis=1)
+        errors = contrasts.std(0) / np.sqrt(len(contrasts))
+        responds = (np.abs(contrasts.mean(0)) > _CLEAR_EFFECT * errors).any(0)
+        return cls(features, positions, slopes * responds)
 
     def at(self, position: Array) -> Array:
         """The features as they would be, had all been drawn at `position`."""
