@@ -27,6 +27,6 @@ test-docs: install
 
 benchmark: install
 	$(BIN)/pip install --quiet ctranslate2
-	for name in sampling searching metrics interfaces wide; do \
+	for name in sampling searching metrics interfaces harness wide; do \
 		$(BIN)/python tests/benchmarks/$$name.py || exit; \
 	done

@@ -16,12 +16,15 @@ from daemon_eval.hookspecs import Register, hookimpl
 from daemon_eval.metric import DerivedMetric, Estimate, Metric, SetMetric, Text, TextMetric
 from daemon_eval.models import Model
 from daemon_eval.search import Search
+from daemon_eval.sources import hash_file
 from daemon_eval.spec import Spec
 from daemon_eval.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
+    from daemon_eval.harness.failures import DecodersFailed
     from daemon_eval.harness.fitting import fit
     from daemon_eval.harness.generating import Generator, generate
+    from daemon_eval.harness.preparing import prepare
     from daemon_eval.harness.results import Results
     from daemon_eval.harness.running import run
     from daemon_eval.harness.saved_fit import SavedFit
@@ -33,23 +36,26 @@ if TYPE_CHECKING:
 _LAZY = {
     "fit": "harness.fitting",
     "generate": "harness.generating",
+    "prepare": "harness.preparing",
     "run": "harness.running",
     "study": "harness.study",
     "score": "harness.scoring",
     "score_files": "harness.scoring",
     "report": "reporting.writing",
     "Generator": "harness.generating",
+    "DecodersFailed": "harness.failures",
     "Results": "harness.results",
     "SavedFit": "harness.saved_fit",
 }
 
 __all__ = [
     "Ability", "Backend", "Constraint", "Context", "Continuation", "Corpus", "Decoder",
-    "DerivedMetric", "Document", "Estimate", "Example", "Fit", "Generator", "Goal",
-    "HumanLikelihood", "Likelihood", "Metric", "Model", "Pair", "Prompt", "Register", "Request",
-    "Results", "Sampler", "SavedFit", "Search", "SelfContained", "SetMetric", "Spec", "Stepper",
-    "Text", "TextMetric", "Tokenizer", "UserError", "digest", "excerpt", "fit", "generate",
-    "hookimpl", "report", "run", "score", "score_files", "study",
+    "DecodersFailed", "DerivedMetric", "Document", "Estimate", "Example", "Fit", "Generator",
+    "Goal", "HumanLikelihood", "Likelihood", "Metric", "Model", "Pair", "Prompt", "Register",
+    "Request", "Results", "Sampler", "SavedFit", "Search", "SelfContained", "SetMetric", "Spec",
+    "Stepper", "Text", "TextMetric", "Tokenizer", "UserError", "digest", "excerpt", "fit",
+    "generate", "hash_file", "hookimpl", "prepare", "report", "run", "score", "score_files",
+    "study",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -212,6 +212,8 @@ class Context:
         """All that the component's results in this run depend on, besides its input texts."""
         signature = {**component.signature(self), "request": self.request}
         signature["tokenizer"] = [self.tokenizer_model.name, self.limit]
+        if self.work.folder:
+            signature["tokenizer revision"] = self.tokenizer_model.tokenizer_revision
         if isinstance(component, Metric):
             signature["request"] = replace(self.request, seed=0)
         elif component.needs(self):

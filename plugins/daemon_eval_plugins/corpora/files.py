@@ -1,11 +1,11 @@
 """Local files and folders."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-from daemon_eval import Corpus, Document, Pair, Register, UserError, hookimpl
+from daemon_eval import Context, Corpus, Document, Pair, Register, UserError, hash_file, hookimpl
 from daemon_eval.corpus import ROW_FORMATS, Layout, format_of, open_text, read_rows, wrong_encoding
 
 _FORMATS = ("txt", *ROW_FORMATS)
@@ -40,6 +40,11 @@ class Files(Corpus):
                 )
             else:
                 yield from map(Document, self._texts(path))
+
+    def depends_on(self, context: Context) -> Mapping[str, object]:
+        paths = self._paths()
+        # A pipe can be read only once, and `read` names a file that is missing.
+        return {str(p): hash_file(p) for p in paths} if all(map(Path.is_file, paths)) else {}
 
     def _paths(self) -> list[Path]:
         root = Path(self.path).expanduser()

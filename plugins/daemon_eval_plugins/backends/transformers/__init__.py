@@ -1,8 +1,11 @@
 """The `transformers` backend. Torch is imported only once there is work to do."""
 
+import os
+import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from annotated_types import Ge
@@ -60,12 +63,21 @@ class Transformers(Backend):
         return self.model.tokenizer
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
-        return {
-            "model": self.model.name,
-            "revision": self.model.revision,
-            "device": self.placement.device.type,
-            "dtype": self.placement.precision,
-        }
+        def placed() -> dict[str, str]:
+            with self.model.loading():
+                return {"device": self.placement.device.type, "dtype": self.placement.precision}
+
+        def remembered() -> Mapping[str, str]:
+            """Choosing imports torch, which takes longer than all the rest of a finished run."""
+            facts = [self.identity.spec, self.identity.source(), self.model.revision, _machine()]
+            found: Mapping[str, str] = context.work.once("placement", facts, placed)
+            return found
+
+        if context.work.folder and self.model.loaded is None:
+            place = context.shared((Transformers, self.model, self.identity.spec), remembered)
+        else:
+            place = placed()
+        return {"model": self.model.name, "revision": self.model.revision, **place}
 
     def check_length(self, prompts: Sequence[str], request: Request) -> None:
         self._encode(prompts, request)
@@ -130,6 +142,16 @@ class Transformers(Backend):
                 f"{excerpt(prompt)} takes {len(ids)} and {request.max_new_tokens} more are "
                 "asked for. Lower --max-new-tokens or --prompt-tokens, or shorten the prompt."
             )
+
+
+def _machine() -> list[object]:
+    """What decides which devices torch finds. Hardware changes only with a restart."""
+    from importlib.metadata import version
+
+    import psutil
+
+    gpus = [os.environ.get("CUDA_VISIBLE_DEVICES"), sorted(map(str, Path("/dev").glob("nvidia*")))]
+    return [platform.node(), psutil.boot_time(), gpus, version("torch"), version("transformers")]
 
 
 @hookimpl
