@@ -71,6 +71,7 @@ class TextMetric(Metric, ABC):
 
     percent: ClassVar[bool] = False
     good_end: ClassVar[Literal["higher", "lower"]] = "higher"  # where one text must be the best
+    needs_words: ClassVar[bool] = False  # a single word scores perfectly, so DAEMON avoids one
 
     @abstractmethod
     def score(self, texts: Sequence[Text], context: "Context") -> Sequence[float | None]:

@@ -11,6 +11,7 @@ from daemon_eval.decoder import Decoder, Fit, HumanLikelihood
 from daemon_eval.errors import UserError
 from daemon_eval.example import Example
 from daemon_eval.harness.saved_fit import Conditions, SavedFit, fingerprint
+from daemon_eval.limits import check_width
 from daemon_eval.registry import Registry
 from daemon_eval.spec import Spec
 from daemon_eval.work import to_json
@@ -51,6 +52,7 @@ class Contestant:
             self.saved.check(context)
         decoder = self.ready(context)
         with decoder.blamed("its own check"):
+            check_width(self.name, decoder.width, context.request.max_new_tokens)
             decoder.check(context)
             context.require(decoder.needs(context), decoder)
             context.signature(decoder)  # finds out now whether its models exist

@@ -39,6 +39,7 @@ class Tuning:
     figures: Mapping[str, float | None]  # for each point of the grid, on the fitting split
     generated_tokens: int
     seconds: float
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

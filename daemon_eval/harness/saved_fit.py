@@ -95,7 +95,9 @@ class SavedFit:
             return TypeAdapter(cls).validate_python(data)
         except OSError as error:
             problem = f"Cannot read the fit {path}: {error.strerror}."
-        except (ValueError, KeyError, TypeError):
+        except json.JSONDecodeError as error:
+            problem = f"{path} is not a saved fit: line {error.lineno} is not valid JSON."
+        except (ValueError, KeyError, TypeError, RecursionError):
             problem = f"{path} is not a saved fit."
         raise UserError(f"{problem} Make one with `daemon-eval fit --out FILE`.")
 

@@ -72,6 +72,10 @@ def _read(file: Path) -> dict[str, Any]:
             table = tomllib.loads(opened.read())
         except tomllib.TOMLDecodeError as error:
             raise UserError(f"{file} is not valid TOML: {error}.") from error
+        except RecursionError as error:
+            raise UserError(
+                f"{file} is nested too deeply. A setting is one list at most."
+            ) from error
     return {name.replace("-", "_"): value for name, value in table.items()}
 
 

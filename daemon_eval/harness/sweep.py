@@ -8,6 +8,7 @@ from typing import Any
 from daemon_eval.context import Context
 from daemon_eval.errors import UserError
 from daemon_eval.example import Example
+from daemon_eval.harness.brevity import too_short
 from daemon_eval.harness.columns import Columns, of_set
 from daemon_eval.harness.contestant import Contestant
 from daemon_eval.harness.results import Tuning
@@ -66,14 +67,15 @@ class Entrant:
         if not known or (direction == "human" and human is None):
             raise _untunable(self.tune, "it has no figure, or no direction")
         sign = -1 if direction == "higher" else 1
+        short = too_short(table.texts)
         best = min(
-            known,
+            [name for name in known if name not in short] or known,
             key=lambda n: abs(known[n] - (human or 0)) if direction == "human" else sign * known[n],
         )
         tokens = sum(row.generated_tokens or 0 for row in table.rows)
         tokens += sum(each.saved.fit.generated_tokens for each in self.grid if each.saved)
         winner = next(each for each in self.grid if each.name == best)
-        tuning = Tuning(self.tune, values, tokens, context.work.seconds - before)
+        tuning = Tuning(self.tune, values, tokens, context.work.seconds - before, [*short.values()])
         return replace(winner, name=f"{best} (tuned)"), tuning
 
 

@@ -1,7 +1,7 @@
 """Gathering rows into results."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, count, product
 from typing import Any
@@ -11,6 +11,7 @@ from daemon_eval.decoder import HumanLikelihood
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
 from daemon_eval.example import Example
+from daemon_eval.harness.brevity import too_short
 from daemon_eval.harness.columns import Columns, Scores
 from daemon_eval.harness.contestant import Contestant
 from daemon_eval.harness.results import Comparison, Perplexity, Results, Row, Tuning
@@ -136,16 +137,17 @@ class Table:
             tuning=tuning,
         )
 
-    def _comparisons(self) -> list[Comparison]:
+    def _comparisons(self, left_out: Collection[str]) -> list[Comparison]:
         """Stored, since a large sweep has many pairs."""
+        scores = {row: own for row, own in self.scores.items() if row not in left_out}
         signatures = {n: self.context.signature(m) for n, m in self.columns.metrics.items()}
         found = self.context.work.map(
             "comparisons",
             "comparing",
-            [signatures, list(self.columns.shown), self.scores, self.human, self.documents],
+            [signatures, list(self.columns.shown), scores, self.human, self.documents],
             [None],
             lambda: 1,
-            lambda _: [compare(self.columns, self.scores, self.human, self.documents)],
+            lambda _: [compare(self.columns, scores, self.human, self.documents)],
         )
         return [Comparison(**each) for each in found[0]]
 
@@ -181,7 +183,8 @@ class Table:
             "metrics": digest(columns)[:8],
         }
         share = (fit_size or len(self.examples)) / len(self.examples)
-        comparisons = self._comparisons()
+        unranked = too_short(self.texts)
+        comparisons, notes = self._comparisons(unranked), [*unranked.values(), *notes]
         if comparisons and (needed := documents_needed(len(comparisons))) > len(
             set(self.documents)
         ):

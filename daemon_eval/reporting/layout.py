@@ -56,7 +56,9 @@ def fit_block(saved: SavedFit) -> Block:
 def _tuning_block(name: str, tuning: Tuning) -> Block:
     rows = [[spec, _cell(Estimate(value))] for spec, value in tuning.figures.items()]
     cost = f"{tuning.generated_tokens:,} tokens, {tuning.seconds:.0f} s."
-    return Block(f"Choosing {name} on the fitting split", ["", tuning.metric], rows, [cost])
+    return Block(
+        f"Choosing {name} on the fitting split", ["", tuning.metric], rows, [cost, *tuning.notes]
+    )
 
 
 def metric_block(results: Results) -> Block:

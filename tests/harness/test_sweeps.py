@@ -10,6 +10,12 @@ from daemon_eval.cli import main
 from daemon_eval_plugins.backends.transformers import Transformers
 
 
+@pytest.fixture
+def any_length(monkeypatch):
+    """A random model writes too few spaces for its rows to be ranked."""
+    monkeypatch.setattr("daemon_eval.harness.table.too_short", lambda texts: {})
+
+
 def test_lists_form_a_grid_except_where_the_option_is_a_list(small):
     small["decoders"] = ["top-k:k=[2,9],temperature=[1,2]", "sir:mu=[0,1]", "sir:mu=[[1,1],[2,2]]"]
     assert [row.name for row in daemon_eval.run(**small).rows[1:]] == [
@@ -30,7 +36,7 @@ def test_seeds_give_one_row_that_pools_the_single_runs(small):
     )
 
 
-def test_the_table_marks_a_clear_winner_and_shows_a_tie(small):
+def test_the_table_marks_a_clear_winner_and_shows_a_tie(small, any_length):
     small |= {"eval_size": 60, "metrics": ["exp-entropy"]}
     clear = daemon_eval.run(**small | {"decoders": ["greedy", "sample:temperature=9"]})
     assert [row.standings for row in clear.rows] == [{}, {}, {"exp-entropy": "best"}]
@@ -107,7 +113,7 @@ def test_what_a_row_was_tuned_or_picked_for_is_marked_and_equal_winners_stay_apa
     assert rows[2].name == f"{rows[1].name} (2)"
 
 
-def test_with_too_few_documents_to_tell_nothing_is_called_a_tie(small):
+def test_with_too_few_documents_to_tell_nothing_is_called_a_tie(small, any_length):
     results = daemon_eval.run(**small | {"eval_size": 4})
     assert not any(row.standings for row in results.rows)
     assert "it takes 7 documents" in repr(results)

@@ -58,6 +58,7 @@ class Daemon(FittedResampler):
         if self.fit_for == "metrics":
             return _Fitter(self, evidence, knobs).fit()
         proposal = knobs.at(np.zeros(0))
+        evidence.one_word = True  # every human text must keep a probability
         features = evidence.draw("fit", proposal, self.width)
         solution = energy.fit_likelihood(
             energy.with_missing_flags(features),

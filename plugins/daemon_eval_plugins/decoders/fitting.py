@@ -22,7 +22,7 @@ from daemon_eval import (
 )
 from daemon_eval_plugins.decoders.biased import sampler_at
 from daemon_eval_plugins.decoders.knobs import Proposal
-from daemon_eval_plugins.decoders.sir import Resampler, Sir, as_features
+from daemon_eval_plugins.decoders.sir import Resampler, Sir, as_features, has_words
 
 _LEAST_TOLERANCE, _MOST_TOLERANCE = 0.03, 0.1
 
@@ -54,6 +54,8 @@ class Evidence:
         self.prompts = [example.as_prompt() for example in examples]
         self.goals = [context.goals.get(spec) for spec in decoder.metric_specs(context)]
         self.generated_tokens = 0
+        is_flattered = any(metric.needs_words for metric in self.metrics)
+        self.one_word = not (is_flattered and all(has_words(e.reference) for e in examples))
         # In standard deviations: a mean over the fitting prompts is no surer than this.
         self.tolerance = max(_LEAST_TOLERANCE, min(len(examples) ** -0.5, _MOST_TOLERANCE))
         self.human = np.zeros((len(examples), len(self.metrics)))
@@ -112,6 +114,7 @@ class Evidence:
             "metrics": [metric.identity.spec for metric in self.metrics],
             "mu": solution.mu[:count].tolist(),
             "missing": solution.mu[count:].tolist() or None,
+            "one_word": self.one_word,
             "targets": solution.targets[:count].tolist(),
         }
         size = solution.effective_sample_size
@@ -125,7 +128,7 @@ class Evidence:
             self.context.stored_scores(f"{label}: {kind} {metric.identity.label}", texts, metric)
             for metric in metrics
         ]
-        return as_features(texts, columns)
+        return as_features(texts, columns, self.one_word)
 
 
 def _ends(metric: TextMetric, goal: Goal | None, human: energy.Array) -> tuple[float, float]:

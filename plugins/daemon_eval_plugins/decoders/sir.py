@@ -23,6 +23,7 @@ from daemon_eval import (
     UserError,
     energy,
     hookimpl,
+    words,
 )
 from daemon_eval_plugins.decoders.biased import sampler_at
 
@@ -94,6 +95,7 @@ class Sir(Resampler):
     metrics: tuple[str, ...] | None = None  # by default, the run's constraints
     targets: tuple[float, ...] | None = None  # stand in for missing values; by default 0
     missing: tuple[float, ...] | None = None  # the energy added for each missing value
+    one_word: bool = True  # if not, such a text is picked only where there is no other
 
     def metric_specs(self, context: Context) -> Sequence[str]:
         return context.constraints if self.metrics is None else self.metrics
@@ -120,8 +122,9 @@ class Sir(Resampler):
     def log_probability(
         self, examples: Sequence[Example], generated: Sequence[Continuation], context: Context
     ) -> list[HumanLikelihood] | None:
+        references = [example.reference for example in examples]
         scored = context.score_references(examples, self.sampler(context).request(context))
-        if scored is None:
+        if scored is None or not (self.one_word or all(map(has_words, references))):
             return None
         human = [
             Text.scored(example.as_prompt(), example.reference, likelihood)
@@ -137,13 +140,21 @@ class Sir(Resampler):
         mu = np.array([*self.mu, *(self.missing or zeros)])
         targets = np.array([*(self.targets or zeros), *zeros])
         return energy.log_weights(
-            energy.with_missing_flags(as_features(texts, columns)), mu, targets
+            energy.with_missing_flags(as_features(texts, columns, self.one_word)), mu, targets
         )
 
 
-def as_features(texts: Sequence[Text], columns: Sequence[Sequence[float | None]]) -> energy.Array:
+def has_words(text: str) -> bool:
+    """Two or more. A single word cannot repeat, so it would meet any low target for repetition."""
+    return len(words(text)) > 1
+
+
+def as_features(
+    texts: Sequence[Text], columns: Sequence[Sequence[float | None]], one_word: bool
+) -> energy.Array:
     features = np.array(columns, dtype=float).T
-    features[[not text.continuation.strip() for text in texts]] = np.inf
+    may_win = str.strip if one_word else has_words
+    features[[not may_win(text.continuation) for text in texts]] = np.inf
     return features
 
 

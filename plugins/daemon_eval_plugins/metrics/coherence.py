@@ -1,5 +1,6 @@
 """How close a continuation stays to its prompt."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -8,6 +9,8 @@ from daemon_eval import Context, Model, Register, Text, TextMetric, UserError, h
 
 if TYPE_CHECKING:
     from daemon_eval_plugins.metrics.encoder import Encoder
+
+_HARD_TO_READ, _UNREADABLE = 0.15, 0.9  # shares of a text's characters
 
 
 @dataclass
@@ -38,8 +41,20 @@ class Coherence(TextMetric):
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
         pairs = [(text.prompt.strip(), text.continuation.strip()) for text in texts]
         distinct = list(dict.fromkeys(side for pair in pairs if all(pair) for side in pair))
-        vectors = dict(zip(distinct, self.encoder(context).embed(distinct), strict=True))
-        return [float(vectors[a] @ vectors[b]) if a and b else None for a, b in pairs]
+        unknown = self.encoder(context).unknown_shares(distinct)
+        if sum(unknown.get(prompt, 0) for prompt, _ in pairs) > _HARD_TO_READ * len(pairs):
+            warnings.warn(
+                f"{self.model} cannot read much of this script, so coherence means little. Name "
+                "another --encoder, such as paraphrase-multilingual-MiniLM-L12-v2.",
+                stacklevel=1,
+            )
+        # To the encoder all unreadable texts are alike, so any two would score 100.
+        readable = [text for text in distinct if unknown.get(text, 0) < _UNREADABLE]
+        vectors = dict(zip(readable, self.encoder(context).embed(readable), strict=True))
+        return [
+            float(vectors[a] @ vectors[b]) if a in vectors and b in vectors else None
+            for a, b in pairs
+        ]
 
     def _encoder(self, context: Context) -> Model:
         """sentence-transformers lets its own models go without their owner's name."""

@@ -1,23 +1,11 @@
-"""Splitting texts into words, and counting the repeats of a whole batch at once."""
+"""Counting the repeats of a whole batch at once."""
 
 import itertools
-import re
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-# Thai, Lao, Myanmar, Khmer, kana and Han, which are written without spaces.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
-
-
-def words(text: str) -> list[str]:
-    """Split at whitespace. In text mostly written without it, such a character is a word."""
-    spaced = text.split()
-    if text.isascii() or len(re.findall(f"[{_UNSPACED}]", text)) <= len(spaced):
-        return spaced
-    return re.findall(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+", text)
 
 
 class Repeats:

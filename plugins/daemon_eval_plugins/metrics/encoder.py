@@ -51,6 +51,16 @@ class Encoder:
         row_of = {reading: row for row, reading in enumerate(distinct)}
         return np.asarray(vectors)[[row_of[reading] for reading in readings]]
 
+    def unknown_shares(self, texts: Sequence[str]) -> dict[str, float]:
+        """For each text beyond ASCII, the share of its characters that the encoder cannot read."""
+        tokenizer, shares = self.network.tokenizer, {}
+        for text in (text for text in texts if not text.isascii()):
+            read = tokenizer(text, return_offsets_mapping=True, verbose=False)
+            tokens = zip(read["input_ids"], read["offset_mapping"], strict=True)
+            unknown = sum(b - a for token, (a, b) in tokens if token == tokenizer.unk_token_id)
+            shares[text] = unknown / len("".join(text.split()))
+        return shares
+
     def _parts(self, text: str, spans: Sequence[tuple[int, int]]) -> list[str]:
         if len(spans) <= self.window:
             return [text]

@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,7 +30,10 @@ class Mauve(SetMetric):
     def depends_on(self, context: Context) -> Mapping[str, object]:
         featuriser = context.language_model(self.model)
         tokens = _SIMCTG_TOKENS if self.protocol else context.limit
-        return {**featuriser.depends_on(context), "tokens": tokens}
+        # By name, since a finished run must not wait for tokenizers to load.
+        other = not self.protocol and featuriser.model.name != context.tokenizer_model.name
+        counted = {"tokenizer": context.tokenizer_model.name} if other else {}
+        return {**featuriser.depends_on(context), "tokens": tokens, **counted}
 
     def score(self, texts: Sequence[Text], context: Context) -> Estimate:
         featuriser, limit = context.language_model(self.model), context.limit
@@ -37,6 +41,8 @@ class Mauve(SetMetric):
         if self.protocol:
             # Room for more, since a character cut in two is tokenised again as several.
             pairs, limit = _simctg_pairs(texts, featuriser.model), 2 * _SIMCTG_TOKENS
+        else:
+            pairs, limit = _whole_pairs(pairs, featuriser.model, context)
         if len(pairs) < _FEWEST_TEXTS:
             kind = f"pairs of {_SIMCTG_TOKENS} tokens" if self.protocol else "texts"
             return Estimate(
@@ -54,6 +60,24 @@ class Mauve(SetMetric):
             return Estimate(values[0], missing=dropped)
         mean, spread = statistics.mean(values), statistics.stdev(values)
         return Estimate(mean, min(values), max(values), missing=dropped, spread=spread)
+
+
+def _whole_pairs(
+    pairs: list[tuple[str, str]], model: Model, context: Context
+) -> tuple[list[tuple[str, str]], int]:
+    """With the limit in `model`'s tokens: for some scripts GPT-2 needs three times as many."""
+    limit = context.limit
+    if not model.tokenizer.is_like(context.tokenizer):
+        human, own = (context.tokenizer.cut_all(side, limit) for side in zip(*pairs, strict=True))
+        pairs = list(zip(human, own, strict=True))
+        limit = 1 + max(model.tokenizer.count([*human, *own]))  # one more for a BOS
+    if limit > (model.context_length or limit):
+        warnings.warn(
+            f"MAUVE reads only the first {model.context_length} tokens of each text, which is "
+            f"{model.name}'s context. Name a model with a longer one, as in mauve:model=ID.",
+            stacklevel=1,
+        )
+    return pairs, limit
 
 
 def _simctg_pairs(texts: Sequence[Text], model: Model) -> list[tuple[str, str]]:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from annotated_types import Ge
 
-from daemon_eval import Context, Register, Text, TextMetric, hookimpl
-from daemon_eval_plugins.metrics.counting import Repeats, words
+from daemon_eval import Context, Register, Text, TextMetric, hookimpl, words
+from daemon_eval_plugins.metrics.counting import Repeats
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -43,6 +43,7 @@ class Length(_Counted):
 @dataclass(kw_only=True)
 class _Repetition(_Counted):
     percent = True
+    needs_words = True
 
     @property
     def longest_gram(self) -> int:

@@ -2,18 +2,23 @@
 
 from collections.abc import Sequence
 
-from daemon_eval import Context, Estimate, Register, SelfContained, SetMetric, Text, hookimpl
+from daemon_eval import Context, Estimate, Register, SelfContained, SetMetric, Text, hookimpl, words
+
+_MOST_HIDDEN = 1.25  # words for each that spaces set apart
 
 
 class PooledDiversity(SelfContained, SetMetric):
     """Diversity by SimCTG's convention, for comparing with published figures."""
 
     def score(self, texts: Sequence[Text], context: Context) -> Estimate:
-        split = [(text.uncut or text.continuation).split() for text in texts]
+        whole = [text.uncut or text.continuation for text in texts]
+        split = list(map(str.split, whole))
+        if sum(len(words(text)) for text in whole) > _MOST_HIDDEN * sum(map(len, split)):
+            return Estimate(None, note="it splits at spaces, which much of this text lacks")
         diversity = 100.0
         for n in (2, 3, 4):
             # The convention leaves out each text's last n-gram, pools the counts, and rounds.
-            grams = [[tuple(words[i : i + n]) for i in range(len(words) - n)] for words in split]
+            grams = [[tuple(own[i : i + n]) for i in range(len(own) - n)] for own in split]
             total = sum(map(len, grams))
             if total == 0:
                 return Estimate(None, note=f"no text has more than {n} words")

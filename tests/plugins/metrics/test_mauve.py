@@ -16,7 +16,7 @@ def featuriser(tmp_path_factory):
 
 
 def estimate(featuriser, own, human=HUMAN, seeds=1):
-    context = tiny.context(max_new_tokens=16)
+    context = tiny.context(featuriser, max_new_tokens=16)
     texts = [Text("", text, reference) for text, reference in zip(own, human, strict=True)]
     return context.metric(f"mauve:model={featuriser},seeds={seeds}").score(texts, context)
 
