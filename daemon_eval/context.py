@@ -228,10 +228,28 @@ class Context:
             ]
         return signature
 
+    def made(self, kind: type[Shared]) -> list[Shared]:
+        """The shared things of this type so far."""
+        return [each for each in self._loaded.values() if isinstance(each, kind)]
+
+    def recipes(self) -> dict[int, tuple[object, ...]]:
+        """How another process gets its own of what this one shares.
+
+        By the thing's id: the name of an attribute, or of a method and then its arguments.
+        """
+        methods = {Metric: "metric", Decoder: "decoder", Model: "named", Backend: "_backend"}
+        return {id(getattr(self, name)): (name,) for name in ("model", "registry", "_loaded")} | {
+            id(made): (methods[key[0]], *key[1:])
+            for key, made in self._loaded.items()
+            if isinstance(key, tuple) and key and key[0] in methods
+        }
+
     @property
     def _last_sampled(self) -> set[str]:
         """Texts that need no second cut when a decoder returns them."""
         return self.shared(("sampled", self.pinned_tokenizer, self.limit), set)
 
     def _backend(self, spec: str, model: Model) -> Backend:
-        return self.shared((spec, model), lambda: self.registry.build("backend", spec, model))  # type: ignore[no-any-return]
+        return self.shared(
+            (Backend, spec, model), lambda: self.registry.build("backend", spec, model)
+        )  # type: ignore[no-any-return]

@@ -1,0 +1,19 @@
+"""Computing a run's batches in other processes, through Ray."""
+
+from importlib.util import find_spec
+from typing import Any
+
+from daemon_eval.context import Context
+from daemon_eval.errors import UserError
+
+
+def spread(context: Context, model: Any, count: int | None, address: str | None) -> None:
+    """From now on. `model` is as the caller gave it. Nothing starts until a batch is missing."""
+    if find_spec("ray") is None:
+        raise UserError(
+            "--workers and --ray need Ray, which is not installed. "
+            "Run `pip install 'daemon-eval[ray]'`, or leave them out."
+        )
+    from daemon_eval.workers.pool import Pool
+
+    context.work.executor = Pool(context, model, count, address)

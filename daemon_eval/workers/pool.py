@@ -1,0 +1,138 @@
+"""The run's side: starting workers, and handing each a batch whenever it is free."""
+
+import copy
+import itertools
+import sys
+import warnings
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import ray
+from ray.exceptions import OutOfMemoryError, RayActorError
+
+from daemon_eval.context import Context
+from daemon_eval.errors import UserError
+from daemon_eval.models import Model
+from daemon_eval.work import Executor, Item, Result, Work
+from daemon_eval.workers import cluster
+from daemon_eval.workers.parcel import Parcel
+from daemon_eval.workers.worker import Reply, Worker, backends
+
+_TRIES = 3  # of a batch whose worker dies
+
+
+class Pool(Executor):
+    """The workers stop when the run is let go, or when another run's start."""
+
+    # A notebook's last traceback may hold on to a run, and so to its GPUs.
+    _latest: ClassVar[Callable[[], object]] = tuple
+
+    def __init__(self, context: Context, model: Any, count: int | None, address: str | None):
+        # No reference to the run's work, since that cycle would keep the workers running.
+        self._context, self._work_id = replace(context, work=Work()), id(context.work)
+        self._model, self._count, self._address = model, count, address
+        self._workers: list[Any] = []
+        self._numbers = itertools.count()
+
+    def map(
+        self, job: Callable[[Item], Result], batches: Iterable[tuple[int, Item]]
+    ) -> Iterator[tuple[int, Result]]:
+        return self._run(job, ((number, [batch]) for number, batch in batches))
+
+    def least(self, measure: Callable[[], int]) -> int:
+        """Every worker measures, so they all load the model at the same time."""
+        self._start()
+        everyone = [(number, []) for number in range(len(self._workers))]  # type: ignore[var-annotated]
+        return min(int(size) for _, size in self._run(measure, iter(everyone)))
+
+    def _run(
+        self, job: Callable[..., Any], calls: Iterator[tuple[int, list[Any]]]
+    ) -> Iterator[tuple[int, Any]]:
+        if (first := next(calls, None)) is None:
+            return
+        self._start()
+        parcel = Parcel.of(job, {**self._context.recipes(), self._work_id: ("work",)})
+        sent = next(self._numbers), ray.put(parcel)
+        calls, idle = itertools.chain([first], calls), list(self._workers)
+        running: dict[Any, tuple[int, Any]] = {}
+        errors: list[UserError] = []
+        try:
+            while True:
+                # After an error, the batches under way are still finished and stored.
+                for number, arguments in itertools.islice(calls, 0 if errors else len(idle)):
+                    worker = idle.pop()
+                    running[worker.run.remote(*sent, *arguments)] = number, worker
+                if not running:
+                    break
+                (done,), _ = ray.wait(list(running))
+                number, worker = running.pop(done)
+                idle.append(worker)
+                try:
+                    yield number, self._result(done)
+                except UserError as error:
+                    errors.append(error)
+        finally:
+            if running:  # interrupted
+                self._stop()
+        if errors:
+            raise errors.pop(0)
+
+    def _result(self, done: Any) -> Any:
+        try:
+            reply: Reply = ray.get(done)
+        except (RayActorError, OutOfMemoryError) as error:
+            if getattr(error, "actor_init_failed", False):
+                reason = str(error).strip().rpartition("\n")[2]
+                raise UserError(
+                    f"A worker cannot start. Install the same packages on every node. ({reason})"
+                ) from error
+            raise UserError(
+                f"A worker died {_TRIES} times on one batch. If it ran out of memory, use fewer "
+                "--workers, or a smaller batch, as in --backend transformers:batch-size=16."
+            ) from error
+        for message in reply.warnings:
+            warnings.warn(message, stacklevel=1)
+        if reply.error:
+            raise reply.error
+        for key, ours in backends(self._context, only=reply.backends).items():
+            if (theirs := reply.backends[key]) != ours:
+                raise UserError(
+                    f"A worker has {theirs}, but the results would be stored as those of {ours}. "
+                    "Run this on a node like the workers', with the same model files, or give "
+                    "--backend its device and dtype."
+                )
+        return reply.result
+
+    def _start(self) -> None:
+        if self._workers and ray.is_initialized():
+            return
+        Pool._latest()
+        home = Parcel.of(self._fresh_context(), {})
+        started = ExitStack()
+        self._stop = Pool._latest = weakref.finalize(self, started.close)
+        started.enter_context(cluster.connected(self._address))
+        started.callback(_kill, self._workers)
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+        arguments = ray.put(home), str(Path.cwd()), sys.path
+        actor: Any = ray.remote(Worker)
+        for share in cluster.shares(nodes, self._count):
+            options = actor.options(max_restarts=-1, max_task_retries=_TRIES - 1, **share)
+            self._workers.append(options.remote(*arguments))
+
+    def _fresh_context(self) -> Context:
+        """With nothing loaded, and no corpus, which may be large."""
+        registry = copy.copy(self._context.registry)
+        registry.entries = {**registry.entries, "corpus": {}}
+        model = Model(self._model)
+        return replace(self._context, model=model, registry=registry, work=Work(), _loaded={})
+
+
+def _kill(workers: list[Any]) -> None:
+    # Once Ray is shut down, a call to it would start it again, with its own defaults.
+    for worker in workers if ray.is_initialized() else []:
+        ray.kill(worker)
+    workers.clear()

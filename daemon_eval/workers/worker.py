@@ -1,0 +1,70 @@
+"""A worker's side: a context of its own, which outlives each batch, so that models load once."""
+
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Container, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+from daemon_eval.backend import Backend
+from daemon_eval.context import Context
+from daemon_eval.errors import UserError
+from daemon_eval.workers.parcel import Parcel
+
+
+@dataclass
+class Reply:
+    result: Any = None
+    error: UserError | None = None
+    warnings: list[str] = field(default_factory=list)
+    backends: dict[tuple[str, str], object] = field(default_factory=dict)
+
+
+class Worker:
+    def __init__(self, home: Parcel, folder: str, import_paths: Sequence[str]) -> None:
+        self._home, self._job_number = home, -1
+        sys.path += [path for path in import_paths if path not in sys.path]
+        with suppress(OSError):  # another node may not have it
+            os.chdir(folder)
+
+    @cached_property
+    def context(self) -> Context:
+        context: Context = self._home.open(self._find)
+        return context
+
+    def run(self, number: int, job: Parcel, *arguments: object) -> Reply:
+        reply = Reply()
+        with warnings.catch_warnings(record=True) as caught:
+            try:
+                context = self.context
+                if number != self._job_number:  # kept, with what it learns about memory
+                    self._job, self._job_number = job.open(self._find), number
+                reply.result = self._job(*arguments)
+                reply.backends = backends(context)
+            except UserError as error:
+                reply.error = UserError(str(error))
+                reply.error.add_note(f"On a worker:\n{traceback.format_exc()}")
+        reply.warnings = [str(each.message) for each in caught]
+        return reply
+
+    def _find(self, stand_in: tuple[Any, ...]) -> object:
+        """A stand-in is one of `Context.recipes`."""
+        name, *arguments = stand_in
+        found = getattr(self.context, name)
+        return found(*arguments) if arguments else found
+
+
+def backends(
+    context: Context, only: Container[object] | None = None
+) -> dict[tuple[str, str], object]:
+    """What each one's results depend on, by SPEC and model."""
+    found: dict[tuple[str, str], object] = {}
+    for backend in context.made(Backend):  # type: ignore[type-abstract]
+        key = backend.identity.label, backend.model.name
+        if only is None or key in only:
+            found[key] = context.shared((backends, key), partial(backend.depends_on, context))
+    return found
