@@ -56,7 +56,7 @@ class Pool(Executor):
             return
         self._start()
         parcel = Parcel.of(job, {**self._context.recipes(), self._work_id: ("work",)})
-        sent = next(self._numbers), ray.put(parcel)
+        sent = [self._home], next(self._numbers), ray.put(parcel)
         calls, idle = itertools.chain([first], calls), list(self._workers)
         running: dict[Any, tuple[int, Any]] = {}
         errors: list[UserError] = []
@@ -117,11 +117,11 @@ class Pool(Executor):
         started.enter_context(cluster.connected(self._address))
         started.callback(_kill, self._workers)
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
-        arguments = ray.put(home), str(Path.cwd()), sys.path
+        self._home = ray.put(home)  # goes with every call, since a worker may have been restarted
         actor: Any = ray.remote(Worker)
         for share in cluster.shares(nodes, self._count):
             options = actor.options(max_restarts=-1, max_task_retries=_TRIES - 1, **share)
-            self._workers.append(options.remote(*arguments))
+            self._workers.append(options.remote(str(Path.cwd()), sys.path))
 
     def _fresh_context(self) -> Context:
         """With nothing loaded, and no corpus, which may be large."""

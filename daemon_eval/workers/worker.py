@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
+import ray
+
 from daemon_eval.backend import Backend
 from daemon_eval.context import Context
 from daemon_eval.errors import UserError
@@ -25,19 +27,20 @@ class Reply:
 
 
 class Worker:
-    def __init__(self, home: Parcel, folder: str, import_paths: Sequence[str]) -> None:
-        self._home, self._job_number = home, -1
+    def __init__(self, folder: str, import_paths: Sequence[str]) -> None:
+        self._job_number = -1
         sys.path += [path for path in import_paths if path not in sys.path]
         with suppress(OSError):  # another node may not have it
             os.chdir(folder)
 
     @cached_property
     def context(self) -> Context:
-        context: Context = self._home.open(self._find)
+        context: Context = ray.get(self._home).open(self._find)
         return context
 
-    def run(self, number: int, job: Parcel, *arguments: object) -> Reply:
-        reply = Reply()
+    def run(self, home: list[Any], number: int, job: Parcel, *arguments: object) -> Reply:
+        """`home` holds a reference to the context's parcel, in a list so that Ray leaves it be."""
+        (self._home,), reply = home, Reply()
         with warnings.catch_warnings(record=True) as caught:
             try:
                 context = self.context
