@@ -101,7 +101,7 @@ class TextMetric(Metric, ABC):
         if not texts:
             return []
         try:
-            values = list(self.score(texts, context))
+            values = context.in_pieces(id(self), texts, lambda some: self.score(some, context))
         except UserError:
             raise
         except Exception:

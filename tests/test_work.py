@@ -12,7 +12,7 @@ import torch
 
 import tiny
 import toy
-from daemon_eval import Continuation, Prompt, Text, Tokenizer, UserError, clock, work
+from daemon_eval import Continuation, Prompt, Text, TextMetric, Tokenizer, UserError, clock, work
 from daemon_eval.work import Work
 
 pytestmark = pytest.mark.filterwarnings("ignore:Out of memory")
@@ -182,3 +182,15 @@ def test_a_sampled_text_is_cut_once_and_a_lengthened_one_again(tiny_folder, monk
     assert len(cuts) == len(PROMPTS)
     longer = context.within_limits(Continuation(outputs[0].text + " the ship" * 5))
     assert len(tiny.shared_tokenizer().encode(longer.text)) == context.limit
+
+
+def test_a_metric_takes_one_prompts_candidates_in_pieces():
+    class Hungry(TextMetric):
+        def score(self, texts, context):
+            return cuda() if len(texts) > 3 else [text.continuation.count("a") for text in texts]
+
+    context = toy.context()
+    context.registry.adopt("metric", Hungry)
+    (best,) = context.decoder("best-of-n:metric=Hungry").checked_generate(PROMPTS[:1], context)
+    (drawn,) = context.sample(PROMPTS[:1], replace(context.request, count=8))
+    assert best.text.count("a") == max(each.text.count("a") for each in drawn)

@@ -21,6 +21,7 @@ from daemon_eval.sources import hash_harness
 from daemon_eval.spec import Spec
 from daemon_eval.tokenizer import HEADROOM
 from daemon_eval.work import Work
+from daemon_eval.workers import spread
 
 _OF_THE_SPLIT = ("prompt_tokens", "max_new_tokens", "fit_size", "eval_size", "chat", "system")
 _RULES = ("max_new_tokens", "stop_at_eos", "chat", "system")
@@ -45,6 +46,8 @@ def open_context(settings: Settings, registry: Registry | None = None) -> Contex
     for spec in context.constraints:
         context.metric(spec)
     context.backend  # noqa: B018 - building it checks its name and options
+    if settings["workers"] or settings["ray"]:
+        spread(context, settings["model"], settings["workers"], settings["ray"])
     return context
 
 

@@ -40,12 +40,21 @@ class Transformers(Backend):
     dtype: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
     device: str = "auto"
     batch_size: Annotated[int, Ge(1)] | None = None
+    device_map: Literal["auto", "sequential"] | None = None
+    gpu_gib: Annotated[float, Ge(0)] | None = None
+    cpu_gib: Annotated[float, Ge(0)] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.device_map and (self.gpu_gib, self.cpu_gib) != (None, None):
+            raise UserError("gpu-gib and cpu-gib are limits of a device map. Add device-map=auto.")
 
     @cached_property
     def placement(self) -> "Placement":
+        from daemon_eval_plugins.backends.transformers.device_map import DeviceMap
         from daemon_eval_plugins.backends.transformers.precision import Placement
 
-        return Placement.choose(self.model, self.device, self.dtype)
+        layout = DeviceMap(self.device_map, self.gpu_gib, self.cpu_gib) if self.device_map else None
+        return Placement.choose(self.model, self.device, self.dtype, layout)
 
     @cached_property
     def network(self) -> "Network":

@@ -34,9 +34,10 @@ class Network:
         self.model, self.tokenizer, self.placement = model, model.tokenizer, placement
         self.device = placement.device
         self.module = _load(model, placement)
-        if self.device.type == "cuda":
+        # accelerate's hooks are on the model's own layers, so a mapped model keeps them all.
+        if self.device.type == "cuda" and not placement.device_map:
             cuda_layers.tune(self.module)  # first, since half-precision logits would fail the probe
-        is_plain = has_full_attention(model)
+        is_plain = has_full_attention(model) and not placement.device_map
         self.shares_prompts = is_plain and self._try_shared_prompts()
         # Other architectures may reach into their layers' weights, which packing takes away.
         if self.device.type == "cpu" and is_plain:
@@ -115,6 +116,8 @@ class Network:
 
 
 def _load(model: Model, placement: Placement) -> PreTrainedModel:
+    if placement.device_map:
+        return placement.device_map.load(model, placement.device, placement.state_dtype)
     module: Any
     if model.loaded is None:
         module = AutoModelForCausalLM.from_pretrained(

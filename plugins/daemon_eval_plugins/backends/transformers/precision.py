@@ -7,15 +7,19 @@ from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, DynamicCache, DynamicLayer
 
 from daemon_eval import Model, UserError
 from daemon_eval_plugins.backends.transformers.cpu_layers import has_fbgemm
+from daemon_eval_plugins.backends.transformers.device_map import DeviceMap
 
 
 @dataclass(frozen=True)
 class Placement:
     device: torch.device
     precision: str
+    device_map: DeviceMap | None = None  # `device` is then the first layer's
 
     @classmethod
-    def choose(cls, model: Model, device: str, precision: str) -> "Placement":
+    def choose(
+        cls, model: Model, device: str, precision: str, device_map: DeviceMap | None = None
+    ) -> "Placement":
         if device == "auto":
             available = "cuda" if torch.cuda.is_available() else "cpu"
             device = available if model.loaded is None else model.loaded.device
@@ -23,6 +27,10 @@ class Placement:
             place = torch.empty(0, device=device).device
         except (RuntimeError, AssertionError) as error:
             raise UserError(f"Cannot use device={device}. Try cpu or cuda. ({error})") from error
+        if device_map:
+            # It keeps its own output layer, whose half-precision logits are too coarse a default.
+            is_wide = precision == "auto" or place.type == "cpu"
+            return cls(place, "float32" if is_wide else precision, device_map)
         if place.type == "cpu" and not has_full_attention(model):
             precision = "float32"  # such a model keeps its own layers, which gain nothing from less
         return cls(place, _default(model, place) if precision == "auto" else precision)

@@ -20,6 +20,7 @@ class StatesStepper(Stepper):
     ) -> None:
         """`start` must give a stepper that calls the model, and does not replay a graph."""
         self.body: nn.Module = getattr(module.base_model, "decoder", module.base_model)
+        self.device = module.device
         with self._watching():
             self.inner = start()
         is_token = padded(prompts, module.device, "left")[1]
@@ -38,7 +39,7 @@ class StatesStepper(Stepper):
     @contextmanager
     def _watching(self) -> Iterator[None]:
         def keep(module: nn.Module, inputs: object, output: Sequence[Tensor]) -> None:
-            self.states = output[0].float()
+            self.states = output[0].to(self.device).float()  # a device map may end on another
 
         with self.body.register_forward_hook(keep):
             yield
