@@ -3,10 +3,13 @@
 import logging
 import math
 import os
+import socket
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 import ray
 from ray._private import ray_constants
@@ -14,7 +17,7 @@ from ray._private.node import Node
 
 from daemon_eval.errors import UserError
 
-# Standard output is for results, so the workers' own goes to Ray's logs.
+_SECONDS_TO_ANSWER = 10
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
@@ -26,17 +29,26 @@ def connected(address: str | None) -> Iterator[None]:
         return
     # By default Ray finds this machine's outward address by way of 8.8.8.8, and listens on every
     # interface. Under `uv run` it also uploads the working folder and installs packages.
-    with patch.multiple(
-        ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False
+    with (
+        patch.multiple(
+            ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False
+        ),
+        patch("ray._private.worker.print_worker_logs", _print_notice),
     ):
-        if address is None:
-            _start()
-        else:
-            _join(address)
-    try:
-        yield
-    finally:
-        ray.shutdown()
+        try:
+            if address is None:
+                _start()
+            else:
+                _join(address)
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _print_notice(notice: Any, *_: object) -> None:
+    """Ray prints its own, as of a worker's death, on standard output, which is for results."""
+    for line in notice["lines"]:
+        print(f"Ray: {line}", file=sys.stderr)
 
 
 def _start() -> None:
@@ -57,6 +69,11 @@ def _start() -> None:
 
 def _join(address: str) -> None:
     try:
+        if address != "auto":  # Ray itself would go on trying for many minutes
+            place = urlsplit(f"//{address}")
+            if place.port is None:
+                raise ValueError("It has no port.")
+            socket.create_connection((place.hostname, place.port), _SECONDS_TO_ANSWER).close()
         ray.init(address, **_QUIET)
     except Exception as error:
         reason = str(error).strip().partition("\n")[0]
