@@ -250,6 +250,5 @@ class Context:
         return self.shared(("sampled", self.pinned_tokenizer, self.limit), set)
 
     def _backend(self, spec: str, model: Model) -> Backend:
-        return self.shared(
-            (Backend, spec, model), lambda: self.registry.build("backend", spec, model)
-        )  # type: ignore[no-any-return]
+        key = Backend, spec, model
+        return self.shared(key, lambda: self.registry.build("backend", spec, model))  # type: ignore[no-any-return]

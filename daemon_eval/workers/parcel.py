@@ -19,7 +19,7 @@ from daemon_eval.sources import _with_neighbours
 
 
 @dataclass
-class Parcel(MetaPathFinder, SourceLoader):
+class Parcel(MetaPathFinder, SourceLoader):  # type: ignore[misc]
     """It is also the importer of its files, which the worker's machine may not have."""
 
     pickled: bytes
@@ -67,7 +67,7 @@ class Parcel(MetaPathFinder, SourceLoader):
                 f"A worker cannot import {error.name}. Install the same packages on every node."
             ) from error
 
-    def find_spec(self, fullname: str, *_: object) -> ModuleSpec | None:  # type: ignore[override]
+    def find_spec(self, fullname: str, *_: object) -> ModuleSpec | None:
         return spec_from_loader(fullname, self) if fullname in self.paths else None
 
     def get_filename(self, fullname: str) -> str:
