@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import socket
 import sys
 import threading
 import warnings
@@ -101,7 +102,9 @@ def figures(results):
     return rows, results.texts, results.signature, results.comparisons
 
 
-def test_two_workers_give_one_processs_results_though_one_is_killed(instance, logged, tmp_path):
+def test_two_workers_give_one_processs_results_though_one_is_killed(
+    instance, logged, tmp_path, capsys
+):
     letter = "c"
     settings = logged | {
         "data": tiny.documents(40),
@@ -118,6 +121,7 @@ def test_two_workers_give_one_processs_results_though_one_is_killed(instance, lo
     (tmp_path / "kill").touch()
     spread = daemon_eval.run(**settings, workers=2, out=tmp_path / "out")
     assert figures(spread) == figures(alone)
+    assert capsys.readouterr().out == ""
     by = events(tmp_path)
     assert len(by("killed")) == 1 and len(by("sample")) == calls + 1
     # The two and the killed one's successor, once each, and never this process.
@@ -181,6 +185,14 @@ def test_without_ray_the_error_says_how_to_get_it(small, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(UserError, match=r"pip install 'daemon-eval\[ray\]'"):
         daemon_eval.run(**small, workers=2)
+
+
+def test_an_address_with_no_cluster_is_refused_at_once():
+    with socket.socket() as deaf:  # bound, and not listening
+        deaf.bind(("127.0.0.1", 0))
+        for address in (f"127.0.0.1:{deaf.getsockname()[1]}", "127.0.0.1"):
+            with pytest.raises(UserError, match=f"Cannot join the Ray cluster at {address}"):
+                cluster._join(address)
 
 
 @pytest.mark.parametrize(
