@@ -171,11 +171,11 @@ def test_short_replies_are_matched_by_a_bias_on_the_end(tiny_folder):
 def test_goals_need_no_corpus_and_are_in_table_units(tiny_folder, tmp_path):
     (tmp_path / "prompts.txt").write_text("\n".join(tiny.documents(5, words=3)))
     settings = {"model": tiny_folder, "max_new_tokens": 8, "fit_size": 256, "progress": False}
-    goals = ["exp-entropy:target=90", "tok-rep-8:at-most=50"]
+    goals = ["exp-entropy:target=135", "tok-rep-8:at-most=50"]
     saved = daemon_eval.fit(prompts=tmp_path / "prompts.txt", constraints=goals, **settings)
     entropy, repetition = saved.fit.constraints
-    assert saved.fit.parameters["targets"][0] == pytest.approx(math.log(90))
-    assert entropy.reached == pytest.approx(90, rel=0.1) and repetition.mu == 0
+    assert saved.fit.parameters["targets"][0] == pytest.approx(math.log(135))
+    assert entropy.reached == pytest.approx(135, rel=0.05) and repetition.mu == 0
     assert "≤ 50" in str(saved) and saved.prompts == 256
     with pytest.raises(UserError, match="diversity has no target"):
         daemon_eval.fit(prompts=["the"], constraints=[*goals, "diversity"], **settings)
