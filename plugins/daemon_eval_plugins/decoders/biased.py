@@ -45,7 +45,8 @@ class Biased(Sampler):
         def on_topic(prompts: Sequence[str]) -> "NDArray[Any]":
             from daemon_eval_plugins.decoders.topic import affinities
 
-            return self.topic * affinities(prompts, self._coherence(context), context)
+            bias: NDArray[Any] = self.topic * affinities(prompts, self._coherence(context), context)
+            return bias
 
         return replace(request, prompt_bias=on_topic)
 

@@ -151,7 +151,9 @@ class _Fitter:
             solution = energy.fit_gently(flagged, evidence.flagged_bounds, evidence.tolerance)
         # A constant metric misses by infinitely many standard deviations, whatever is done.
         misses = np.nan_to_num(np.abs(solution.miss[: len(evidence.metrics)]), posinf=0)
-        misses = np.append(misses, 10 * np.isinf(features).any(2).all(1).mean())  # empty outputs
+        misses = np.append(
+            misses, 10 * np.all(np.isinf(features).any(2), axis=1).mean()
+        )  # empty outputs
         return _Trial(
             position, features, solution, np.maximum(misses - evidence.tolerance, 0).sum()
         )

@@ -43,8 +43,8 @@ def score(
         skipped = ids.shape[1] - logits.shape[1]
         for row, i in enumerate(batch):
             own = logits[row, len(pairs[i][0]) - 1 - skipped : len(sequences[i]) - skipped].float()
-            sequence = ids[row, : len(sequences[i])]
-            found[i] = _likelihood(network, prompts[i], own, sequence, request, under)
+            whole = ids[row, : len(sequences[i])]
+            found[i] = _likelihood(network, prompts[i], own, whole, request, under)
             if math.isnan(found[i].logprob):
                 raise _gave_nan(network, prompts[i])
     return [found[i] for i in range(len(pairs))]
