@@ -1,0 +1,103 @@
+"""A sheet's key, which says whose each text is, and the raters' answers read through it."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from daemon_eval.corpus import Row
+from daemon_eval.digest import digest
+from daemon_eval.errors import UserError
+from daemon_eval.work import FORMAT, check_format, to_json, write_atomically
+
+ANSWER_FIELDS = ("sheet", "session", "saved", "annotator", "question", "trait", "answer")
+_WINNERS = {"first": "model_a", "tie": "tie", "second": "model_b"}
+
+
+@dataclass(frozen=True)
+class Question:
+    item: str
+    document: str
+    prompt: str
+    reference: str | None
+    columns: Mapping[str, Any]
+    systems: Sequence[str]  # two, or one to be rated
+    texts: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Key:
+    traits: Mapping[str, str]  # each with what the rater is asked
+    scale: int | None
+    questions: Sequence[Question]
+
+    @property
+    def name(self) -> str:
+        """Of its whole content, so that no answer is ever read through another sheet's key."""
+        return digest(to_json(self))[:12]
+
+    def save(self, run: Path) -> Path:
+        path = run / "keys" / f"{self.name}.json"
+        write_atomically(path, to_json({"format": FORMAT, **vars(self)}, indent=1) + "\n")
+        return path
+
+    @classmethod
+    def load(cls, path: Path) -> "Key":
+        from pydantic import TypeAdapter
+
+        try:
+            stored = json.loads(path.read_bytes())
+            check_format(stored["format"], path)
+            return TypeAdapter(cls).validate_python(stored)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise UserError(
+                f"{path} is not a sheet's key. Give --key the run's folder, or a file in its keys/."
+            ) from error
+
+    def judgment(self, answer: Row) -> Row:
+        """As a row of a table from elsewhere would have it."""
+        number, given = str(answer["question"]), str(answer["answer"])
+        allowed = map(str, range(1, self.scale + 1)) if self.scale else _WINNERS
+        is_asked = number.isdecimal() and int(number) < len(self.questions)
+        if not (is_asked and given in allowed and str(answer["trait"]) in self.traits):
+            raise UserError(f"{answer.where} is no answer to its sheet. Have it saved again.")
+        question = self.questions[int(number)]
+        cells = {name: answer[name] for name in ("annotator", "trait")} | vars(question)
+        systems, texts = cells.pop("systems"), cells.pop("texts")
+        if self.scale:
+            return Row(
+                cells | {"system": systems[0], "text": texts[0], "rating": given}, answer.where
+            )
+        sides = zip(("model_a", "model_b", "text_a", "text_b"), [*systems, *texts], strict=True)
+        return Row(cells | dict(sides) | {"winner": _WINNERS[given]}, answer.where)
+
+
+def unblinded(answers: Iterable[Row], places: Sequence[Path]) -> list[tuple[Key, list[Row]]]:
+    """By sheet. Of an answer that a rater saved several times, the latest counts."""
+    sheets: dict[str, dict[tuple[str, ...], Row]] = {}
+    for answer in sorted(answers, key=lambda answer: str(answer["saved"])):
+        asked = tuple(str(answer[name]) for name in ("session", "question", "trait"))
+        sheets.setdefault(str(answer["sheet"]), {})[asked] = answer
+    found = []
+    for name, own in sheets.items():
+        key = _find(name, places, next(iter(own.values())).where)
+        found.append((key, [key.judgment(answer) for answer in own.values()]))
+    return found
+
+
+def _find(name: str, places: Sequence[Path], where: str) -> Key:
+    if not re.fullmatch("[0-9a-f]+", name):
+        raise UserError(f"{where} names no sheet. Have it saved again.")
+    for place in places or [Path()]:
+        files = [
+            file for under in ("", "keys/", "*/keys/") for file in place.glob(f"{under}{name}.json")
+        ]
+        for file in files if place.is_dir() else [place]:
+            if (key := Key.load(file)).name == name:
+                return key
+    raise UserError(
+        f"{where} answers the sheet {name}, whose key was not found. Give --key the folder of "
+        "the run that the sheet was made from."
+    )

@@ -1,0 +1,73 @@
+"""Resampling whole clusters of judgments."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pandas import DataFrame, Series
+from scipy.sparse import coo_array
+from scipy.special import stdtrit
+
+from daemon_eval.energy import Array
+from daemon_eval.harness.statistics import bundled
+from daemon_eval.metric import Estimate
+
+
+class Reweighting:
+    """The Bayesian bootstrap. No cluster's weight is ever 0, so no system drops out of a draw."""
+
+    def __init__(self, clusters: Series, draws: int) -> None:
+        names = clusters.unique()
+        self._bundles = Series(np.array(bundled(names), dtype=int), names)
+        self.count = int(self._bundles.max()) + 1
+        self._random = np.random.default_rng(0)
+        self._weights = self.fresh(draws, self.count)
+
+    def fresh(self, draws: int, count: int) -> Array:
+        """Row 0 is the data as observed."""
+        return np.vstack([np.ones(count), self._random.exponential(size=(draws, count))])
+
+    def sums(self, clusters: Series, cells: NDArray[Any], values: Any, count: int) -> Array:
+        """Of the values in each of `count` cells: [1 + draws, count]."""
+        places = (cells, self._bundles[clusters].to_numpy())
+        totals = coo_array((np.broadcast_to(values, len(cells)), places), (count, self.count))
+        return np.asarray(totals.tocsr() @ self._weights.T).T
+
+    def means(self, table: DataFrame, systems: list[str]) -> Array:
+        """Of each system's `value`, or NaN where it has none."""
+        table = table[table["system"].isin(systems)].dropna(subset="value")
+        cells = table["system"].map({name: at for at, name in enumerate(systems)}).to_numpy(int)
+        totals, counts = (
+            self.sums(table["cluster"], cells, values, len(systems))
+            for values in (table["value"].to_numpy(), 1.0)
+        )
+        return totals / np.where(counts > 0, counts, np.nan)
+
+
+def resampled_rows(clusters: Series, draws: int) -> Iterator[NDArray[Any]]:
+    """The positions of the rows in each draw of the ordinary bootstrap."""
+    codes, names = clusters.factorize()
+    random, count = np.random.default_rng(0), len(names)
+    for _ in range(draws):
+        copies = np.bincount(random.integers(count, size=count), minlength=count)
+        yield np.repeat(np.arange(len(codes)), copies[codes])
+
+
+def t_interval(value: float, draws: Array, clusters: int) -> Estimate:
+    """Widened for few clusters, so that for a plain mean it is the t interval."""
+    if clusters < 2:
+        return Estimate(value)
+    error = float(draws.std(ddof=1) * np.sqrt((clusters + 1) / (clusters - 1)))
+    margin = float(stdtrit(clusters - 1, 0.975)) * error
+    return Estimate(value, value - margin, value + margin, error)
+
+
+def percentile_interval(value: float, draws: Array, clusters: int) -> Estimate:
+    """NaN stands for no figure."""
+    if np.isnan(value):
+        return Estimate(None)
+    if clusters < 2 or np.isnan(draws).all():
+        return Estimate(float(value))
+    low, high = np.nanpercentile(draws, [2.5, 97.5]).tolist()
+    return Estimate(float(value), min(low, float(value)), max(high, float(value)))

@@ -1,0 +1,84 @@
+"""Bradley-Terry strengths and Elo ratings, from evalica, over resampled clusters."""
+
+from typing import Any
+
+import evalica
+import numpy as np
+from pandas import DataFrame, Index, RangeIndex
+from scipy.sparse.csgraph import connected_components
+
+from daemon_eval.energy import Array
+from daemon_eval.human.resampling import Reweighting, resampled_rows
+
+_WINNERS = np.array([evalica.Winner.Y, evalica.Winner.Draw, evalica.Winner.X])
+
+
+class Tournament:
+    """The systems that pairwise judgments put on one scale, with notes on any that they don't."""
+
+    def __init__(self, table: DataFrame) -> None:
+        self.notes: list[str] = []
+        self._take(table)
+        count, groups = connected_components(self._not_lost, connection="weak")
+        if count > 1:
+            named = sorted((self._names(groups == each) for each in range(count)), key=len)
+            scored = named[-1] if len(named[-1]) > len(named[-2]) else []
+            self.notes.append(
+                "These groups were never compared with each other, so they have no common scale: "
+                f"{'; '.join(map(', '.join, named))}. "
+                f"{'Only the largest' if scored else 'None'} has scores. Judge pairs across them."
+            )
+            self._take(table[table["a"].isin(scored)])
+        count, groups = connected_components(self._not_lost, connection="strong")
+        self._is_unbounded = count > 1
+        if self._is_unbounded:
+            across = self._not_lost & (groups[:, None] != groups)
+            unbeaten, winless = (
+                ", ".join(self._names(~np.isin(groups, groups[across.any(axis)])))
+                for axis in (0, 1)
+            )
+            self.notes.append(
+                f"Never beaten by the rest: {unbeaten}. Never beat the rest: {winless}. So the "
+                "Bradley-Terry strengths have no finite value, and those shown add one tie to "
+                "each pair that met."
+            )
+
+    def log_strengths(self, reweighting: Reweighting) -> Array:
+        """Centred on 0, with a tie as half a win for each side: [1 + draws, systems]."""
+        size, table = len(self.systems), self.table
+        cells = np.concatenate([self._a * size + self._b, self._b * size + self._a])
+        met, cells = np.unique(cells, return_inverse=True)
+        shares = np.concatenate([1 + self._values, 1 - self._values]) / 2
+        clusters = table["cluster"].iloc[np.tile(np.arange(len(table)), 2)]
+        wins = reweighting.sums(clusters, cells, shares, len(met))
+        if self._is_unbounded:
+            wins = wins + reweighting.fresh(len(wins) - 1, len(met)) / 2
+        winners, losers, index = Index(met // size), Index(met % size), RangeIndex(size)
+        outcomes = [evalica.Winner.X] * len(met)
+        fits = (
+            evalica.bradley_terry(winners, losers, outcomes, index, own.tolist(), limit=10_000)
+            for own in wins
+        )
+        logs = np.log([fit.scores.sort_index().to_numpy() for fit in fits])
+        centred: Array = logs - logs.mean(axis=1, keepdims=True)
+        return centred
+
+    def elo(self, draws: int) -> Array:
+        """Elo depends on the order of play, so each draw is shuffled: [draws, systems]."""
+        random, index = np.random.default_rng(0), RangeIndex(len(self.systems))
+        outcomes, ratings = _WINNERS[self._values + 1], []
+        for rows in map(random.permutation, resampled_rows(self.table["cluster"], draws)):
+            played = evalica.elo(self._a[rows], self._b[rows], outcomes[rows].tolist(), index)
+            ratings.append(played.scores.sort_index().to_numpy())
+        return np.array(ratings)
+
+    def _take(self, table: DataFrame) -> None:
+        self.table, self.systems = table, sorted({*table["a"].unique(), *table["b"].unique()})
+        self._a, self._b = (Index(self.systems).get_indexer(table[side]) for side in "ab")
+        self._values = table["value"].to_numpy(int)
+        self._not_lost = np.zeros((len(self.systems), len(self.systems)), dtype=bool)
+        self._not_lost[self._a[self._values >= 0], self._b[self._values >= 0]] = True
+        self._not_lost[self._b[self._values <= 0], self._a[self._values <= 0]] = True
+
+    def _names(self, chosen: Any) -> list[str]:
+        return [name for name, is_in in zip(self.systems, chosen, strict=True) if is_in]

@@ -1,0 +1,142 @@
+import json
+import shutil
+from collections import Counter
+
+import pytest
+
+import daemon_eval
+from daemon_eval import UserError
+from daemon_eval.cli import main
+from daemon_eval.human import correlate, correlation, rank, ranking, sheet
+
+HOSTILE = "</script><img src=x onerror=\"document.title='run'\"> <!-- {{ 1 }} &amp;"
+STARS = {"nucleus:p=0.9": 1, "greedy": 2, "daemon": 3, "reference": 4}  # shown in each one's texts
+
+
+def stars(prompt, continuation):
+    return continuation.count("*")
+
+
+@pytest.fixture(autouse=True)
+def few_draws(monkeypatch):
+    monkeypatch.setattr(ranking, "_STRENGTH_DRAWS", 5)
+    monkeypatch.setattr(ranking, "_ELO_DRAWS", 5)
+    monkeypatch.setattr(correlation, "_DRAWS", 5)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, tiny_folder):
+    out = tmp_path_factory.mktemp("run")
+    texts = {name: [f" {'*' * n} {HOSTILE}"] * 12 for name, n in STARS.items()}
+    prompts, references = [f"<b>{n}</b>" for n in range(12)], texts.pop("reference")
+    daemon_eval.score(texts, prompts, references, model=tiny_folder, metrics=[stars], out=out)
+    return out
+
+
+@pytest.fixture
+def page(browser):
+    page, trouble = browser.new_context().new_page(), []
+    page.on("request", lambda r: r.url.startswith(("file:", "blob:")) or trouble.append(r.url))
+    page.on("pageerror", lambda error: trouble.append(error))
+    yield page
+    assert trouble == []
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if (chromium := shutil.which("chromium")) is None:
+        pytest.skip("chromium is not installed")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+def enter(page, name):
+    page.get_by_label("Your name").fill(name)
+    page.keyboard.press("Enter")
+
+
+def shown(page):
+    return page.locator("#texts p").all_text_contents()
+
+
+def saved(page, path):
+    with page.expect_download() as download:
+        page.keyboard.press("s")
+    download.value.save_as(path)
+
+
+def test_the_round_trip(page, run, tmp_path):
+    made = sheet(run, tmp_path / "sheet.html", traits=["more", "<i>fewer=Has it?"], questions=12)
+    page.goto(made.page.as_uri())
+    enter(page, "Sam & <b>")
+    assert all(text.endswith(HOSTILE) for text in shown(page))
+    for number in range(12):
+        texts = shown(page)
+        more, fewer = "ab" if stars("", texts[0]) > stars("", texts[1]) else "ba"
+        page.keyboard.press("t" if number == 5 else more)
+        if number == 5:  # a wrong answer is saved, and then mended after a reload
+            saved(page, tmp_path / "answers" / "z-early.json")
+            page.reload()
+            assert shown(page) == texts
+            assert page.locator("[aria-pressed=true]").all_text_contents() == ["Tie"]
+            page.keyboard.press("ArrowUp")
+            page.keyboard.press(more)
+        page.keyboard.press(fewer)
+    assert "All answered" in page.get_by_role("status").text_content()
+    assert (page.title(), page.locator("img, i").count()) == ("Rating sheet", 0)
+    saved(page, tmp_path / "answers" / "late.json")
+
+    found = rank(tmp_path / "answers", run)
+    more, fewer = found.groups["more"], found.groups["<i>fewer"]
+    assert [each.name for each in fewer.systems] == list(STARS)
+    assert [each.name for each in more.systems] == list(STARS)[::-1]
+    assert [(each.wins, each.ties, each.losses) for each in more.pairs] == [(2, 0, 0)] * 6
+    against = correlate(tmp_path / "answers", made.key, metrics=[stars]).groups
+    assert [against[t]["stars"].per_text.accuracy.value for t in ("more", "<i>fewer")] == [100, 0]
+    for file in (made.page, tmp_path / "answers" / "late.json"):
+        assert [n for n in STARS if n.partition(":")[0] in file.read_text().lower()] == []
+
+
+def test_two_raters_on_a_scale_in_one_browser(page, run, tmp_path, monkeypatch):
+    flags = ["--scale=4", "--trait=stars", "--questions=4", f"--out={tmp_path / 's.html'}"]
+    assert main(["human", "sheet", str(run), *flags]) == 0
+    page.goto((tmp_path / "s.html").as_uri())
+    for name in ("one", "two"):
+        enter(page, name)
+        for _ in range(3):
+            page.keyboard.press(str(stars("", *shown(page))))
+        page.get_by_role("button", name=str(stars("", *shown(page))), exact=True).click()
+        saved(page, tmp_path / f"{name}.json")
+        page.get_by_text(f"Not {name}?").click()
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UserError, match="key was not found"):
+        rank(tmp_path)
+    monkeypatch.chdir(run)
+    found = rank(tmp_path)
+    assert {each.name: each.mean.value for each in found.systems} == STARS
+    assert (found.judgments, found.agreement.alpha) == (8, pytest.approx(1))
+
+
+def test_pairs_and_prompts_are_drawn_evenly_on_random_sides(run, tmp_path):
+    made = sheet(run, tmp_path / "s.html", against="daemon", questions=1000)
+    questions = json.loads(made.key.read_text())["questions"]
+    assert len({(each["item"], *sorted(each["systems"])) for each in questions}) == 36
+    assert made.questions == 36
+    assert 8 < Counter(each["systems"].index("daemon") for each in questions)[0] < 28
+    few = json.loads(sheet(run, made.page, questions=12).key.read_text())["questions"]
+    assert len({each["item"] for each in few}) == 12
+    assert sheet(run, made.page, against="daemon", questions=1000) == made
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"systems": ["gredy"]}, "Did you mean 'greedy'"),
+        ({"systems": ["greedy"]}, "takes two systems"),
+        ({"questions": 5}, "takes 6 questions"),
+        ({"scale": 100}, "from 2 to 9"),
+    ],
+)
+def test_bad_options_are_named(run, tmp_path, options, message):
+    with pytest.raises(UserError, match=message):
+        sheet(run, tmp_path / "s.html", **options)
