@@ -1,0 +1,118 @@
+"""A language model as the judge of each text."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
+
+from annotated_types import Ge
+
+from daemon_eval import (
+    Backend,
+    Context,
+    Continuation,
+    Prompt,
+    Register,
+    Request,
+    Text,
+    TextMetric,
+    UserError,
+    excerpt,
+    hookimpl,
+)
+from daemon_eval_plugins.metrics.verdicts import penalty_in, score_in
+
+_SHOWN = "Here are a prompt and a text that follows it.\n\n<prompt>{}</prompt>\n<text>{}</text>\n\n"
+_ASKED = {
+    "score": (
+        "Rate the text's {trait} from 1 (worst) to {scale} (best). Answer with the number alone."
+        "\nScore:"
+    ),
+    "errors": (
+        "List the text's errors of {trait}, one on each line, as `major: what is wrong` for an "
+        "error that confuses or misleads, or `minor: what is wrong` for any other. If there are "
+        "none, answer `no errors`. Write nothing else.\nErrors:"
+    ),
+}
+_ANSWER_TOKENS = {"score": 16, "errors": 256}
+
+
+@dataclass
+class Judge(TextMetric):
+    """A language model's score for the text, or the penalty for the errors that it lists."""
+
+    model: str | None = None  # by default the run's, and likewise the backend
+    backend: str | None = None
+    asks: Literal["score", "errors"] = "score"
+    trait: str = "fluency, coherence and informativeness"
+    scale: Annotated[int, Ge(2)] = 5
+    max_new_tokens: Annotated[int, Ge(1)] | None = None
+
+    def __post_init__(self) -> None:
+        self.direction = "higher" if self.asks == "score" else "lower"  # type: ignore[misc]
+
+    def check(self, context: Context) -> None:
+        backend = self._backend(context)
+        backend.check(context)
+        backend.check_length([self._question(Text("", ""))], self._request(backend))
+
+    def depends_on(self, context: Context) -> Mapping[str, object]:
+        backend = self._backend(context)
+        return {"backend": type(backend).__name__, **backend.depends_on(context)}
+
+    def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
+        backend = self._backend(context)
+        request = self._request(backend)
+        questions = [self._question(t) if t.continuation.strip() else None for t in texts]
+        asked = [q for q in dict.fromkeys(questions) if q and self._fits(q, backend, request)]
+        with backend.blamed("to judge"):
+            drawn = backend.sample([Prompt(each, each) for each in asked], request) if asked else []
+        if [len(group) for group in drawn] != [1] * len(asked):
+            raise backend.fault("must return 1 continuation for each prompt.")
+        values = [self._read(answer, request) for (answer,) in drawn]
+        if unread := [a.text for (a,), value in zip(drawn, values, strict=True) if value is None]:
+            warnings.warn(
+                f"{len(unread)} of the judge's {len(asked)} answers cannot be read, such as "
+                f"{excerpt(unread[0])}, so their texts have no value. Try a model that follows "
+                "instructions better, or raise the judge's max-new-tokens.",
+                stacklevel=1,
+            )
+        known = dict(zip(asked, values, strict=True))
+        return [known.get(question or "") for question in questions]
+
+    def _question(self, text: Text) -> str:
+        shown = _SHOWN.format(text.prompt.strip(), text.continuation.strip())
+        return shown + _ASKED[self.asks].format(trait=self.trait, scale=self.scale)
+
+    def _read(self, answer: Continuation, request: Request) -> float | None:
+        if self.asks == "score":
+            return score_in(answer.text, self.scale)
+        # A list that was cut short would flatter the worst texts.
+        length = len(answer.token_ids or ()) or answer.generated_tokens or 0
+        return None if length >= request.max_new_tokens else penalty_in(answer.text)
+
+    def _fits(self, question: str, backend: Backend, request: Request) -> bool:
+        try:
+            backend.check_length([question], request)
+        except UserError:
+            message = (
+                f"Some texts are too long for the judge {backend.model.name}, and have no value."
+            )
+            warnings.warn(message, stacklevel=1)
+            return False
+        return True
+
+    def _backend(self, context: Context) -> Backend:
+        model = context.named(self.model) if self.model else context.model
+        return replace(
+            context, model=model, backend_spec=self.backend or context.backend_spec
+        ).backend
+
+    def _request(self, backend: Backend) -> Request:
+        chat = backend.tokenizer is not None and backend.tokenizer.has_chat_template
+        return Request(self.max_new_tokens or _ANSWER_TOKENS[self.asks], temperature=0, chat=chat)
+
+
+@hookimpl
+def register_metrics(register: Register) -> None:
+    register("judge", Judge)

@@ -1,0 +1,83 @@
+"""A metric that is trained on the user's own judgments."""
+
+import hashlib
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from daemon_eval import Context, Register, Text, TextMetric, hookimpl
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from daemon_eval_plugins.metrics.regressor import Regressor
+
+
+@dataclass
+class Preference(TextMetric):
+    """What your own judgments predict for the text, by a regression on sentence embeddings."""
+
+    judgments: str | tuple[str, ...]  # files or folders that `human rank` reads
+    key: str | tuple[str, ...] = ()
+    trait: str | None = None
+    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    direction = "higher"
+
+    def check(self, context: Context) -> None:
+        self.regressor(context)
+
+    def depends_on(self, context: Context) -> Mapping[str, object]:
+        """Answers name their key by its content, so their hash covers it."""
+
+        def hashes() -> list[str]:
+            from daemon_eval.human import judgment_files
+
+            files = judgment_files(self.judgments)
+            return [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
+
+        return {
+            "judgments": context.shared((Preference, self.judgments), hashes),
+            "revision": context.named(self.model).revision,
+        }
+
+    def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
+        return self.regressor(context).predict(texts, lambda some: self._features(some, context))
+
+    def regressor(self, context: Context) -> "Regressor":
+        """Trained once, and stored as plain numbers with the run's other work."""
+        from daemon_eval.human import Evidence, read_judgments
+        from daemon_eval_plugins.metrics.regressor import Regressor
+
+        def train() -> Regressor:
+            evidence = Evidence.of(read_judgments(self.judgments, self.key, trait=self.trait))
+            return Regressor.train(evidence, self._features(evidence.texts, context))
+
+        def load() -> Regressor:
+            trained = Regressor(**context.work.once("preference", self.signature(context), train))
+            print(f"{self.identity.label}: {trained.summary}", file=sys.stderr)
+            return trained
+
+        return context.shared((Regressor, self.identity.spec), load)
+
+    def _features(self, texts: Sequence[Text], context: Context) -> "NDArray[Any]":
+        """The text's embedding, and its cosine with the prompt's. An empty text's are NaN."""
+        import numpy as np
+
+        from daemon_eval_plugins.metrics.encoder import Encoder
+
+        model = context.named(self.model)
+        encoder = context.shared((Encoder, model, "auto"), lambda: Encoder(model, "auto"))
+        pairs = [(text.prompt.strip(), text.continuation.strip()) for text in texts]
+        distinct = list(dict.fromkeys(side for pair in pairs for side in pair))
+        vectors = dict(
+            zip(distinct, encoder.embed([side or "." for side in distinct]), strict=True)
+        )
+        rows = np.array([[*vectors[b], vectors[a] @ vectors[b] if a else 0.0] for a, b in pairs])
+        rows[[not text for _, text in pairs]] = np.nan
+        return rows
+
+
+@hookimpl
+def register_metrics(register: Register) -> None:
+    register("preference", Preference)

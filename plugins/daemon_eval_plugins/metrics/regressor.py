@@ -1,0 +1,83 @@
+"""Ridge regression from texts' features to judgments, cross-validated over whole clusters."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from daemon_eval import Estimate, Text, UserError
+from daemon_eval.human import Evidence
+
+_FOLDS = 10
+_PENALTIES = np.logspace(-2, 3, 11)
+_DRAWS = 500
+
+
+@dataclass(frozen=True)
+class Regressor:
+    weights: Sequence[float]  # the last is the intercept
+    held_out: Mapping[str, float]  # for each training text, the score from a fit that lacked it
+    summary: str
+
+    @classmethod
+    def train(cls, evidence: Evidence, features: NDArray[Any]) -> "Regressor":
+        """On a pair, the difference of the two scores is fitted to the mean judgment."""
+        from sklearn.linear_model import RidgeCV
+        from sklearn.model_selection import GroupKFold
+
+        groups = evidence.groups()
+        x, units = evidence.points(features)
+        usable = ~np.isnan(x).any(axis=1)
+        x, y = x[usable], units["value"].to_numpy()[usable]
+        of_units = groups[units["at_a" if "at_a" in units else "at"]][usable]
+        if (count := len(set(of_units))) < _FOLDS:
+            raise UserError(
+                f"preference needs judgments of at least {_FOLDS} unrelated items to learn from "
+                f"and test on, and these have {count}. Collect more."
+            )
+
+        def fit(rows: Any) -> NDArray[Any]:
+            ridge = RidgeCV(_PENALTIES, fit_intercept=evidence.judgments.kind != "pairwise")
+            ridge.fit(x[rows], y[rows])
+            return np.append(ridge.coef_, ridge.intercept_)
+
+        scores = np.full(len(features), np.nan)
+        for kept, left_out in GroupKFold(_FOLDS).split(x, groups=of_units):
+            texts = np.isin(groups, of_units[left_out])
+            scores[texts] = _apply(fit(kept), features[texts])
+        accuracy, pearson = evidence.accuracy(scores), evidence.correlations(scores, _DRAWS)[0]
+        summary = (
+            f"trained on {len(evidence.judgments.table):,} judgments. By {_FOLDS}-fold "
+            f"cross-validation, its accuracy is {_shown(accuracy, '.1f')}, where chance is 50, "
+            f"and Pearson's r is {_shown(pearson, '.2f')}."
+        )
+        known = zip(evidence.texts, scores.tolist(), strict=True)
+        held_out = {_name(text): score for text, score in known if not np.isnan(score)}
+        return cls(fit(slice(None)).tolist(), held_out, summary)
+
+    def predict(
+        self, texts: Sequence[Text], features: Callable[[Sequence[Text]], NDArray[Any]]
+    ) -> list[float | None]:
+        """A training text gets its held-out score, so the metric never marks its own homework."""
+        new = [t for t in texts if t.continuation.strip() and _name(t) not in self.held_out]
+        scores = _apply(np.array(self.weights), features(new)).tolist() if new else []
+        known = {**self.held_out, **dict(zip(map(_name, new), scores, strict=True))}
+        return [known.get(_name(text)) for text in texts]
+
+
+def _apply(weights: NDArray[Any], features: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(features @ weights[:-1] + weights[-1])
+
+
+def _name(text: Text) -> str:
+    return sha256(ascii((text.prompt.strip(), text.continuation.strip())).encode()).hexdigest()[:24]
+
+
+def _shown(figure: Estimate, form: str) -> str:
+    if figure.value is None:
+        return "unknown"
+    ends = "" if figure.low is None else f" (95%: {figure.low:{form}} to {figure.high:{form}})"
+    return f"{figure.value:{form}}{ends}"
