@@ -2,11 +2,11 @@
 
 from daemon_eval.human.correlation import Correlations, correlate
 from daemon_eval.human.evidence import Evidence
-from daemon_eval.human.judgments import judgment_files, read_judgments
+from daemon_eval.human.judgments import read_judgments
 from daemon_eval.human.ranking import Ranking, rank
 from daemon_eval.human.sheets import Sheet, sheet
 
 __all__ = [
-    "Correlations", "Evidence", "Ranking", "Sheet", "correlate", "judgment_files", "rank",
+    "Correlations", "Evidence", "Ranking", "Sheet", "correlate", "rank",
     "read_judgments", "sheet",
 ]  # fmt: skip

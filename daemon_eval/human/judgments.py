@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from unicodedata import normalize
 
 from pandas import DataFrame, Series, concat
 
@@ -53,19 +54,6 @@ class Judgments:
         return replace(self, table=self.table[~disputed], notes=[*self.notes, note])
 
 
-def judgment_files(files: Paths) -> list[Path]:
-    """Each once. A folder stands for the tables in it."""
-    found: dict[Path, Path] = {}
-    for path in _paths(files):
-        if not path.exists():
-            raise UserError(f"There is no file or folder {path}. Check the path.")
-        if (path / "results.json").exists():
-            raise UserError(f"{path} is a run. Give the raters' files, and the run as --key.")
-        inside = (p for p in sorted(path.glob("[!.]*")) if format_of(p) in ROW_FORMATS)
-        found |= {each.resolve(): each for each in (inside if path.is_dir() else [path])}
-    return list(found.values())
-
-
 def read_judgments(
     files: Paths,
     keys: Paths = (),
@@ -77,7 +65,7 @@ def read_judgments(
     encoding: str = "utf-8",
 ) -> Judgments:
     """Raters' answers to a sheet, pairwise judgments, ratings or MQM spans: one kind at a time."""
-    batches, notes = _batches(judgment_files(files), _paths(keys), encoding)
+    batches, notes = _batches(_files(files), _paths(keys), encoding)
     chosen = {role: name for role, name in {"by": by, "document": cluster}.items() if name}
     kinds, tables = zip(*(tabled(rows, chosen) for rows in batches), strict=True)
     if len(set(kinds)) > 1:
@@ -85,6 +73,7 @@ def read_judgments(
             f"The files mix {' and '.join(sorted(set(kinds)))}. Give one kind at a time."
         )
     kind, table = kinds[0], concat(tables, ignore_index=True)
+    _respell(table, notes)
     if kind == "mqm":
         table = penalties(table, weights or {})
     elif weights:
@@ -106,6 +95,19 @@ def read_judgments(
     return Judgments(kind, table, notes)
 
 
+def _files(files: Paths) -> list[Path]:
+    """Each once. A folder stands for the tables in it."""
+    found: dict[Path, Path] = {}
+    for path in _paths(files):
+        if not path.exists():
+            raise UserError(f"There is no file or folder {path}. Check the path.")
+        if (path / "results.json").exists():
+            raise UserError(f"{path} is a run. Give the raters' files, and the run as --key.")
+        inside = (p for p in sorted(path.glob("[!.]*")) if format_of(p) in ROW_FORMATS)
+        found |= {each.resolve(): each for each in (inside if path.is_dir() else [path])}
+    return list(found.values())
+
+
 def _paths(given: Paths) -> list[Path]:
     return [
         Path(each).expanduser() for each in ([given] if isinstance(given, str | Path) else given)
@@ -120,7 +122,7 @@ def _batches(
     batches, answers, notes = [], [], []
     for path in files:
         read = read_rows(path, encoding, names=names, quoted=not is_wmt_table(path, encoding))
-        rows = [row for row in read if any(str(x).strip() for x in row.values() if x is not None)]
+        rows = [row for row in read if not row.is_blank]
         if not rows:
             notes.append(f"{path} holds no judgments.")
         elif all(row.keys() >= set(ANSWER_FIELDS) for row in rows):
@@ -135,6 +137,21 @@ def _batches(
     if not batches:
         raise UserError("There are no judgments in these files. Give the files that raters saved.")
     return batches, notes
+
+
+def _respell(table: DataFrame, notes: list[str]) -> None:
+    """People type a name in several ways. Two systems, though, may differ in case alone."""
+
+    def first_spellings(*columns: str) -> dict[str, str]:
+        first: dict[str, str] = {}
+        names = chain.from_iterable(table[column].unique() for column in columns)
+        return {n: first.setdefault(normalize("NFKC", n).casefold().rstrip("."), n) for n in names}
+
+    for column in ("annotator", "trait"):
+        table[column] = table[column].map(first_spellings(column))
+    for name, first in first_spellings("system", "a", "b").items():
+        if name != first:
+            notes.append(f"{first!r} and {name!r} count as two systems. If not, spell them alike.")
 
 
 def _identified(table: DataFrame) -> DataFrame:

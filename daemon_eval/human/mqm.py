@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pandas import DataFrame
 
-from daemon_eval.corpus import format_of, open_text
+from daemon_eval.corpus import format_of, lines_of, open_text
 from daemon_eval.corpus.fields import simplified
 from daemon_eval.errors import UserError, excerpt
 
@@ -25,7 +25,7 @@ def is_wmt_table(path: Path, encoding: str) -> bool:
     if format_of(path) != "tsv":
         return False
     with open_text(path, encoding) as file:
-        return any("severity" in map(simplified, line.split("\t")) for line in islice(file, 20))
+        return any("severity" in map(simplified, line.split("\t")) for line in islice(lines_of(file, path), 20))
 
 
 def penalties(spans: DataFrame, weights: Mapping[str, float]) -> DataFrame:

@@ -10,6 +10,7 @@ from pandas import DataFrame
 
 from daemon_eval.corpus import Row
 from daemon_eval.corpus.fields import columns_of, simplified
+from daemon_eval.corpus.tidy import check_characters, tidy
 from daemon_eval.errors import UserError, excerpt, unknown
 
 Kind = Literal["pairwise", "ratings", "mqm"]
@@ -85,7 +86,9 @@ def tabled(rows: Sequence[Row], chosen: Mapping[str, str]) -> tuple[Kind, DataFr
 def _cells(rows: Sequence[Row], name: str, verbatim: bool) -> list[str]:
     values = (row.get(name) for row in rows)
     cells = ["" if value is None or value != value else str(value) for value in values]  # NaN
-    return cells if verbatim else [cell.strip() for cell in cells]
+    for row, cell in zip(rows, cells, strict=True):
+        check_characters(cell, row.where)
+    return cells if verbatim else [tidy(cell).strip() for cell in cells]
 
 
 def _outcomes(table: DataFrame) -> list[float]:

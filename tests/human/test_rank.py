@@ -147,6 +147,13 @@ def test_ratings_are_normalised_for_each_annotator(table):
     assert "Left out 2 ratings" in found.notes[0]
 
 
+def test_one_annotator_under_two_spellings(table):
+    rows = [("x", 1, "Ann"), ("y", 2, "ann"), ("Y", 3, "ANN.")]
+    found = rank(table("system,rating,annotator", rows))
+    assert [each.score for each in found.systems] == [1, 0, -1]
+    assert "'y' and 'Y' count as two systems" in found.notes[0]
+
+
 def test_ratings_agree_within_a_tolerance(table):
     said = [[1, 2], [5, 5], [1, 4], [2, 1], [4, 4], [5, 1]]
     rows = [

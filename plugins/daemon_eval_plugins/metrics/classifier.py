@@ -4,9 +4,12 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from daemon_eval import Context, Model, Register, Text, TextMetric, UserError, hookimpl
+
+if TYPE_CHECKING:
+    from daemon_eval_plugins.metrics.reader import Reader
 
 
 @dataclass
@@ -50,16 +53,14 @@ class Classifier(TextMetric):
             for own in parts
         ]
 
-    def _parts(self, text: Text, reader: Any, model: Model) -> list[tuple[str, Any]]:
+    def _parts(self, text: Text, reader: "Reader", model: Model) -> list[tuple[str, Any]]:
         """Each part of a long text is read with the whole prompt."""
         if not text.continuation.strip():
             return []
         encode = partial(self._encode, model, text.prompt)
-        parts: list[tuple[str, Any]] = [(text.continuation, encode(text.continuation))]
-        if len(parts[0][1]["input_ids"]) <= reader.window:
-            return parts
-        if 2 * len(encode(".")["input_ids"]) <= reader.window:
-            return list(reader.parts(text.continuation, encode))
+        has_room = 2 * len(encode(".")["input_ids"]) <= reader.window
+        if has_room or len(encode(text.continuation)["input_ids"]) <= reader.window:
+            return reader.parts(text.continuation, encode)
         warnings.warn(
             f"Some prompts leave too little of {self.model}'s {reader.window} tokens for their "
             "texts, which have no value. Try reads=continuation, or another model.",

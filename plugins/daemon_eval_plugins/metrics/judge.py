@@ -1,8 +1,11 @@
 """A language model as the judge of each text."""
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Literal
 
 from annotated_types import Ge
@@ -20,18 +23,19 @@ from daemon_eval import (
     excerpt,
     hookimpl,
 )
+from daemon_eval.corpus import open_text
 from daemon_eval_plugins.metrics.verdicts import penalty_in, score_in
 
-_SHOWN = "Here are a prompt and a text that follows it.\n\n<prompt>{}</prompt>\n<text>{}</text>\n\n"
+_SHOWN = 'Rate a text that follows a prompt.\n\nPrompt: "{prompt}"\n\nText: "{text}"\n\n'
 _ASKED = {
     "score": (
-        "Rate the text's {trait} from 1 (worst) to {scale} (best). Answer with the number alone."
-        "\nScore:"
+        "On a scale of 1 to {scale}, where {scale} is best, what score do you give the text for "
+        '{trait}? Begin your answer with "Score:" and the number.'
     ),
     "errors": (
-        "List the text's errors of {trait}, one on each line, as `major: what is wrong` for an "
-        "error that confuses or misleads, or `minor: what is wrong` for any other. If there are "
-        "none, answer `no errors`. Write nothing else.\nErrors:"
+        'List the errors of {trait} in the text, one on each line, as "major: what is wrong" for '
+        'an error that confuses or misleads, or "minor: what is wrong" for any other. If there '
+        'are none, answer "no errors". Write nothing else.'
     ),
 }
 _ANSWER_TOKENS = {"score": 16, "errors": 256}
@@ -46,6 +50,7 @@ class Judge(TextMetric):
     asks: Literal["score", "errors"] = "score"
     trait: str = "fluency, coherence and informativeness"
     scale: Annotated[int, Ge(2)] = 5
+    template: str | None = None  # a file with the question to ask instead
     max_new_tokens: Annotated[int, Ge(1)] | None = None
 
     def __post_init__(self) -> None:
@@ -57,8 +62,11 @@ class Judge(TextMetric):
         backend.check_length([self._question(Text("", ""))], self._request(backend))
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
-        backend = self._backend(context)
-        return {"backend": type(backend).__name__, **backend.depends_on(context)}
+        return {**self._backend(context).depends_on(context), "wording": self._wording}
+
+    def signature(self, context: Context) -> dict[str, object]:
+        """With the backend's options and code, which may be the run's."""
+        return super().signature(context) | {"backend": self._backend(context).signature(context)}
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
         backend = self._backend(context)
@@ -81,8 +89,19 @@ class Judge(TextMetric):
         return [known.get(question or "") for question in questions]
 
     def _question(self, text: Text) -> str:
-        shown = _SHOWN.format(text.prompt.strip(), text.continuation.strip())
-        return shown + _ASKED[self.asks].format(trait=self.trait, scale=self.scale)
+        fields = {"prompt": text.prompt.strip(), "text": text.continuation.strip()}
+        fields |= {"trait": self.trait, "scale": str(self.scale)}
+        return re.sub(r"{(\w+)}", lambda found: fields.get(found[1], found[0]), self._wording)
+
+    @cached_property
+    def _wording(self) -> str:
+        if self.template is None:
+            return _SHOWN + _ASKED[self.asks]
+        with open_text(Path(self.template).expanduser()) as file:
+            wording = file.read().rstrip()
+        if "{text}" not in wording:
+            raise UserError(f"{self.template} has no place for the text. Write {{text}} in it.")
+        return wording
 
     def _read(self, answer: Continuation, request: Request) -> float | None:
         if self.asks == "score":

@@ -4,6 +4,7 @@ import hashlib
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from daemon_eval import Context, Register, Text, TextMetric, hookimpl
@@ -31,9 +32,9 @@ class Preference(TextMetric):
         """Answers name their key by its content, so their hash covers it."""
 
         def hashes() -> list[str]:
-            from daemon_eval.human import judgment_files
-
-            files = judgment_files(self.judgments)
+            given = [self.judgments] if isinstance(self.judgments, str) else self.judgments
+            paths = [Path(each).expanduser() for each in given]
+            files = [f for path in paths for f in [path, *sorted(path.glob("*"))] if f.is_file()]
             return [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
 
         return {

@@ -61,7 +61,7 @@ class Regressor:
     def predict(
         self, texts: Sequence[Text], features: Callable[[Sequence[Text]], NDArray[Any]]
     ) -> list[float | None]:
-        """A training text gets its held-out score, so the metric never marks its own homework."""
+        """A training text gets its held-out score, which its own judgments played no part in."""
         new = [t for t in texts if t.continuation.strip() and _name(t) not in self.held_out]
         scores = _apply(np.array(self.weights), features(new)).tolist() if new else []
         known = {**self.held_out, **dict(zip(map(_name, new), scores, strict=True))}

@@ -12,9 +12,15 @@ import tiny
 from daemon_eval import Backend, Continuation, Text, UserError
 from daemon_eval.testing import check_metric
 from daemon_eval.work import Work
+from daemon_eval_plugins.metrics import regressor
 from daemon_eval_plugins.metrics.verdicts import penalty_in, score_in
 
 PROMPT, TEXT = "the old ship", " was built near the river"
+
+
+@pytest.fixture(autouse=True)
+def few_draws(monkeypatch):
+    monkeypatch.setattr(regressor, "_DRAWS", 5)
 
 
 def score(spec, texts, context=None):
@@ -139,7 +145,7 @@ class Parrot(Backend):
     """Answers with the text that it is asked about."""
 
     def sample(self, prompts, request):
-        texts = [re.search("<text>(.*)</text>", p.text, re.DOTALL)[1] for p in prompts]
+        texts = [re.search('Text: "(.*)"\n\n', p.text, re.DOTALL)[1] for p in prompts]
         return [[Continuation(text, generated_tokens=len(text))] for text in texts]
 
     def check_length(self, prompts, request):
@@ -165,6 +171,29 @@ def test_a_judge_on_its_own_backend_never_scores_a_list_that_was_cut_short():
     context.registry.adopt("backend", Parrot)
     texts = [Text("{}", "major: {a}\n" * count) for count in (2, 3)]
     assert score("judge:backend=Parrot,asks=errors,max-new-tokens=30", texts, context) == [10, None]
+
+
+def test_a_judges_own_wording_is_asked_and_signed(tmp_path):
+    def judge(wording):
+        (tmp_path / "ask.txt").write_text(wording)
+        context = tiny.context()
+        context.registry.adopt("backend", Parrot)
+        metric = context.metric(f"judge:backend=Parrot,template={tmp_path / 'ask.txt'}")
+        return metric.checked_scores([Text("3", "4")], context), metric.signature(context)
+
+    one, other = (judge(f'{{"a": 1}} {{text}} Text: "{{{f}}}"\n\n?') for f in ("prompt", "scale"))
+    assert (one[0], other[0]) == ([3], [5]) and one[1] != other[1]
+    with pytest.raises(UserError, match="no place for the text"):
+        judge("{prompt}")
+
+
+@pytest.mark.real
+def test_bertscore_is_the_original_implementations():
+    """The values are bert-score 0.3.13's, with its leading space restored."""
+    text = Text("", " A chef was found asleep in the city's market.", "The cook was discovered sleeping at a market.")
+    spec, context = "bertscore:model=FacebookAI/roberta-base,measure=", tiny.context()
+    got = [score(spec + each, [text], context)[0] for each in ("precision", "recall", "f1")]
+    assert got == pytest.approx([0.944878, 0.962189, 0.953455], abs=1e-5)
 
 
 def judged(path, signal=True, items=30):
