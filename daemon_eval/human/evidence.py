@@ -43,7 +43,7 @@ class Evidence:
         }
         given = [own or human.get(item) for own, item in table[["reference", "item"]].to_numpy()]
         places: dict[tuple[str, str, str | None], int] = {}
-        texts, found = [], {at: list[int]() for *_, at in sides}
+        texts, found = list[Text](), {at: list[int]() for *_, at in sides}
         for system, column, at in sides:
             rows = table[[system, "prompt", column, "columns"]].to_numpy()
             for (name, prompt, text, columns), own in zip(rows, given, strict=True):

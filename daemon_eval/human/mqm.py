@@ -25,7 +25,10 @@ def is_wmt_table(path: Path, encoding: str) -> bool:
     if format_of(path) != "tsv":
         return False
     with open_text(path, encoding) as file:
-        return any("severity" in map(simplified, line.split("\t")) for line in islice(lines_of(file, path), 20))
+        return any(
+            "severity" in map(simplified, line.split("\t"))
+            for line in islice(lines_of(file, path), 20)
+        )
 
 
 def penalties(spans: DataFrame, weights: Mapping[str, float]) -> DataFrame:

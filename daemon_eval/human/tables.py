@@ -100,8 +100,8 @@ def _outcomes(table: DataFrame) -> list[float]:
     rows = list(
         zip(table["a"].tolist(), table["b"].tolist(), table["winner"].tolist(), strict=True)
     )
-    sides: dict[tuple[str, ...], float | None] = {}
-    names: dict[tuple[str, ...], float | None] = {}
+    sides: dict[tuple[str, str, str], float | None] = {}
+    names: dict[tuple[str, str, str], float | None] = {}
     for row in dict.fromkeys(rows):
         a, b, winner = row
         side = sides[row] = _SIDES.get(simplified(winner)) if winner and a != b else math.nan

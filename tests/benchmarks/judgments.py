@@ -1,6 +1,6 @@
 """`human rank` on made-up judgments of known strengths: its time, or its intervals' coverage.
 
-    python tests/benchmarks/judgments.py time|coverage
+python tests/benchmarks/judgments.py time|coverage
 """
 
 import subprocess

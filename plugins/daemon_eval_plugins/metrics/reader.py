@@ -52,7 +52,7 @@ class Reader:
         self, encodings: Sequence[Encoding], pick: Callable[[Any], torch.Tensor], **options: bool
     ) -> list[torch.Tensor]:
         """Each one's row of what `pick` takes from the output. Any padding is on the right."""
-        found = {}
+        found: dict[int, torch.Tensor] = {}
         for batch in self._batches([len(each["input_ids"]) for each in encodings]):
             inputs = self.tokenizer.pad(
                 [encodings[at] for at in batch],

@@ -190,7 +190,11 @@ def test_a_judges_own_wording_is_asked_and_signed(tmp_path):
 @pytest.mark.real
 def test_bertscore_is_the_original_implementations():
     """The values are bert-score 0.3.13's, with its leading space restored."""
-    text = Text("", " A chef was found asleep in the city's market.", "The cook was discovered sleeping at a market.")
+    text = Text(
+        "",
+        " A chef was found asleep in the city's market.",
+        "The cook was discovered sleeping at a market.",
+    )
     spec, context = "bertscore:model=FacebookAI/roberta-base,measure=", tiny.context()
     got = [score(spec + each, [text], context)[0] for each in ("precision", "recall", "f1")]
     assert got == pytest.approx([0.944878, 0.962189, 0.953455], abs=1e-5)
