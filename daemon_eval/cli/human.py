@@ -1,7 +1,7 @@
 """Collect human judgments, rank systems by them, and test metrics against them."""
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from typing import Any
 
 from daemon_eval.cli import flags
@@ -60,6 +60,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     _add_reading(correlate)
     correlate.add_argument("--reference", metavar="NAME", help="the system that is the reference")
     correlate.add_argument("--out", metavar="DIR", help="keep the scores here, and use them again")
+    correlate.add_argument(
+        "--max-new-tokens",
+        type=int,
+        metavar="N",
+        default=SUPPRESS,
+        help="the limit that mauve and cut-off go by (default: the longest text, up to 256)",
+    )
     flags.add(correlate, [*flags.JUDGES, "backend", "metric", "plugin", "progress"])
     correlate.set_defaults(action=_correlate)
 

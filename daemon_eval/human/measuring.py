@@ -14,8 +14,8 @@ from daemon_eval.harness.setup import open_context, specs, with_given_rules
 from daemon_eval.human.evidence import Evidence
 from daemon_eval.metric import Metric, SetMetric, Text, TextMetric
 
-_UNUSED = ("decoders", "constraints", "seed", "seeds", "tune", "max_new_tokens", *OF_THE_CORPUS)
-_LONGEST_FOR_SETS = 256
+_UNUSED = ("decoders", "constraints", "seed", "seeds", "tune", *OF_THE_CORPUS)
+_LONGEST_DEFAULT = 256
 
 
 class Measures:
@@ -34,9 +34,13 @@ class Measures:
             if not names:
                 raise UserError(self.notes[0])
         self.columns = Columns(names, context)
-        if any(isinstance(metric, SetMetric) for metric in self.columns.shown.values()):
+        # Finding the limit loads a tokenizer, which most metrics have no use for.
+        if "max_new_tokens" not in given and any(
+            isinstance(metric, SetMetric) or "limit" in metric.depends_on(context)
+            for metric in self.columns.metrics.values()
+        ):
             encoded = context.tokenizer.encode([text.continuation for text in self.texts])
-            settings["max_new_tokens"] = min(max(1, *map(len, encoded)), _LONGEST_FOR_SETS)
+            settings["max_new_tokens"] = min(max(1, *map(len, encoded)), _LONGEST_DEFAULT)
         self.context = with_given_rules(context, settings)
         self.columns.check(self.context)
         self.better = {name: _better(metric) for name, metric in self.columns.shown.items()}

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from daemon_eval import Context, Register, Text, TextMetric, hookimpl
+from daemon_eval_plugins.metrics.coherence import Coherence
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -22,7 +23,7 @@ class Preference(TextMetric):
     judgments: str | tuple[str, ...]  # files or folders that `human rank` reads
     key: str | tuple[str, ...] = ()
     trait: str | None = None
-    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    model: str = Coherence.model
     direction = "higher"
 
     def check(self, context: Context) -> None:
@@ -39,7 +40,7 @@ class Preference(TextMetric):
 
         return {
             "judgments": context.shared((Preference, self.judgments), hashes),
-            "revision": context.named(self.model).revision,
+            **Coherence(self.model).depends_on(context),
         }
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
@@ -65,10 +66,7 @@ class Preference(TextMetric):
         """The text's embedding, and its cosine with the prompt's. An empty text's are NaN."""
         import numpy as np
 
-        from daemon_eval_plugins.metrics.encoder import Encoder
-
-        model = context.named(self.model)
-        encoder = context.shared((Encoder, model, "auto"), lambda: Encoder(model, "auto"))
+        encoder = Coherence(self.model).encoder(context)
         pairs = [(text.prompt.strip(), text.continuation.strip()) for text in texts]
         distinct = list(dict.fromkeys(side for pair in pairs for side in pair))
         vectors = dict(
