@@ -15,7 +15,7 @@ def few_draws(monkeypatch):
     monkeypatch.setattr(correlation, "_DRAWS", 40)
 
 
-def length(prompt, continuation):
+def letters(prompt, continuation):
     return len(continuation) or None
 
 
@@ -50,7 +50,7 @@ def expected(x, y):
 def test_accuracy_leaves_out_ties_and_gives_half_for_equal_scores(tmp_path):
     said = [("aaa", "a", "x"), ("a", "aa", "y"), ("aaaa", "a", "y"), ("a", "b", "x")]
     rows = [pair(n, *each) for n, each in enumerate([*said, ("aa", "a", "tie"), ("", "a", "y")])]
-    found = correlate(written(tmp_path, rows), metrics=[length])["length"]
+    found = correlate(written(tmp_path, rows), metrics=[letters])["letters"]
     assert (found.per_text.accuracy.value, found.missing) == (100 * 2.5 / 4, 1)
     x, y = np.array([[2, -1, 3, 0, 1], [1, -1, -1, 1, 0]])
     assert figures(found.per_text) == expected([*x, *-x], [*y, *-y])
@@ -65,9 +65,9 @@ def test_ratings_per_text_and_per_system(tmp_path, tiny_folder):
         {"system": f"s{s}", "item": n, "text": "a" * sizes[s, n], "rating": ratings[s, n]}
         for s, n in np.ndindex(sizes.shape)
     ]
-    settings = {"metrics": [length, Longest, gap], "model": tiny_folder}
+    settings = {"metrics": [letters, Longest, gap], "model": tiny_folder}
     found = correlate(written(tmp_path, rows), reference="s0", **settings)
-    own = found["length"]
+    own = found["letters"]
     assert figures(own.per_text) == expected(sizes.ravel(), ratings.ravel())
     assert figures(own.per_system) == expected(sizes.mean(1), ratings.mean(1))
     assert 0 < own.per_text.pearson.low < own.per_text.pearson.value < own.per_text.pearson.high
@@ -81,11 +81,11 @@ def test_ratings_per_text_and_per_system(tmp_path, tiny_folder):
 def test_the_command_takes_plugins_and_turns_a_metric_whose_good_end_is_low(tmp_path, capsys):
     (plugin := tmp_path / "mine.py").write_text(
         "from daemon_eval import hookimpl\n@hookimpl\ndef register_metrics(register):\n"
-        "    register('length', lambda prompt, continuation: len(continuation))"
+        "    register('letters', lambda prompt, continuation: len(continuation))"
     )
     texts = tiny.documents(6, 3)
     rows = [pair(n, t, " la" * 20, "x") | {"reference": " a b c"} for n, t in enumerate(texts)]
-    metrics = ["length", "seq-rep-2", "delta-ref:metrics=[seq-rep-2]"]
+    metrics = ["letters", "seq-rep-2", "delta-ref:metrics=[seq-rep-2]"]
     flags = [f"--plugin={plugin}", *(f"--metric={name}" for name in metrics), "--json"]
     assert main(["human", "correlate", str(written(tmp_path, rows)), *flags]) == 0
     found = json.loads(capsys.readouterr().out)["metrics"]

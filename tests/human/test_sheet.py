@@ -29,7 +29,8 @@ def run(tmp_path_factory, tiny_folder):
     out = tmp_path_factory.mktemp("run")
     texts = {name: [f" {'*' * n} {HOSTILE}"] * 12 for name, n in STARS.items()}
     prompts, references = [f"<b>{n}</b>" for n in range(12)], texts.pop("reference")
-    daemon_eval.score(texts, prompts, references, model=tiny_folder, metrics=[stars], out=out)
+    settings = {"model": tiny_folder, "metrics": [stars], "max_new_tokens": 120, "out": out}
+    daemon_eval.score(texts, prompts, references, **settings)
     return out
 
 
@@ -69,9 +70,9 @@ def test_the_round_trip(page, run, tmp_path):
     made = sheet(run, tmp_path / "sheet.html", traits=["more", "<i>fewer=Has it?"], questions=12)
     page.goto(made.page.as_uri())
     enter(page, "Sam & <b>")
-    assert all(text.endswith(HOSTILE) for text in shown(page))
     for number in range(12):
         texts = shown(page)
+        assert [text.lstrip("* ") for text in texts] == [HOSTILE] * 2
         more, fewer = "ab" if stars("", texts[0]) > stars("", texts[1]) else "ba"
         page.keyboard.press("t" if number == 5 else more)
         if number == 5:  # a wrong answer is saved, and then mended after a reload
