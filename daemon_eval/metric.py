@@ -65,6 +65,10 @@ class Metric(Component):
     direction: ClassVar[Literal["higher", "lower", "human"]] = "human"
     needs_reference: ClassVar[bool] = False
 
+    def notes(self, context: "Context") -> Sequence[str]:
+        """What a reader of its column should know. It is printed under the table."""
+        return ()
+
 
 class TextMetric(Metric, ABC):
     """A number for each text. It is a column with an interval, and DAEMON can fit it."""

@@ -182,6 +182,8 @@ class Table:
             "chat": request.chat and digest(request.system)[:8],
             "metrics": digest(columns)[:8],
         }
+        shown = self.columns.shown.items()
+        notes = [*notes, *(f"{name}: {note}" for name, m in shown for note in m.notes(context))]
         share = (fit_size or len(self.examples)) / len(self.examples)
         unranked = too_short(self.texts)
         comparisons, notes = self._comparisons(unranked), [*unranked.values(), *notes]

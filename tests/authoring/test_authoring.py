@@ -28,6 +28,7 @@ def test_the_built_ins_conform(models, tiny_folder, tmp_path):
     ]
     # `openai` is checked where a server runs.
     named = ["openai", *(spec.partition(":")[0] for spec in with_options)]
+    named += ["bertscore", "classifier", "judge", "preference"]  # checked in their own tests
     entries = Registry().entries
     others = [
         n for kind in ("metric", "decoder", "backend") for n in entries[kind] if n not in named

@@ -29,6 +29,9 @@ class Preference(TextMetric):
     def check(self, context: Context) -> None:
         self.regressor(context)
 
+    def notes(self, context: Context) -> Sequence[str]:
+        return [self.regressor(context).summary]
+
     def depends_on(self, context: Context) -> Mapping[str, object]:
         """Answers name their key by its content, so their hash covers it."""
 

@@ -262,6 +262,7 @@ def test_they_conform_and_daemon_fits_them(tmp_path, small, encoder_folder, tiny
     for spec in [*learned, f"bertscore:model={encoder_folder}", judge]:
         check_metric(spec, model=tiny_folder)
     small |= {"constraints": learned, "metrics": learned, "decoders": ["daemon:candidates=4"]}
-    row = daemon_eval.run(**small).rows[1]
+    row = (results := daemon_eval.run(**small)).rows[1]
+    assert "cross-validation, its accuracy is 100.0" in " ".join(results.notes)
     assert [each.metric for each in row.fit.fit.constraints] == list(row.fitted) == learned
     assert all(each.mu != 0 for each in row.fit.fit.constraints)
