@@ -16,6 +16,7 @@ from daemon_eval.tokenizer import Tokenizer
 
 _MODEL_FILES = {".safetensors", ".bin", ".json", ".jinja", ".model"}
 _TOKENIZER_FILES = {".json", ".jinja", ".model", ".txt", ".tiktoken"}
+_VOCABULARIES = ("vocab.txt", "merges.txt", "*.tiktoken")
 _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
 
@@ -68,7 +69,7 @@ class Model:
         """Changes whenever the weights, configuration or tokenizer do."""
         with self.loading():
             if self.loaded is None:
-                return self._revision_of(_MODEL_FILES)
+                return self._revision_of(_MODEL_FILES) + self._vocabulary
             import torch
             import xxhash
 
@@ -110,6 +111,15 @@ class Model:
     @cached_property
     def _commit(self) -> str:
         return hub.latest_commit(self.name)
+
+    @property
+    def _vocabulary(self) -> str:
+        """A folder's, where no tokenizer.json stands in for it. Fits of format 1 may lack this."""
+        folder = Path(self.name)
+        files = [path for pattern in _VOCABULARIES for path in sorted(folder.glob(pattern))]
+        if not files or (folder / "tokenizer.json").exists():
+            return ""
+        return f"+{digest(list(map(hash_file, files)))[:8]}"
 
     def _revision_of(self, suffixes: Collection[str]) -> str:
         if not (folder := Path(self.name)).is_dir():

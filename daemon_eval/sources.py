@@ -4,13 +4,15 @@ import ast
 import hashlib
 import inspect
 import sys
-from functools import cache
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 
 from daemon_eval.digest import digest
 
 _PACKAGES = ("daemon-eval", "torch", "transformers", "sentence-transformers", "mauve-text", "numpy")
+_first_seen: dict[Path, str] = {}  # each source file's hash, in this process
 
 
 def import_file(path: Path) -> ModuleType:
@@ -20,19 +22,28 @@ def import_file(path: Path) -> ModuleType:
     module.__file__ = str(path.resolve())
     if folder not in sys.path:
         sys.path.append(folder)
+    _first_seen.pop(path.resolve(), None)
     # Compiled afresh: cached bytecode misses an edit made within the same second.
     exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module
 
 
 def hash_code(plugin: object) -> str:
-    """Of the whole package that it is in, or of its file and the neighbours that it imports."""
+    """Of the whole package that it is in, or of its file and the neighbours that it imports.
+
+    What follows a `+` keeps stored work apart, and is not recorded in a fit.
+    """
     module = inspect.getmodule(plugin)
     top = sys.modules.get(module.__name__.partition(".")[0]) if module else None
-    files = [file for folder in getattr(top, "__path__", []) for file in Path(folder).rglob("*.py")]
-    if not files and str(getattr(top, "__file__", "")).endswith(".py"):
-        files = _with_neighbours(Path(str(getattr(top, "__file__", ""))))
-    return digest(sorted(hashlib.sha256(file.read_bytes()).hexdigest() for file in files))
+    files, packaged = _files_in(getattr(top, "__path__", [])), list[Path]()
+    if not files and (file := str(getattr(top, "__file__", ""))).endswith(".py"):
+        files = _with_neighbours(Path(file))
+        packaged = _files_in({path.with_name(name) for path in files for name in _imports(path)})
+    now = {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in files + packaged}
+    # Python goes on running a module as it was imported, so that must not pass for the edit.
+    earlier = {_first_seen.setdefault(path, now[path]) for path in now} - set(now.values())
+    rest = sorted([*earlier, *(now[path] for path in packaged)])
+    return digest(sorted(now[path] for path in files)) + (f"+{digest(rest)}" if rest else "")
 
 
 def hash_object(thing: object) -> str:
@@ -41,7 +52,10 @@ def hash_object(thing: object) -> str:
 
     # What a script or notebook defines is hashed by value, and what is imported by name only.
     is_imported = getattr(thing, "__module__", "__main__") != "__main__"
-    return digest(Hasher.hash(thing), is_imported and hash_code(thing))
+    code, *rest = hash_code(thing).split("+") if is_imported else [""]
+    if isinstance(thing, partial):
+        rest.append(hash_object(thing.func))
+    return "+".join([digest(Hasher.hash(thing), is_imported and code), *rest])
 
 
 def hash_file(path: Path) -> str:
@@ -63,13 +77,24 @@ def hash_harness() -> str:
     return digest(hash_code(hash_harness), versions("tokenizers", "scipy"))
 
 
+def _files_in(packages: Iterable[str | Path]) -> list[Path]:
+    return [file for folder in packages for file in Path(folder).rglob("*.py")]
+
+
 def _with_neighbours(first: Path) -> list[Path]:
     files = [first]
     for file in files:
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                for name in [getattr(node, "module", None), *(each.name for each in node.names)]:
-                    neighbour = first.with_name(f"{name}.py")
-                    if neighbour.is_file() and neighbour not in files:
-                        files.append(neighbour)
+        for name in _imports(file):
+            neighbour = first.with_name(f"{name}.py")
+            if neighbour.is_file() and neighbour not in files:
+                files.append(neighbour)
     return files
+
+
+def _imports(file: Path) -> Iterator[str]:
+    """The first part of each name that it imports, or imports from."""
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for name in [getattr(node, "module", None), *(each.name for each in node.names)]:
+                if name:
+                    yield name.partition(".")[0]

@@ -48,7 +48,8 @@ class Conditions:
             (revision or "").partition(":")[0] for revision in (self.revision, other.revision)
         }
         if len(routes) == 1 and self.revision:
-            return self.revision == other.revision
+            now = other.revision or ""
+            return self.revision in (now, now.partition("+")[0])
         return self.model == other.model
 
 
@@ -83,7 +84,7 @@ class SavedFit:
     format: int = FORMAT
 
     def save(self, path: str | Path) -> None:
-        write_atomically(Path(path), to_json(self, indent=1))
+        write_atomically(Path(path).expanduser(), to_json(self, indent=1))
 
     @classmethod
     def load(cls, path: str | Path) -> "SavedFit":

@@ -7,6 +7,7 @@ import pytest
 import daemon_eval
 import tiny
 from daemon_eval import Model, SavedFit, TextMetric, UserError
+from daemon_eval.harness.saved_fit import Conditions
 from daemon_eval_plugins.backends.transformers import Transformers
 
 DAEMON = "daemon:candidates=4"
@@ -167,3 +168,14 @@ def test_a_metric_that_uses_the_backend_is_not_served_another_models_scores(smal
 def test_a_new_chat_template_is_a_new_revision():
     module = tiny.model()
     assert len({Model((module, tiny.tokenizer(chat_template=t))).revision for t in "aba"}) == 2
+
+
+def test_a_new_vocabulary_file_is_a_new_revision_and_spoils_no_fit_that_lacks_it(tmp_path):
+    def conditions():
+        return Conditions("m", Model(tmp_path).revision, 8, False, False, None, None, None, None)
+
+    unrecorded = conditions()
+    (tmp_path / "vocab.txt").write_text("a")
+    recorded = conditions()
+    (tmp_path / "vocab.txt").write_text("b")
+    assert unrecorded.same_model(conditions()) and not recorded.same_model(conditions())
