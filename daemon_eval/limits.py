@@ -16,8 +16,8 @@ MOST_SEEDS = 1_000
 
 def row_too_long(where: str) -> UserError:
     return UserError(
-        f"{where} is over the limit of {LONGEST_ROW:,} characters for a row. Write one row on "
-        "each line, and divide a text that is longer."
+        f"{where} is over the limit of {LONGEST_ROW:,} characters for a row. Divide its text "
+        "or, if it is many rows, write each on a line of its own."
     )
 
 

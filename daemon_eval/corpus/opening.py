@@ -13,6 +13,8 @@ from typing import Any, BinaryIO, TextIO
 from daemon_eval import limits
 from daemon_eval.errors import UserError
 
+_START = 200  # bytes
+
 
 def format_of(path: Path) -> str:
     """The extension, in lower case, without the dot or a final `.gz`."""
@@ -53,11 +55,9 @@ class _Unpacked(io.RawIOBase):
         return count
 
 
-def _unpacked(packed: BinaryIO, path: Path) -> BinaryIO:
+def _unpacked(packed: BinaryIO, path: Path) -> io.BufferedReader:
     """Reads far ahead, since parsing all that a bomb gives until it is noticed takes minutes."""
-    content = io.BufferedReader(_Unpacked(packed, path), 3 * limits.FREE_EXPANSION)
-    content.peek()
-    return content
+    return io.BufferedReader(_Unpacked(packed, path), 3 * limits.FREE_EXPANSION)
 
 
 @contextmanager
@@ -70,6 +70,9 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
     try:
         with reading(path), path.open("rb") as file:
             content = _unpacked(file, path) if path.suffix.lower() == ".gz" else file
+            # UTF-16 without a byte-order mark passes for UTF-8.
+            if "\0" in content.peek()[:_START].decode(codec, "ignore"):
+                raise wrong_encoding(path, encoding, ": it holds NUL characters")
             with io.TextIOWrapper(content, codec) as text:
                 yield text
     except UnicodeError as error:

@@ -2,8 +2,10 @@
 
 import gzip
 from collections.abc import Collection, Iterator
+from itertools import count
 from pathlib import Path
 
+from daemon_eval import limits
 from daemon_eval.corpus.fields import Row
 from daemon_eval.corpus.json_rows import read_json, read_json_lines
 from daemon_eval.corpus.opening import format_of, open_text, reading
@@ -51,9 +53,12 @@ def _parquet(path: Path) -> Iterator[Row]:
             groups = map(table.metadata.row_group, range(table.num_row_groups))
             row_size = max((g.total_byte_size // max(1, g.num_rows) for g in groups), default=0)
             batch_size = min(1024, 1 + _PARQUET_BYTES // max(1, row_size))
-            batches = table.iter_batches(batch_size, use_threads=False)
-            cells = (row for batch in batches for row in batch.to_pylist())
-            for number, row in enumerate(cells, 1):
-                yield Row(row, f"{path}, row {number}")
+            places = (f"{path}, row {number}" for number in count(1))
+            for batch in table.iter_batches(batch_size, use_threads=False):
+                is_large = batch.nbytes > limits.LONGEST_ROW
+                for row in map(Row, batch.to_pylist(), places):
+                    if is_large and len(str(row)) > limits.LONGEST_ROW:
+                        raise limits.row_too_long(row.where)
+                    yield row
         except pyarrow.ArrowException as error:
             raise UserError(f"{path} is not a whole Parquet file. Export it again.") from error

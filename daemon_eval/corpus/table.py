@@ -59,15 +59,19 @@ def _find_header(lines: list[str], separators: str, names: Collection[str]) -> t
     known = set(map(simplified, chain(names, *USUAL_NAMES.values())))
     candidates = []
     for separator in separators:
-        widest = 0
+        widest, lone = 0, None
         for index, line in enumerate(lines):
             split = next(csv.reader([line[:_HEADER_CHARACTERS]], delimiter=separator))
             cells = [cell for cell in split if cell.strip()]
             hits = sum(simplified(cell[:200].strip(' "')) in known for cell in cells)
+            if not cells:
+                continue
+            # A title may itself be a column's name, such as Content, and then gives up its place.
+            place = lone if lone is not None and len(cells) > 1 else index
             # A title is narrower than the header, so a row of data is not taken for one.
-            if cells and (widest <= 1 or widest < len(cells)):
-                candidates.append(((hits > 0, -index, hits, len(cells)), index, separator))
-            widest = max(widest, len(cells))
+            if widest <= 1 or widest < len(cells):
+                candidates.append(((hits > 0, -place, hits, len(cells)), index, separator))
+            widest, lone = max(widest, len(cells)), index if hits == len(cells) == 1 else None
     return max(candidates, key=lambda candidate: candidate[0])[1:]
 
 

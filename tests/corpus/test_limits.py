@@ -2,6 +2,7 @@ import gzip
 import json
 import tracemalloc
 
+import pyarrow.parquet
 import pytest
 
 from daemon_eval import Document, Pair, Spec, UserError, limits
@@ -29,6 +30,14 @@ def test_a_row_that_is_too_long_is_named(tmp_path, monkeypatch, name, content):
     monkeypatch.setattr(limits, "LONGEST_ROW", 1000)
     with pytest.raises(UserError, match=f"{name}, line 2 is over the limit of 1,000 characters"):
         list(read_rows(tmp_path / name))
+
+
+def test_a_parquet_row_that_is_too_long_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "LONGEST_ROW", 1000)
+    table = pyarrow.table({"text": ["é" * 900] * 1030 + [LONG]})
+    pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
+    with pytest.raises(UserError, match="row 1031 is over the limit of 1,000 characters"):
+        list(read_rows(tmp_path / "a.parquet"))
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.json"])

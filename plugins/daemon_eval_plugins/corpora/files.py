@@ -6,7 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from daemon_eval import Context, Corpus, Document, Pair, Register, UserError, hash_file, hookimpl
-from daemon_eval.corpus import ROW_FORMATS, Layout, format_of, open_text, read_rows, wrong_encoding
+from daemon_eval.corpus import ROW_FORMATS, Layout, format_of, open_text, read_rows
 
 _FORMATS = ("txt", *ROW_FORMATS)
 _PART_CHARACTERS = 1_000_000
@@ -69,8 +69,6 @@ class Files(Corpus):
         with open_text(path, self.encoding) as file:
             parts = iter(lambda: file.read(_PART_CHARACTERS) + file.readline(_PART_CHARACTERS), "")
             head = list(islice(parts, _PARTS_IN_ONE_DOCUMENT + 1))
-            if head and "\0" in head[0]:  # UTF-16 without a byte-order mark passes for UTF-8
-                raise wrong_encoding(path, self.encoding, ": it holds NUL characters")
             yield from chain(head, parts) if len(head) > _PARTS_IN_ONE_DOCUMENT else ["".join(head)]
 
 

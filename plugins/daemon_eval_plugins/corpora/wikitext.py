@@ -1,14 +1,15 @@
 """WikiText-103 (Merity et al. 2016; text by Wikipedia's editors, CC BY-SA)."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from daemon_eval import Corpus, Document, Register, hookimpl
+from daemon_eval import Context, Corpus, Document, Register, hash_file, hookimpl
 from daemon_eval.corpus import lines_of, open_text
 from daemon_eval_plugins.corpora.hub import hub_rows
 
+_FILES = {"validation": "wiki.valid.raw", "test": "wiki.test.raw"}
 _TITLE = re.compile(r"= ([^=].*) =")
 _SECTION = re.compile(r"= = .* = =")
 # After a word that may be a plural, the mark is a possessive unless a short phrase follows.
@@ -48,22 +49,33 @@ class WikiText(Corpus):
     encoding: str = "utf-8"
 
     def read(self) -> Iterator[Document]:
-        return articles(self._lines("validation", "wiki.valid.raw"))
+        return articles(self._lines("validation"))
 
     def read_held_out(self) -> Iterator[Document] | None:
         if self.path is not None and not Path(self.path).expanduser().is_dir():
             return None
-        return articles(self._lines("test", "wiki.test.raw"))
+        return articles(self._lines("test"))
 
-    def _lines(self, split: str, file_name: str) -> Iterator[str]:
+    def depends_on(self, context: Context) -> Mapping[str, object]:
+        files = {split: path for split in _FILES if (path := self._file(split))}
+        # A pipe can be read only once, and `read` names a file that is missing.
+        if not all(map(Path.is_file, files.values())):
+            return {}
+        return {split: hash_file(path) for split, path in files.items()}
+
+    def _file(self, split: str) -> Path | None:
         if self.path is None:
+            return None
+        path = Path(self.path).expanduser()
+        return path / _FILES[split] if path.is_dir() else path
+
+    def _lines(self, split: str) -> Iterator[str]:
+        if (path := self._file(split)) is None:
             # WikiText-2 shares these two splits with WikiText-103, and is far less to download.
             offline = "With no access to the hub, give local raw files: wikitext:path=FOLDER."
             for row in hub_rows("Salesforce/wikitext", "wikitext-2-raw-v1", split, offline):
                 yield row["text"]
         else:
-            path = Path(self.path).expanduser()
-            path = path / file_name if path.is_dir() else path
             with open_text(path, self.encoding) as file:
                 yield from lines_of(file, path)
 

@@ -56,3 +56,12 @@ def test_each_real_split_has_sixty_clean_articles(test_data):
         assert len(articles) == 60
         text = "\n".join(article.text for article in articles)
         assert not re.search(r"@[-.,]@| [,;)] |\( | 's | \" |= =", text)
+
+
+def test_it_depends_on_both_local_files_and_is_otherwise_read_afresh(tmp_path):
+    corpus, seen = WikiText(str(tmp_path)), []
+    for name, text in [("valid", "a"), ("test", "a"), ("test", "b"), ("valid", "b")]:
+        (tmp_path / f"wiki.{name}.raw").write_text(text)
+        seen.append(corpus.depends_on(None))
+    assert seen[0] == WikiText().depends_on(None) == {}
+    assert len(set(map(str, seen))) == 4
