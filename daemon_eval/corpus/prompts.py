@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from daemon_eval.corpus.fields import columns_of, usual_field
-from daemon_eval.corpus.opening import format_of, open_text
+from daemon_eval.corpus.opening import format_of, lines_of, open_text
 from daemon_eval.corpus.rows import ROW_FORMATS, read_rows
 from daemon_eval.errors import UserError
 
@@ -12,12 +12,12 @@ def read_prompts(path: Path, encoding: str) -> list[str]:
     """A table's prompt column, or each line of a text file."""
     if format_of(path) not in ROW_FORMATS:
         with open_text(path, encoding) as file:
-            return file.read().splitlines()
+            return [line.removesuffix("\n") for line in lines_of(file, path)]
     prompts, field = [], None
     for row in read_rows(path, encoding):
-        if any(row.values()):
-            field = field or usual_field(row, "prompt") or usual_field(row, "text")
+        if field is None and not row.is_blank:
+            field = usual_field(row, "prompt") or usual_field(row, "text")
             if field is None:
                 raise UserError(f"{row.where} has no column named prompt. {columns_of(row)}")
-            prompts.append(field.text(row))
+        prompts.append(field.text(row) if field else "")
     return prompts

@@ -28,8 +28,13 @@ class Split:
     @property
     def remarks(self) -> list[str]:
         """The notes, and what was skipped."""
-        skipped = ", ".join(f"{count} {reason}" for reason, count in self.skipped.items() if count)
-        return [*self.notes, *([f"Skipped in the data: {skipped}."] if skipped else [])]
+        return [*self.notes, *skipped_note(self.skipped)]
+
+
+def skipped_note(counts: dict[str, int]) -> list[str]:
+    """Empty if no row was skipped."""
+    skipped = ", ".join(f"{count} {reason}" for reason, count in counts.items() if count)
+    return [f"Skipped in the data: {skipped}."] if skipped else []
 
 
 def make_split(

@@ -1,6 +1,9 @@
 """`fit`: one decoder, fitted and saved."""
 
+import shutil
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
@@ -8,6 +11,8 @@ from typing import Any, Unpack
 
 from daemon_eval.context import Context
 from daemon_eval.corpus.prompts import read_prompts
+from daemon_eval.corpus.split import skipped_note
+from daemon_eval.corpus.tidy import check_characters, tidy
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
 from daemon_eval.example import Example, numbered
@@ -15,7 +20,9 @@ from daemon_eval.harness.contestant import Contestant
 from daemon_eval.harness.saved_fit import SavedFit
 from daemon_eval.harness.settings import OF_THE_TABLE, Settings, complete, refuse
 from daemon_eval.harness.setup import open_context, read_split, with_rules
-from daemon_eval.work import write_atomically
+from daemon_eval.limits import check_prompt
+from daemon_eval.sources import hash_file
+from daemon_eval.work import to_json, write_atomically
 
 _DRAWS_OF_PROMPTS = 128
 
@@ -33,30 +40,36 @@ def fit(
     if prompts is not None:
         refuse("fit with prompts", given, ("data", "eval_data", "eval_size", "prompt_tokens"))
     settings = complete(given)
-    out, settings["out"] = settings["out"], None
+    out = None if settings["out"] is None else Path(settings["out"]).expanduser()
+    if out:
+        _check_writable(out)
+    # Stored work is known by a hash of its makers, which an object of the caller's may not have.
+    resumes = isinstance(decoder, str) and isinstance(settings["backend"], str)
+    settings["out"] = _workplace(out) if out and resumes else None
     context = open_context(settings)
     contestant = Contestant.enter(decoder, context)
     if not contestant.needs_fit:
         raise UserError(f"{contestant.name} has nothing to fit. Try --decoder daemon.")
-    if out is not None:
-        _check_writable(Path(out))
     if prompts is None:
         context, split = read_split(context, settings, fit=True, evaluate=False)
         examples, remarks = split.fit, split.remarks
     else:
         context = with_rules(context, settings, pairs=True)
-        examples, remarks = _without_references(prompts, settings, context), []
+        examples, remarks = _without_references(prompts, settings, context)
     contestant.check(context)
     saved = contestant.fit(examples, context)
     saved = replace(saved, fit=replace(saved.fit, notes=[*saved.fit.notes, *remarks]))
-    if out is not None:
+    if out:
+        _keep_earlier(out, saved)
         saved.save(out)
+        shutil.rmtree(_workplace(out), ignore_errors=True)
     return saved
 
 
 def _without_references(
     prompts: str | Path | Sequence[str], settings: Settings, context: Context
-) -> list[Example]:
+) -> tuple[list[Example], list[str]]:
+    """The examples, and a note of what was skipped."""
     for spec in context.constraints:
         if spec not in context.goals:
             raise UserError(
@@ -67,19 +80,43 @@ def _without_references(
         prompts = read_prompts(Path(prompts).expanduser(), settings["encoding"] or "utf-8")
     if not all(isinstance(each, str) for each in prompts):
         raise UserError("The prompts must be texts.")
+    texts = [tidy(each) for each in prompts if each.strip()]
+    for text in texts:
+        check_prompt(text)
+        check_characters(text, "In the prompts")
     # In the order of their hashes, so that a few of many come from the whole file.
-    distinct = sorted({each for each in prompts if each.strip()}, key=digest)
+    distinct = sorted(set(texts), key=digest)
     if not distinct:
         raise UserError("There are no prompts to fit on.")
     chosen = list(islice(cycle(distinct), settings["fit_size"] or _DRAWS_OF_PROMPTS))
     context.backend.check_length(chosen, context.request)
-    return numbered(Example(each, "", digest(each)) for each in chosen)
+    skipped = {"empty": len(prompts) - len(texts), "duplicate": len(texts) - len(distinct)}
+    return numbered(Example(each, "", digest(each)) for each in chosen), skipped_note(skipped)
 
 
-def _check_writable(path: Path) -> None:
+def _workplace(out: Path) -> Path:
+    """Hidden, so that it is not read as data if it lies in a corpus's folder."""
+    return out.with_name(f".{out.name}.unfinished")
+
+
+def _check_writable(out: Path) -> None:
     """Before the fit, not after it."""
-    if path.is_dir():
-        raise UserError(f"{path} is a folder. Give --out a file name, such as mu.json.")
-    probe = path.with_name(f".{path.name}.probe")
+    if out.is_dir():
+        raise UserError(f"{out} is a folder. Give --out a file name, such as mu.json.")
+    probe = out.with_name(f".{out.name}.probe")
     write_atomically(probe, "")
-    probe.unlink()
+    probe.unlink(missing_ok=True)
+
+
+def _keep_earlier(out: Path, new: SavedFit) -> None:
+    """Whatever is at `out`, unless it is this very fit."""
+    if not out.is_file():
+        return
+    with suppress(UserError):
+        if to_json(replace(SavedFit.load(out), seconds=new.seconds)) == to_json(new):
+            return
+    try:
+        kept = out.replace(out.with_stem(f"{out.stem}.{hash_file(out)[:8]}"))
+    except OSError as error:
+        raise UserError(f"Cannot set the earlier {out} aside: {error.strerror}.") from error
+    warnings.warn(f"The earlier {out} is kept as {kept}.", stacklevel=1)

@@ -7,6 +7,18 @@ from daemon_eval.errors import UserError
 from daemon_eval.work import write_atomically
 
 
+def check_free(top: str | Path | None) -> None:
+    """Files at the top are replaced, which is safe only where they are copies."""
+    if top is None:
+        return
+    for name in ("texts.jsonl", "results.json"):
+        if (path := Path(top, name)).exists() and not any(path.parent.glob(f"runs/*/{name}")):
+            raise UserError(
+                f"{path} would be overwritten, and {path.with_name('runs')} holds no copy of it. "
+                "Choose another --out, or move the file."
+            )
+
+
 def show_at_top(top: Path, own: Path, names: Sequence[str]) -> None:
     """Whenever the last of these files is there, the others belong to it."""
     from filelock import FileLock

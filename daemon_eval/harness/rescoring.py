@@ -7,6 +7,7 @@ from typing import Any
 from daemon_eval.errors import UserError
 from daemon_eval.example import Example
 from daemon_eval.harness.columns import Columns
+from daemon_eval.harness.folder import check_free
 from daemon_eval.harness.results import Results, Row
 from daemon_eval.harness.settings import Settings, agreed, complete
 from daemon_eval.harness.setup import open_context, specs, with_given_rules
@@ -33,6 +34,7 @@ def rescore(runs: Sequence[Results], given: Settings) -> Results:
         raise UserError("A run is scored at its own length. Leave out --max-new-tokens.")
     one_model = len({run.settings["model"] for run in runs}) == 1
     settings = complete(agreed([_pinned(run.settings, one_model) for run in runs], given) | given)
+    check_free(settings["out"])
     context = with_given_rules(
         open_context(settings), settings, first.settings.get("prompt_tokens") is None
     )

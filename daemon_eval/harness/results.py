@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
-from daemon_eval.harness.folder import show_at_top
+from daemon_eval.harness.folder import check_free, show_at_top
 from daemon_eval.harness.saved_fit import SavedFit
 from daemon_eval.metric import Estimate
 from daemon_eval.work import FORMAT, check_format, to_json, write_atomically
@@ -113,6 +113,7 @@ class Results:
 
     def save(self, folder: str | Path) -> Path:
         """At the top of the folder, and in the one returned, where no other run overwrites it."""
+        check_free(folder)
         files = {
             "texts.jsonl": "".join(to_json(text) + "\n" for text in self.texts),
             **{f"fit-{n}.json": to_json(r.fit, indent=1) for n, r in enumerate(self.rows) if r.fit},
@@ -141,7 +142,7 @@ class Results:
             if path.read_bytes() != written:  # another run has just ended in this folder
                 return cls.load(folder)
             return TypeAdapter(cls).validate_python({**summary, "texts": list(texts)})
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
             raise UserError(
                 f"{folder} holds no finished run. Give the folder that a run had as its --out."
             ) from error

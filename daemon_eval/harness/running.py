@@ -11,7 +11,7 @@ from daemon_eval.harness import finished
 from daemon_eval.harness.columns import Columns
 from daemon_eval.harness.contestant import Contestant
 from daemon_eval.harness.failures import Failures, raise_any
-from daemon_eval.harness.folder import show_at_top
+from daemon_eval.harness.folder import check_free, show_at_top
 from daemon_eval.harness.results import AT_THE_TOP, Results
 from daemon_eval.harness.settings import Settings, complete
 from daemon_eval.harness.setup import open_context, read_split, specs
@@ -35,6 +35,7 @@ class Run:
     def __init__(self, given: Settings) -> None:
         settings = self.settings = complete(given)
         self.out = None if settings["out"] is None else Path(settings["out"])
+        check_free(self.out)
         context = open_context(settings)
         self.seeds, self.failures = _seeds(settings), Failures()
         self.columns = Columns(specs(context.registry, "metric", settings["metrics"]), context)

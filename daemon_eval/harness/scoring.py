@@ -8,6 +8,7 @@ from typing import Unpack
 from daemon_eval.corpus.outputs import Fields, Outputs, outputs_of, read_outputs
 from daemon_eval.errors import UserError
 from daemon_eval.harness.columns import Columns
+from daemon_eval.harness.folder import check_free
 from daemon_eval.harness.rescoring import rescore
 from daemon_eval.harness.results import Results
 from daemon_eval.harness.settings import OF_THE_CORPUS, Settings, agreed, complete, refuse
@@ -67,6 +68,7 @@ def score_outputs(rows: Mapping[str, Outputs], given: Settings) -> Results:
     first = next(iter(rows.values()))
     pinned = agreed([each.settings for each in rows.values()], given)
     settings = complete(pinned | given)
+    check_free(settings["out"])
     context = open_context(settings)
     columns = Columns(specs(context.registry, "metric", settings["metrics"]), context)
     rows = {name: outputs.in_order_of(first, name) for name, outputs in rows.items()}

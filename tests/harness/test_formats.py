@@ -54,9 +54,9 @@ def test_a_run_is_reported(format):
 
 
 def test_a_run_is_scored_again_to_its_own_figures(capsys):
-    assert main(["score", "run", "--backend", EXACT, "--json", "--out", "run"]) == 0
+    assert main(["score", "run", "--backend", EXACT, "--json", "--out", "again"]) == 0
     again = json.loads(capsys.readouterr().out)["rows"]
-    before = read(Path(__file__).with_name("format-1") / "run" / "results.json")["rows"]
+    before = read("run/results.json")["rows"]
     assert [row["name"] for row in again] == ROWS
     for new, old in zip(again, before, strict=True):
         values = [{n: x["value"] or 0 for n, x in row["metrics"].items()} for row in (new, old)]
@@ -82,6 +82,19 @@ def test_a_newer_run_is_refused(command, capsys):
     Path("run/results.json").write_text('{"format": 2, "tables": []}')
     assert main([command, "run"]) == 2
     assert "has format 2" in capsys.readouterr().err
+
+
+def test_files_of_which_a_folder_has_no_copy_are_not_overwritten(small):
+    Path("texts.jsonl").write_text(mine := '{"prompt": "the", "output": " ship"}')
+    for command in (
+        lambda: daemon_eval.score_files("texts.jsonl", out="."),
+        lambda: daemon_eval.run(**small, out="."),
+        lambda: daemon_eval.score_files("run", out="run"),
+        lambda: Results.load("run").save("."),
+    ):
+        with pytest.raises(UserError, match=r"texts.jsonl would be overwritten"):
+            command()
+    assert Path("texts.jsonl").read_text() == mine and not Path("units").exists()
 
 
 TOUCH = "open('ran', 'w').close()\n"

@@ -8,7 +8,10 @@ import multiprocessing
 import os
 import random
 import signal
+import sys
 from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -244,16 +247,17 @@ def test_two_processes_share_a_folder(quick):
     assert list(map(untimed, kept)) == [untimed(daemon_eval.run(**quick, seed=s)) for s in (0, 1)]
 
 
-@pytest.mark.parametrize("share", [0.3, 0.7, 0.92])
+@pytest.mark.parametrize("share", [0.3, 0.7, 0.95])
 def test_a_full_disk_stops_the_run_and_is_no_decoders_failure(quick, monkeypatch, share):
-    writes, room = [], None
+    writes, room, rename = [], None, os.replace
 
-    def fsync(_):
+    def write(*paths):
         writes.append(None)
         if room is not None and len(writes) > room:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        rename(*paths)
 
-    monkeypatch.setattr(os, "fsync", fsync)
+    monkeypatch.setattr(os, "replace", write)
     unbroken = daemon_eval.run(**quick, out="unbroken")
     room = int((1 + share) * len(writes))
     with pytest.raises(UserError, match="No space left"):
@@ -296,6 +300,92 @@ def test_no_change_is_served_a_finished_runs_results(quick):
         assert seen[-1] == untimed(daemon_eval.run(**quick)) != seen[-2], name
     kept = [untimed(Results.load(folder)) for folder in Path("out/runs").iterdir()]
     assert all(each in kept for each in seen)
+
+
+def rerun_with(quick, module, imports):
+    """The value of a metric that is imported from `module`, once that holds each value."""
+    Path("uses.py").write_text(
+        f"from daemon_eval import hookimpl\n{imports}\n"
+        "@hookimpl\ndef register_metrics(register): register('used', used)"
+    )
+    quick |= {"plugins": ["plugin.py", "uses.py"], "metrics": ["used"], "decoders": []}
+
+    def run(value):
+        Path(module).write_text(f"def used(prompt, continuation): return {value}")
+        return daemon_eval.run(**quick, out="out")["reference"].metrics["used"].value
+
+    return run
+
+
+def in_a_new_process(run, *values):
+    child = start(lambda: Path("found").write_text(json.dumps(list(map(run, values)))))
+    assert ended(child) == 0
+    return json.loads(Path("found").read_text())
+
+
+def test_an_edit_to_a_package_beside_a_plugin_is_not_served_old_results(quick):
+    Path("helpers").mkdir()
+    run = rerun_with(quick, "helpers/text.py", "from helpers.text import used")
+    assert in_a_new_process(run, 1) + in_a_new_process(run, 22) == [1, 22]
+
+
+def test_what_a_module_gave_before_it_was_imported_again_does_not_pass_for_its_edit(quick):
+    run = rerun_with(quick, "helper.py", "from helper import used")
+    assert in_a_new_process(run, 1, 22) + in_a_new_process(run, 22) == [1, 1, 22]
+
+
+def test_an_edit_to_a_partials_function_is_not_served_old_results(quick):
+    import_module("datasets.fingerprint")  # slow, so once and not in each process
+
+    def run(value):
+        Path("helper.py").write_text(f"def used(prompt, continuation, n): return {value}")
+        sys.path.append(str(Path.cwd()))
+        quick.update(metrics=[partial(import_module("helper").used, n=1)], decoders=[])
+        return daemon_eval.run(**quick, out="out")["reference"].metrics["partial"].value
+
+    assert in_a_new_process(run, 1) + in_a_new_process(run, 22) == [1, 22]
+
+
+def fit(quick, **change):
+    settings = {name: quick[name] for name in quick.keys() - {"decoders", "metrics"}}
+    return replace(daemon_eval.fit(quick["decoders"][1], **settings | change), seconds=0)
+
+
+def test_a_stopped_fit_goes_on_and_then_clears_its_work(quick, monkeypatch):
+    calls, sample, stop_at = [], Batched.sample, None
+
+    def counted(*arguments):
+        if len(calls) == stop_at:
+            raise KeyboardInterrupt
+        calls.append(None)
+        return sample(*arguments)
+
+    monkeypatch.setattr(Batched, "sample", counted)
+    unbroken, total = fit(quick), len(calls)
+    stop_at = 2 * total - 1
+    with pytest.raises(KeyboardInterrupt):
+        fit(quick, out="fits/mu.json")
+    stop_at = None
+    assert fit(quick, out="fits/mu.json") == unbroken and len(calls) == 2 * total > 2
+    assert list(Path("fits").iterdir()) == [Path("fits/mu.json")]
+
+
+def test_another_fit_keeps_the_earlier_one_and_the_same_fit_does_not(quick):
+    fit(quick, out="mu.json")
+    fit(quick, out="mu.json")
+    earlier = Path("mu.json").read_text()
+    with pytest.warns(UserWarning, match="The earlier mu.json is kept as mu"):
+        new = fit(quick, seed=1, out="mu.json")
+    assert replace(daemon_eval.SavedFit.load("mu.json"), seconds=0) == new
+    assert [path.read_text() for path in Path().glob("mu.*.json")] == [earlier]
+
+
+def test_a_fit_counts_the_prompts_that_it_skips(quick):
+    Path("prompts.txt").write_text("caf\u00e9\n\ncafe\u0301\nthe\u2028ship\n", "utf-8")
+    del quick["data"], quick["eval_size"], quick["prompt_tokens"]
+    saved = fit(quick, prompts="prompts.txt", constraints=["a:target=0.3"])
+    assert len(saved.documents) == 2
+    assert saved.fit.notes[-1] == "Skipped in the data: 1 empty, 1 duplicate."
 
 
 def test_a_new_decoder_or_metric_computes_only_what_is_new(quick):
