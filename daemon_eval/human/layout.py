@@ -7,8 +7,8 @@ from daemon_eval.harness.significance import ALPHA
 from daemon_eval.human.correlation import Correlations
 from daemon_eval.human.ranking import Ranking
 from daemon_eval.metric import Estimate
-from daemon_eval.reporting.layout import Block, _cell
-from daemon_eval.reporting.terminal import _draw
+from daemon_eval.reporting.layout import Block, cell
+from daemon_eval.reporting.terminal import draw
 
 _MOST_PAIRS = 28  # those of eight systems
 _SCORES = {
@@ -21,12 +21,12 @@ _INTERVALS = "Under each figure: its 95% interval over clusters."
 
 def render_ranking(ranking: Ranking, colour: bool = False) -> str:
     parts = [*ranking.groups.items(), ("", ranking)]
-    return _draw([block for name, own in parts for block in _ranking_blocks(name, own)], colour)
+    return draw([block for name, own in parts for block in _ranking_blocks(name, own)], colour)
 
 
 def render_correlations(found: Correlations, colour: bool = False) -> str:
     parts = [*found.groups.items(), ("", found)]
-    return _draw([block for name, own in parts for block in _correlation_blocks(name, own)], colour)
+    return draw([block for name, own in parts for block in _correlation_blocks(name, own)], colour)
 
 
 def _title(group: str, found: Ranking | Correlations) -> str:
@@ -37,11 +37,11 @@ def _title(group: str, found: Ranking | Correlations) -> str:
 def _ranking_blocks(group: str, ranking: Ranking) -> Iterator[Block]:
     """What holds for every group is said once, under the last tables."""
     systems, (score, meaning) = ranking.systems, _SCORES[ranking.kind]
-    columns = {score: [_cell(Estimate(each.score, each.low, each.high)) for each in systems]}
+    columns = {score: [cell(Estimate(each.score, each.low, each.high)) for each in systems]}
     if ranking.kind == "pairwise":
         columns["Elo"] = [_whole(each.elo) for each in systems]
     if ranking.kind == "ratings":
-        columns["mean"] = [_cell(each.mean) for each in systems]
+        columns["mean"] = [cell(each.mean) for each in systems]
     columns["judgments"] = [f"{each.judgments:,}" for each in systems]
     notes = [] if group else [f"{_INTERVALS} {meaning}"]
     if agreed := ranking.agreement:
@@ -81,7 +81,7 @@ def _correlation_blocks(group: str, found: Correlations) -> Iterator[Block]:
     headings = ["", "better", "accuracy %", "Pearson", "Spearman", "Kendall"]
     per_text, per_system = (
         [
-            [metric.name, metric.better, *map(_cell, vars(level).values())]
+            [metric.name, metric.better, *map(cell, vars(level).values())]
             for metric in found.metrics
             if (level := getattr(metric, name))
         ]
@@ -101,5 +101,5 @@ def _correlation_blocks(group: str, found: Correlations) -> Iterator[Block]:
 
 def _whole(rating: Estimate | None) -> str:
     if rating is None or rating.low is None:
-        return _cell(rating)
+        return cell(rating)
     return f"{rating.value:.0f}\n{rating.low:.0f}–{rating.high:.0f}"

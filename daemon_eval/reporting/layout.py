@@ -54,7 +54,7 @@ def fit_block(saved: SavedFit) -> Block:
 
 
 def _tuning_block(name: str, tuning: Tuning) -> Block:
-    rows = [[spec, _cell(Estimate(value))] for spec, value in tuning.figures.items()]
+    rows = [[spec, cell(Estimate(value))] for spec, value in tuning.figures.items()]
     cost = f"{tuning.generated_tokens:,} tokens, {tuning.seconds:.0f} s."
     return Block(
         f"Choosing {name} on the fitting split", ["", tuning.metric], rows, [cost, *tuning.notes]
@@ -63,7 +63,7 @@ def _tuning_block(name: str, tuning: Tuning) -> Block:
 
 def metric_block(results: Results) -> Block:
     rows = [
-        [row.name, *(_cell(row.metrics.get(n), _marks(row, n)) for n in results.columns)]
+        [row.name, *(cell(row.metrics.get(n), _marks(row, n)) for n in results.columns)]
         for row in results.rows
     ]
     notes = ["Under each figure: its 95% interval over documents, or ± its spread over seeds."]
@@ -103,7 +103,7 @@ def _cost_block(rows: Sequence[Row]) -> Block:
     }
     kinds = {"base ppl": "base", "EBM ppl": "ebm", "SIR bound": "sir_bound", "gain": "gain"}
     for heading, kind in kinds.items():
-        columns[heading] = [_cell(getattr(row.perplexity, kind, None)) for row in rows]
+        columns[heading] = [cell(getattr(row.perplexity, kind, None)) for row in rows]
     columns = {heading: cells for heading, cells in columns.items() if set(cells) != {DASH}}
     notes = [
         "Perplexity is of the human texts. EBM is optimistic; the SIR bound is pessimistic, and "
@@ -120,7 +120,7 @@ def _marks(row: Row, column: str) -> str:
     return standing + "*" * (column in row.fitted)
 
 
-def _cell(estimate: Estimate | None, marks: str = "") -> str:
+def cell(estimate: Estimate | None, marks: str = "") -> str:
     if estimate is None or estimate.value is None:
         return DASH
     figure = marks + _number(estimate.value)

@@ -25,14 +25,14 @@ def printable(text: str) -> str:
 
 
 def render(results: Results, colour: bool = False) -> str:
-    return _draw(blocks(results), colour)
+    return draw(blocks(results), colour)
 
 
 def render_fit(saved: SavedFit, colour: bool = False) -> str:
-    return _draw([fit_block(saved)], colour)
+    return draw([fit_block(saved)], colour)
 
 
-def _draw(parts: Sequence[Block], colour: bool) -> str:
+def draw(parts: Sequence[Block], colour: bool) -> str:
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 160
     page = StringIO()
     console = Console(file=page, width=width, force_terminal=colour, force_jupyter=False)

@@ -1,5 +1,4 @@
 import json
-import shutil
 from collections import Counter
 
 import pytest
@@ -41,14 +40,6 @@ def page(browser):
     page.on("pageerror", lambda error: trouble.append(error))
     yield page
     assert trouble == []
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if (chromium := shutil.which("chromium")) is None:
-        pytest.skip("chromium is not installed")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 def enter(page, name):

@@ -1,6 +1,5 @@
 import csv
 import io
-import shutil
 
 import pytest
 from markdown_it import MarkdownIt
@@ -29,14 +28,6 @@ def folder(tmp_path_factory, tiny_folder, encoder_folder):
     metrics = ["coherence", "diversity", "delta-ref"]
     daemon_eval.score(texts, PROMPTS, tiny.documents(24, 6, 2), **judges, metrics=metrics, out=out)
     return out
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if (chromium := shutil.which("chromium")) is None:
-        pytest.skip("chromium is not installed")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 def opened(browser, file):
