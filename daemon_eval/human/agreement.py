@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pandas import get_dummies
+from pandas import DataFrame, Series, concat, get_dummies
 
 from daemon_eval.human.judgments import Judgments
 
@@ -25,8 +25,17 @@ def agreement(judgments: Judgments) -> Agreement | None:
     alike = table.groupby(["unit", "raw"])["unit"].transform("size")
     same = 100 * float(((alike - 1) / (sizes - 1)).mean())
     is_nominal = judgments.kind == "pairwise"
-    values = get_dummies(table["value"], dtype=float) if is_nominal else table[["value"]]
+    answers = _for_the_stronger(table) if is_nominal else table["value"]
+    values = get_dummies(answers, dtype=float) if is_nominal else answers.to_frame()
     squares = ((values - values.groupby(units).transform("mean")) ** 2).sum(axis=1)
     observed, expected = (squares * sizes / (sizes - 1)).mean(), values.var().sum()
-    alpha = float(1 - observed / expected) if table["value"].nunique() > 1 else None
+    alpha = float(1 - observed / expected) if answers.nunique() > 1 else None
     return Agreement(units.nunique(), same, alpha)
+
+
+def _for_the_stronger(table: DataFrame) -> Series:
+    """Chance agreement depends on which side of each pair is first, so names must not decide it."""
+    values = table["value"]
+    sides = concat([values.set_axis(table["a"]), -values.set_axis(table["b"])])
+    strengths = sides.groupby(level=0).mean()
+    return values.where(table["a"].map(strengths) >= table["b"].map(strengths), -values)

@@ -12,7 +12,7 @@ from daemon_eval.corpus import ROW_FORMATS, Row, format_of, read_rows
 from daemon_eval.errors import UserError, unknown
 from daemon_eval.human.key import ANSWER_FIELDS, unblinded
 from daemon_eval.human.mqm import is_wmt_table, penalties
-from daemon_eval.human.tables import NAMES, Kind, tabled
+from daemon_eval.human.tables import ITEM, NAMES, Kind, differs_within, tabled
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -37,7 +37,7 @@ class Judgments:
             key for key in ("trait", "by") if key in self.table and self.table[key].nunique() > 1
         ]
         for names, table in self.table.groupby(keys, sort=False) if keys else ():
-            yield ", ".join(names), Judgments(self.kind, table)
+            yield ", ".join(name or "(blank)" for name in names), Judgments(self.kind, table)
 
     def agreed(self, tolerance: float) -> "Judgments":
         """Without the units on which annotators differ, ratings by more than `tolerance`."""
@@ -66,7 +66,7 @@ def read_judgments(
 ) -> Judgments:
     """Raters' answers to a sheet, pairwise judgments, ratings or MQM spans: one kind at a time."""
     batches, notes = _batches(_files(files), _paths(keys), encoding)
-    chosen = {role: name for role, name in {"by": by, "document": cluster}.items() if name}
+    chosen = {role: name for role, name in {"by": by, "cluster": cluster}.items() if name}
     kinds, tables = zip(*(tabled(rows, chosen) for rows in batches), strict=True)
     if len(set(kinds)) > 1:
         raise UserError(
@@ -169,10 +169,16 @@ def _identified(table: DataFrame) -> DataFrame:
     is_known = (table[["item", "prompt", "text", "text_a", "text_b"]] != "").any(axis=1)
     texts = (table["text"] + table["text_a"] + table["text_b"]).where(is_known, table["where"])
     table["alone"] = texts.where((table["item"] == "") & (table["prompt"] == ""), "")
-    table["item"] = numbered("item", "prompt", "alone")
+    table["item"] = numbered(*ITEM, "prompt", "alone")
     table["unit"] = numbered("item", "trait", "system", "a", "b", "text", "text_a", "text_b")
-    table["alone"] = table["item"].where(table["document"] == "", -1)
-    table["cluster"] = numbered("document", "alone")
+    table["cluster"] = table.get("cluster", table["document"])
+    table["alone"] = table["item"].where(table["cluster"] == "", -1)
+    table["cluster"] = numbered("cluster", "alone")
+    for where in table["where"][differs_within(table, ["item"], "cluster")]:
+        raise UserError(
+            f"{where}: --cluster would split this item's judgments, which are not independent. "
+            "Name a column that groups whole items, such as their document."
+        )
     return table.drop(columns="alone")
 
 

@@ -66,6 +66,7 @@ class Key:
         question = self.questions[int(number)]
         cells = {name: answer[name] for name in ("annotator", "trait")} | vars(question)
         systems, texts = cells.pop("systems"), cells.pop("texts")
+        cells |= {f"columns.{name}": cell for name, cell in question.columns.items()}
         if self.scale:
             return Row(
                 cells | {"system": systems[0], "text": texts[0], "rating": given}, answer.where

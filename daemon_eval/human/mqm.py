@@ -1,14 +1,15 @@
 """MQM error spans in WMT's form, as a penalty for each text (Freitag et al. 2021)."""
 
 from collections.abc import Mapping
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from pandas import DataFrame
 
 from daemon_eval.corpus import format_of, lines_of, open_text
 from daemon_eval.corpus.fields import simplified
-from daemon_eval.errors import UserError, excerpt
+from daemon_eval.errors import UserError, excerpt, unknown
+from daemon_eval.human.tables import ITEM, differs_within
 
 WEIGHTS = {
     "major": 5.0,
@@ -33,30 +34,47 @@ def is_wmt_table(path: Path, encoding: str) -> bool:
 
 def penalties(spans: DataFrame, weights: Mapping[str, float]) -> DataFrame:
     """A row for each rater of each text, whose `value` is the sum over its errors."""
-    known = {_plain(name): weight for name, weight in {**WEIGHTS, **weights}.items()}
-
-    def weight(severity: str, category: str, where: str) -> float:
-        path = category.split("/")
-        categories = ["/".join(path[:depth]) for depth in range(len(path), 0, -1)]
-        for name in [*(f"{severity}/{each}" for each in categories), *categories, severity]:
-            if _plain(name) in known:
-                return known[_plain(name)]
+    rated = ["system", *ITEM, "annotator"]
+    for where in spans["where"][differs_within(spans, rated, "by")] if "by" in spans else ():
         raise UserError(
-            f"{where}: the severity {excerpt(severity)} has no weight. Give it one, as in "
-            "--weight critical=25."
+            f"{where}: --by would split this text's errors, and a penalty is of a whole text. "
+            "Name a column such as doc, or set categories apart with --weight."
         )
-
     spans = spans.assign(
-        value=list(map(weight, spans["severity"], spans["category"], spans["where"])),
-        item=spans["doc"] + "/" + spans["item"],
+        value=_weighed(spans, weights),
         **{side: spans[side].str.replace("</?v>", "", regex=True) for side in ("prompt", "text")},
     )
-    text = ["system", "item", "annotator"]
-    spans["value"] = spans.groupby(text)["value"].transform("sum")
+    spans["value"] = spans.groupby(rated)["value"].transform("sum")
     # Raters' tools may leave a segment's source a little different from system to system.
-    spans["prompt"] = spans.groupby("item")["prompt"].transform("first")
-    spans["text"] = spans.groupby(["system", "item"])["text"].transform("first")
-    return spans.drop_duplicates(text)
+    spans["prompt"] = spans.groupby([*ITEM])["prompt"].transform("first")
+    spans["text"] = spans.groupby(["system", *ITEM])["text"].transform("first")
+    return spans.drop_duplicates(rated)
+
+
+def _weighed(spans: DataFrame, weights: Mapping[str, float]) -> list[float]:
+    known = {_plain(name): weight for name, weight in {**WEIGHTS, **weights}.items()}
+    errors = list(zip(spans["severity"], spans["category"], strict=True))
+    names = {error: _names(*error) for error in errors}
+    usable = {*map(_plain, WEIGHTS), *chain(*names.values())}
+    for name in weights:
+        if _plain(name) not in usable:
+            raise unknown("severity or category", name, set(chain(*names)) - {""})
+    found = {}
+    for error, own in names.items():
+        if not (matches := [known[name] for name in own if name in known]):
+            raise UserError(
+                f"{spans['where'][errors.index(error)]}: the severity {excerpt(error[0])} has no "
+                "weight. Give it one, as in --weight critical=25."
+            )
+        found[error] = matches[0]
+    return [found[error] for error in errors]
+
+
+def _names(severity: str, category: str) -> list[str]:
+    """Those that an error's weight may go by, the most particular first."""
+    path = category.split("/")
+    categories = ["/".join(path[:depth]) for depth in range(len(path), 0, -1)]
+    return [*map(_plain, [*(f"{severity}/{each}" for each in categories), *categories, severity])]
 
 
 def _plain(name: str) -> str:

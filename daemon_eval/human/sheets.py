@@ -31,9 +31,9 @@ def sheet(
     run: str | Path,
     out: str | Path = "sheet.html",
     *,
-    systems: Sequence[str] = (),
+    systems: str | Sequence[str] = (),
     against: str | None = None,
-    traits: Sequence[str] = (),
+    traits: str | Sequence[str] = (),
     scale: int | None = None,
     questions: int = 100,
     seed: int = 0,
@@ -49,6 +49,7 @@ def sheet(
         raise UserError("--against is for pairs, and --scale for single texts. Leave one out.")
     if Path(out).suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--out is {out}. Give a file that ends in .html.")
+    systems, traits = ([each] if isinstance(each, str) else each for each in (systems, traits))
     texts: dict[str, dict[int, Mapping[str, Any]]] = {}
     for text in Results.load(run).texts:
         texts.setdefault(text["row"], {}).setdefault(text["example"], text)  # the first seed's
@@ -92,12 +93,14 @@ def _draw(
     count: int,
     chance: random.Random,
 ) -> list[Question]:
-    """Each lineup as often as any other, on prompts that come round again only when all have."""
+    """Each lineup as often as any other."""
     examples = list(texts[lineups[0][0]])
     chance.shuffle(examples)
-    # A lineup walks the prompts from a starting point of its own.
+    # Pairs each start at a prompt of their own, to cover the most. Single texts can be compared
+    # only on the same prompts.
+    stride = len(examples) * (len(lineups[0]) > 1)
     turns = (
-        (lineup, examples[(step + at * len(examples) // len(lineups)) % len(examples)])
+        (lineup, examples[(step + at * stride // len(lineups)) % len(examples)])
         for step in range(len(examples))
         for at, lineup in enumerate(lineups)
     )

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Literal
 
-from pandas import DataFrame
+from pandas import DataFrame, Series
 
 from daemon_eval.corpus import Row
 from daemon_eval.corpus.fields import columns_of, simplified
@@ -34,6 +34,7 @@ NAMES: Mapping[str, Sequence[str]] = {
     "text_a": ("text_a", "output_a", "response_a"),
     "text_b": ("text_b", "output_b", "response_b"),
 }
+ITEM = ("doc", "document", "item")  # items' numbers may start again in each document
 _NEEDED: Mapping[Kind, Sequence[str]] = {
     "pairwise": ("a", "b", "winner"),
     "mqm": ("system", "item", "severity"),
@@ -81,6 +82,11 @@ def tabled(rows: Sequence[Row], chosen: Mapping[str, str]) -> tuple[Kind, DataFr
     elif kind == "ratings":
         table["value"] = list(map(_number, table["rating"], table["where"]))
     return kind, table
+
+
+def differs_within(table: DataFrame, groups: Sequence[str], column: str) -> Series:
+    """Whether each row's cell is unlike that of the first row in its group."""
+    return table[column] != table.groupby(list(groups))[column].transform("first")
 
 
 def _cells(rows: Sequence[Row], name: str, verbatim: bool) -> list[str]:

@@ -14,6 +14,8 @@ from daemon_eval.human import rank, ranking
 from daemon_eval.human.rates import sign_flip_p
 
 PAIRS = "model_a,model_b,winner"
+SPANS = "system,seg_id,rater,category,severity"
+ERRORS = [("x", 1, "p", "Style", "Major"), ("x", 1, "p", "Accuracy", "Minor")]
 
 
 @pytest.fixture(autouse=True)
@@ -112,6 +114,31 @@ def test_agreement_and_dropping_disagreements(table):
     assert "Dropped 2 of 5 items, with 5 judgments" in repr(found)
 
 
+def test_agreement_does_not_depend_on_the_systems_names(table):
+    def alpha(best, middle, worst):
+        said = ["aa", "aa", "aa", "ab", "bb"]
+        rows = [
+            (*pair, winner, f"{pair}{item}", who)
+            for pair in [(best, middle), (middle, worst)]
+            for item, own in enumerate(said)
+            for who, winner in enumerate(own)
+        ]
+        return rank(table(f"{PAIRS},item,annotator", rows)).agreement.alpha
+
+    assert alpha(*"xyz") == pytest.approx(alpha(*"xzy"))
+
+
+def test_items_are_numbered_within_their_document(table):
+    rows = [("x", "y", winner, 1, who, name) for name, winner in ("dx", "ey") for who in "pq"]
+    found = rank(table(f"{PAIRS},item,annotator,document", rows), drop_disagreements=True)
+    assert (found.dropped, found.agreement.items, found.agreement.same) == (0, 2, 100)
+
+
+def test_rows_with_no_value_to_group_by_are_named(table):
+    found = rank(table(f"{PAIRS},topic", [("x", "y", "x", "sea"), ("x", "y", "y", "")]), by="topic")
+    assert list(found.groups) == ["sea", "(blank)"]
+
+
 def test_systems_never_beaten_or_never_compared(table):
     rows = [("top", "x", "top")] * 3 + [("x", "y", "x"), ("x", "y", "y"), ("p", "q", "p")]
     found = rank(table(PAIRS, rows))
@@ -208,6 +235,9 @@ def test_traits_are_apart_and_together_and_names_stay_text(tmp_path):
         (PAIRS, [("x", "y", "x")], {"by": "domain"}, "Unknown column"),
         (PAIRS, [("x", "y", "x")], {"trait": "wit"}, "Unknown trait"),
         ("system,rating", [("x", "1,000")], {}, "'1,000' is not a number"),
+        (SPANS, ERRORS, {"by": "category"}, "line 3: --by would split"),
+        (SPANS, ERRORS, {"weights": {"Majr": 10}}, "Did you mean 'Major'"),
+        (SPANS, [*ERRORS, ("y", 1, "q", "", "Minor")], {"cluster": "rater"}, "line 4: --cluster"),
         ("left,right", [("x", "y")], {}, "Pairs need model_a"),
     ],
 )

@@ -7,6 +7,7 @@ import daemon_eval
 from daemon_eval import UserError
 from daemon_eval.cli import main
 from daemon_eval.human import correlate, correlation, rank, ranking, sheet
+from daemon_eval.human.key import Key, Question
 
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\"> <!-- {{ 1 }} &amp;"
 STARS = {"nucleus:p=0.9": 1, "greedy": 2, "daemon": 3, "reference": 4}  # shown in each one's texts
@@ -118,6 +119,26 @@ def test_pairs_and_prompts_are_drawn_evenly_on_random_sides(run, tmp_path):
     few = json.loads(sheet(run, made.page, questions=12).key.read_text())["questions"]
     assert len({each["item"] for each in few}) == 12
     assert sheet(run, made.page, against="daemon", questions=1000) == made
+
+
+def test_single_texts_are_rated_on_the_same_prompts(run, tmp_path):
+    made = sheet(run, tmp_path / "s.html", traits="fluency", scale=5, questions=8)
+    key = json.loads(made.key.read_text())
+    assert list(Counter(each["item"] for each in key["questions"]).values()) == [len(STARS)] * 2
+    assert list(key["traits"]) == ["fluency"]
+
+
+def test_answers_are_grouped_by_a_column_of_the_corpus(tmp_path):
+    questions = [
+        Question(topic, topic, "p", None, {"topic": topic}, ["x", "y"], ["a", "b"])
+        for topic in ("sea", "land")
+    ]
+    saved_key = (key := Key({"wit": ""}, None, questions)).save(tmp_path)
+    whose = {"sheet": key.name, "session": "s", "saved": "", "annotator": "p", "trait": "wit"}
+    answers = [whose | {"question": n, "answer": a} for n, a in enumerate(["first", "second"])]
+    (tmp_path / "a.json").write_text(json.dumps(answers))
+    groups = rank(tmp_path / "a.json", saved_key, by="columns.topic").groups
+    assert {name: own.systems[0].name for name, own in groups.items()} == {"sea": "x", "land": "y"}
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,11 @@ class Classifier(TextMetric):
 
     def __post_init__(self) -> None:
         self.direction = self.better  # type: ignore[misc]
+        # A probability is a share, whose interval stops at 1, though `display` leaves it as it is.
+        self.percent = self.label is not None  # type: ignore[misc]
+
+    def display(self, mean: float) -> float:
+        return mean
 
     def check(self, context: Context) -> None:
         model = context.named(self.model)

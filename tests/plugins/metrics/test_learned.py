@@ -10,6 +10,7 @@ import transformers
 import daemon_eval
 import tiny
 from daemon_eval import Backend, Continuation, Text, UserError
+from daemon_eval.harness.columns import mean
 from daemon_eval.testing import check_metric
 from daemon_eval.work import Work
 from daemon_eval_plugins.metrics import regressor
@@ -58,6 +59,15 @@ def test_classifier_gives_what_the_model_was_trained_to(tmp_path, changes, optio
     got = score(f"classifier:model={tmp_path}{options}", [Text(PROMPT, t) for t in [*texts, " "]])
     assert got[:2] == pytest.approx([float(value(logits(t.strip()))) for t in texts], abs=1e-4)
     assert got[2] is None
+
+
+def test_a_probabilitys_interval_stops_at_1_and_its_goal_is_no_percentage():
+    label, reward = map(tiny.context().metric, ["classifier:model=m,label=a", "classifier:model=m"])
+    values, documents = [0.99, 0.99, 0.42], list("abc")
+    figure = mean(label, values, documents)
+    assert (figure.value, figure.high) == (pytest.approx(0.8), 1)
+    assert label.mean_shown_as(0.8) == pytest.approx(0.8)
+    assert mean(reward, values, documents).high > 1
 
 
 def test_a_reward_model_reads_a_chat_though_it_cannot_pad(tmp_path):
@@ -118,6 +128,9 @@ def test_bertscore_reads_past_the_window_and_never_leaks(encoder_folder, small):
         ("0", None),
         ("Score: 2\nScore: 4", None),
         ("It names 3 ships.", None),
+        ("Here is my rating:\n\n1. **Fluency**: it reads", None),
+        ("Score: 4\n1. It reads well", 4),
+        ("Score: 4, 2, 5", None),
         ("", None),
     ],
 )
@@ -131,6 +144,10 @@ def test_a_score_is_read_only_where_it_is_plain(answer, expected):
         ("Errors:\n1. **Major**: a wrong date\n\n- minor: a typo\nminor - a comma", 7),
         ("Major: none\nMinor: a typo", 1),
         (" No errors.", 0),
+        ("Major errors: 0\nMinor errors: 0", 0),
+        ("Major: None found.\nMinor: No minor errors", 0),
+        ("Major errors: 2\nMinor errors: 3", None),
+        ("major: what is wrong", None),
         ("Major errors:\n- a wrong date\nminor: a typo", None),
         ("The major theme is ships.", None),
         ("", None),
