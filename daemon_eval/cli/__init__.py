@@ -43,7 +43,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except UserError as error:
         if os.environ.get("DAEMON_EVAL_TRACEBACK"):
             raise
-        print(f"error: {error}", file=sys.stderr)
+        from daemon_eval.reporting.terminal import printable
+
+        print(printable(f"error: {error}"), file=sys.stderr)
         return 2
     except BrokenPipeError:  # as under `| head`; Python would flush stdout again on its way out
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -56,7 +56,9 @@ def _weighed(spans: DataFrame, weights: Mapping[str, float]) -> list[float]:
     errors = list(zip(spans["severity"], spans["category"], strict=True))
     names = {error: _names(*error) for error in errors}
     usable = {*map(_plain, WEIGHTS), *chain(*names.values())}
-    for name in weights:
+    for name, weight in weights.items():
+        if weight < 0:
+            raise UserError(f"The weight of {name} is {weight:g}. Give a penalty of 0 or more.")
         if _plain(name) not in usable:
             raise unknown("severity or category", name, set(chain(*names)) - {""})
     found = {}

@@ -123,10 +123,13 @@ def _by_mean(table: DataFrame, kind: Kind) -> tuple[list[System], list[str]]:
     for name, own in table.groupby("system"):
         texts = unit_means(own)
         raw, normalised = (
-            Tally.of(texts[column].tolist(), texts["cluster"].tolist()).estimate(float)
+            Tally.of(texts[column].tolist(), texts["cluster"].tolist())
             for column in ("raw", "value")
         )
-        score, mean = (raw, None) if kind == "mqm" else (normalised, raw)
+        if kind == "mqm":
+            score, mean = raw.estimate(lambda penalty: max(penalty, 0.0)), None
+        else:
+            score, mean = normalised.estimate(float), raw.estimate(float)
         systems.append(System(name, len(own), score.value, score.low, score.high, mean=mean))
         items.add(frozenset(texts["item"]))
     return systems, ["The systems were not all judged on the same items."] * (len(items) > 1)

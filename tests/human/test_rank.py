@@ -205,8 +205,8 @@ def test_mqm_weighs_errors_and_reads_quotes_as_text(tmp_path):
     (path := tmp_path / "mqm.tsv").write_text("\n".join(spans).replace(" ", "\t"))
     with pytest.raises(UserError, match="line 7: the severity 'Critical' has no weight"):
         rank(path)
-    scores = [each.score for each in rank(path, weights={"critical": 10}).systems]
-    assert scores == pytest.approx([(5.1 + 1) / 2 / 2, (25 + 10) / 2])
+    x, y = rank(path, weights={"critical": 10}).systems
+    assert [x.score, y.score, x.low] == pytest.approx([(5.1 + 1) / 2 / 2, (25 + 10) / 2, 0])
 
 
 def test_traits_are_apart_and_together_and_names_stay_text(tmp_path):
@@ -224,6 +224,12 @@ def test_traits_are_apart_and_together_and_names_stay_text(tmp_path):
     assert rank(path, trait="tact").judgments == 3
 
 
+def test_an_error_cannot_drive_the_terminal(table, capsys):
+    path = table(f"{PAIRS},trait", [("x", "y", "x", "\x1b[2J")])
+    assert main(["human", "rank", str(path), "--trait=wit"]) == 2
+    assert "Choices: \\x1b[2J." in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("header", "rows", "options", "message"),
     [
@@ -235,6 +241,7 @@ def test_traits_are_apart_and_together_and_names_stay_text(tmp_path):
         (PAIRS, [("x", "y", "x")], {"by": "domain"}, "Unknown column"),
         (PAIRS, [("x", "y", "x")], {"trait": "wit"}, "Unknown trait"),
         ("system,rating", [("x", "1,000")], {}, "'1,000' is not a number"),
+        (SPANS, ERRORS, {"weights": {"major": -5}}, "0 or more"),
         (SPANS, ERRORS, {"by": "category"}, "line 3: --by would split"),
         (SPANS, ERRORS, {"weights": {"Majr": 10}}, "Did you mean 'Major'"),
         (SPANS, [*ERRORS, ("y", 1, "q", "", "Minor")], {"cluster": "rater"}, "line 4: --cluster"),
