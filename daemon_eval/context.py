@@ -8,6 +8,7 @@ from daemon_eval import clock
 from daemon_eval.backend import Ability, Backend, Continuation, Likelihood, Prompt, Request
 from daemon_eval.component import Component
 from daemon_eval.decoder import Decoder, Sampler
+from daemon_eval.drawing import draw
 from daemon_eval.errors import UserError
 from daemon_eval.example import Example
 from daemon_eval.goal import Goal
@@ -24,23 +25,6 @@ _LOCAL_BACKEND = "transformers"
 _TEXTS_PER_UNIT = 256
 Item = TypeVar("Item")
 Shared = TypeVar("Shared")
-
-
-@dataclass(frozen=True)
-class _Part(Request):
-    """Some of a request's candidates, with the random streams that they have in the whole."""
-
-    first: int = 0
-
-    @classmethod
-    def of(cls, request: Request, numbers: Sequence[int]) -> Request:
-        if len(numbers) == request.count:
-            return request
-        return cls(**{**vars(request), "count": len(numbers)}, first=numbers[0])
-
-    def stream(self, prompt: Prompt, candidate: int | str) -> int:
-        is_numbered = isinstance(candidate, int)
-        return super().stream(prompt, self.first + int(candidate) if is_numbered else candidate)
 
 
 @dataclass(frozen=True)
@@ -103,36 +87,14 @@ class Context:
         if abilities and (missing := " and ".join(sorted(abilities - self.backend.abilities))):
             raise UserError(
                 f"{by.identity.label} needs a backend with the ability {missing}, which "
-                f"{self.backend_spec} lacks. Choose another --backend, or leave it out."
+                f"{self.backend_spec} lacks. Choose another --backend, or leave it out. "
+                "If a saved fit chose it, fit again on this backend."
             )
 
     def sample(self, prompts: Sequence[Prompt], request: Request) -> list[list[Continuation]]:
         """The backend's `sample`, checked, with every cost filled in."""
-        shape = (request.count, request.max_new_tokens)
-
-        def draw(some: Sequence[Prompt], part: Request) -> list[list[Continuation]]:
-            with self.backend.blamed("to sample"):
-                drawn = self.backend.sample(some, part)
-            if [len(group) for group in drawn] != [part.count] * len(some):
-                raise self.backend.fault(f"must return {part.count} continuations for each prompt.")
-            return drawn
-
-        def groups(some: Sequence[Prompt]) -> list[list[Continuation]]:
-            if len(some) > 1:
-                return draw(some, request)
-            return [
-                self.in_pieces(
-                    ("candidates", shape),
-                    range(request.count),
-                    lambda numbers: draw(some, _Part.of(request, numbers))[0],
-                )
-            ]
-
-        drawn = self.in_pieces(("prompts", shape), prompts, groups)
-        self._last_sampled.clear()
-        limited = [[self.within_limits(each) for each in group] for group in drawn]
-        self._last_sampled.update(each.text for group in limited for each in group)
-        return limited
+        drawn = draw(prompts, request, self)
+        return [[self.within_limits(each) for each in group] for group in drawn]
 
     def in_pieces(
         self,
@@ -154,8 +116,7 @@ class Context:
         output = Continuation(output) if isinstance(output, str) else output
         limit, ids = self.limit, output.token_ids
         text = self.request.before_stop(output.text)
-        may_outrun = ids is None or len(ids) > limit or self.pinned_tokenizer
-        if may_outrun and text not in self._last_sampled:
+        if ids is None or len(ids) > limit or self.pinned_tokenizer:
             text = self.tokenizer.cut(text, limit)
         cost = output.generated_tokens
         if cost is None:
@@ -243,11 +204,6 @@ class Context:
             for key, made in self._loaded.items()
             if isinstance(key, tuple) and key and key[0] in methods
         }
-
-    @property
-    def _last_sampled(self) -> set[str]:
-        """Texts that need no second cut when a decoder returns them."""
-        return self.shared(("sampled", self.pinned_tokenizer, self.limit), set)
 
     def _backend(self, spec: str, model: Model) -> Backend:
         key = Backend, spec, model

@@ -4,11 +4,9 @@ import json
 import math
 import operator
 import os
-import threading
 import uuid
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -16,12 +14,12 @@ from typing import Any, NamedTuple, TypeVar
 from daemon_eval import clock
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
+from daemon_eval.executor import Executor
+from daemon_eval.progress import bar
 from daemon_eval.shrinking import Shrinking
 
 FORMAT = 1
-_SECONDS_WITHOUT_A_BAR = 1.0
 Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def write_atomically(path: Path, text: str, sync: bool = True) -> None:
@@ -65,20 +63,6 @@ def _plain(thing: Any) -> object:
 
 def to_json(value: object, indent: int | None = None) -> str:
     return json.dumps(value, default=_plain, indent=indent, allow_nan=False)
-
-
-class Executor:
-    """Where batches are computed: by default, in this process."""
-
-    def map(
-        self, job: Callable[[Item], Result], batches: Iterable[tuple[int, Item]]
-    ) -> Iterator[tuple[int, Result]]:
-        """Each batch's number with its result, in any order."""
-        return ((number, job(batch)) for number, batch in batches)
-
-    def least(self, measure: Callable[[], int]) -> int:
-        """Of what `measure` gives in each place where batches are computed."""
-        return measure()
 
 
 class _Unit(NamedTuple):
@@ -137,7 +121,7 @@ class Work:
             earlier = self._reusable[key] if reuse and not self.folder else []
             units = next((units for own, units in earlier if own == list(items)), None)
             if units is None:
-                with self._bar(title, len(items)) as advance:
+                with bar(title, len(items), self.progress) as advance:
                     units = self._units(stage, key, items, batch_size, compute, advance)
                 earlier.append((list(items), units))
         self.seconds += sum(unit.seconds for unit in units)
@@ -230,23 +214,6 @@ class Work:
             path = self.folder / "units" / stage / f"{key}.json"
             write_atomically(path, to_json(unit._asdict()), sync=False)
         return unit
-
-    @contextmanager
-    def _bar(self, title: str, total: int) -> Iterator[Callable[[int], object]]:
-        """Quick work shows none."""
-        if not self.progress:
-            yield lambda _: None
-            return
-        from tqdm.auto import tqdm
-
-        with tqdm(None, title, total, delay=_SECONDS_WITHOUT_A_BAR, miniters=0) as bar:
-            # tqdm draws only when it is updated, and a first batch may take minutes.
-            reminder = threading.Timer(1.1 * _SECONDS_WITHOUT_A_BAR, bar.update, [0])
-            reminder.start()
-            try:
-                yield bar.update
-            finally:
-                reminder.cancel()
 
 
 def _are_scores(result: object) -> bool:

@@ -10,9 +10,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-import tiny
 import toy
-from daemon_eval import Continuation, Prompt, Text, TextMetric, Tokenizer, UserError, clock, work
+from daemon_eval import Model, Prompt, Text, TextMetric, UserError, clock, progress, work
 from daemon_eval.work import Work
 
 pytestmark = pytest.mark.filterwarnings("ignore:Out of memory")
@@ -113,10 +112,10 @@ def test_a_unit_counts_its_inner_units_once_even_if_they_were_stored(tmp_path, m
 
 
 def test_a_bar_appears_during_a_slow_first_batch_and_not_for_quick_work(capsys, monkeypatch):
-    monkeypatch.setattr(work, "_SECONDS_WITHOUT_A_BAR", 600)
+    monkeypatch.setattr(progress, "_SECONDS_WITHOUT_A_BAR", 600)
     squares(Work(progress=True), [])
     assert capsys.readouterr().err == ""
-    monkeypatch.setattr(work, "_SECONDS_WITHOUT_A_BAR", 0.2)
+    monkeypatch.setattr(progress, "_SECONDS_WITHOUT_A_BAR", 0.2)
 
     def wait_for_the_bar(_):
         assert any(time.sleep(0.05) or "0/10" in capsys.readouterr().err for _ in range(400))
@@ -174,14 +173,13 @@ def test_a_row_that_does_not_fit_alone_is_one_clear_error():
     assert tried == [8, 4, 2, 1]
 
 
-def test_a_sampled_text_is_cut_once_and_a_lengthened_one_again(tiny_folder, monkeypatch):
-    cuts, cut = [], Tokenizer.cut
-    monkeypatch.setattr(Tokenizer, "cut", lambda *given: cuts.append(1) or cut(*given))
-    context = replace(toy.context(), pinned_tokenizer=tiny_folder)
-    outputs = context.decoder("sample").checked_generate(PROMPTS, context)
-    assert len(cuts) == len(PROMPTS)
-    longer = context.within_limits(Continuation(outputs[0].text + " the ship" * 5))
-    assert len(tiny.shared_tokenizer().encode(longer.text)) == context.limit
+def test_a_text_is_cut_whatever_was_sampled_before_it(tiny_folder):
+    """Its three ids are within the limit. Without them it is read afresh, as more."""
+    context = replace(toy.context(), model=Model(tiny_folder))
+    drawn = context.sample(PROMPTS, context.request)
+    long = max((each.text for (each,) in drawn), key=lambda text: text.count("c"))
+    assert context.tokenizer.count([long])[0] > context.limit
+    assert context.tokenizer.count([context.within_limits(long).text])[0] <= context.limit
 
 
 def test_a_metric_takes_one_prompts_candidates_in_pieces():

@@ -9,15 +9,16 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError
 
 from daemon_eval.context import Context
 from daemon_eval.errors import UserError
+from daemon_eval.executor import Executor, Item, Result
 from daemon_eval.models import Model
-from daemon_eval.work import Executor, Item, Result, Work
+from daemon_eval.work import Work
 from daemon_eval.workers import cluster
 from daemon_eval.workers.parcel import Parcel
 from daemon_eval.workers.worker import Reply, Worker, backends
@@ -26,10 +27,7 @@ _TRIES = 3  # of a batch whose worker dies
 
 
 class Pool(Executor):
-    """The workers stop when the run is let go, or when another run's start."""
-
-    # A notebook's last traceback may hold on to a run, and so to its GPUs.
-    _latest: ClassVar[Callable[[], object]] = tuple
+    """The workers stop at the end of a `with` block, or else when the pool is let go."""
 
     def __init__(self, context: Context, model: Any, count: int | None, address: str | None):
         # No reference to the run's work, since that cycle would keep the workers running.
@@ -37,20 +35,25 @@ class Pool(Executor):
         self._model, self._count, self._address = model, count, address
         self._workers: list[Any] = []
         self._numbers = itertools.count()
+        self._started = ExitStack()
+        weakref.finalize(self, self._started.close)
+
+    def __exit__(self, *_: object) -> None:
+        self._started.close()
 
     def map(
         self, job: Callable[[Item], Result], batches: Iterable[tuple[int, Item]]
     ) -> Iterator[tuple[int, Result]]:
-        return self._run(job, ((number, [batch]) for number, batch in batches))
+        return self._run(job, ((number, (batch,)) for number, batch in batches))
 
     def least(self, measure: Callable[[], int]) -> int:
         """Every worker measures, so they all load the model at the same time."""
         self._start()
-        everyone = [(number, []) for number in range(len(self._workers))]  # type: ignore[var-annotated]
-        return min(int(size) for _, size in self._run(measure, iter(everyone)))
+        everyone = ((number, ()) for number in range(len(self._workers)))
+        return min(int(size) for _, size in self._run(measure, everyone))
 
     def _run(
-        self, job: Callable[..., Any], calls: Iterator[tuple[int, list[Any]]]
+        self, job: Callable[..., Any], calls: Iterator[tuple[int, tuple[Any, ...]]]
     ) -> Iterator[tuple[int, Any]]:
         if (first := next(calls, None)) is None:
             return
@@ -77,7 +80,7 @@ class Pool(Executor):
                     errors.append(error)
         finally:
             if running:  # interrupted
-                self._stop()
+                self._started.close()
         if errors:
             raise errors.pop(0)
 
@@ -110,12 +113,10 @@ class Pool(Executor):
     def _start(self) -> None:
         if self._workers and ray.is_initialized():
             return
-        Pool._latest()
+        self._started.close()
         home = Parcel.of(self._fresh_context(), {})
-        started = ExitStack()
-        self._stop = Pool._latest = weakref.finalize(self, started.close)
-        started.enter_context(cluster.connected(self._address))
-        started.callback(_kill, self._workers)
+        self._started.enter_context(cluster.connected(self._address))
+        self._started.callback(_kill, self._workers)
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
         self._home = ray.put(home)  # goes with every call, since a worker may have been restarted
         actor: Any = ray.remote(Worker)

@@ -1,4 +1,4 @@
-"""Real Ray workers. Their backend is a toy, so that none of them spends time importing torch."""
+"""Real Ray workers. Their backend is mostly a toy, so that few spend time importing torch."""
 
 import ipaddress
 import os
@@ -16,6 +16,7 @@ from daemon_eval import Prompt, Text, UserError
 from daemon_eval.harness.settings import complete
 from daemon_eval.harness.setup import open_context
 from daemon_eval.workers import cluster, parcel
+from daemon_eval_plugins.decoders import topic
 
 PLUGIN = """
 import os, signal
@@ -76,7 +77,17 @@ def register_metrics(register):
 
 
 @pytest.fixture(scope="module")
-def instance():
+def assets(tmp_path_factory):
+    """In place of the user's cache, here and in the workers."""
+    folder = tmp_path_factory.mktemp("assets")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_ASSETS_CACHE", str(folder))
+        patch.setattr(topic, "_folder", lambda: folder)
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def instance(assets):
     """One for all tests, which then use it as they would a caller's own."""
     others = set(psutil.Process().children(recursive=True))
     with cluster.connected(None):
@@ -167,6 +178,21 @@ def test_faults_arrive_as_they_would_in_one_process(instance, logged, tmp_path):
     for address in (end.ip for each in sockets for end in (each.laddr, each.raddr) if end):
         assert ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback
     assert not [p for p in instance() if any(x.endswith("dashboard.py") for x in p.cmdline())]
+
+
+def test_a_biased_proposal_is_fitted_and_run_on_a_worker(instance, small, encoder_folder, assets):
+    small |= {
+        "data": [(text, " the old ship") for text in tiny.documents(40, 4)],
+        "decoders": ["daemon:candidates=2,temperature=1,topic=4,end=2"],
+        "metrics": ["coherence"],
+        "constraints": ["coherence"],
+        "encoder": encoder_folder,
+    }
+    spread = daemon_eval.run(**small, workers=1)
+    assert spread.rows[1].fit.fit.parameters["proposal"] == "biased:topic=4.0,end=2.0"
+    assert list(assets.rglob("*.npy"))  # the worker embedded the vocabulary
+    ours, theirs = ([x["text"] for x in each.texts] for each in (daemon_eval.run(**small), spread))
+    assert ours == theirs
 
 
 def test_a_plugin_and_its_neighbour_travel_with_the_work(logged, tmp_path, monkeypatch):
