@@ -19,7 +19,7 @@ class Faulty(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.card = {"id": "alias", "root": "unset", "max_model_len": 64}
         self.module, self.words = tiny.model(), tiny.shared_tokenizer()
-        self.seen, self.keys = [], set()
+        self.seen, self.headers = [], set()
         # Each may change what it is given. `before` may also return a (status, reply) of its own.
         self.before, self.after = lambda body: None, lambda reply: None
 
@@ -52,7 +52,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(200, {"data": [self.server.card]})
 
     def do_POST(self):
-        self.server.keys.add(self.headers["Authorization"])
+        self.server.headers.update(self.headers.items())
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self._send(*self.server.complete(body))
 

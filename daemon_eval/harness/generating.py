@@ -1,7 +1,7 @@
 """`Generator` and `generate`: continuations of the caller's prompts."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Unpack, overload
 
@@ -83,8 +83,9 @@ def generate(
     return answers[0] if isinstance(prompts, str) else answers
 
 
-def _texts(prompts: str | list[str]) -> list[str]:
-    texts = [prompts] if isinstance(prompts, str) else list(prompts)
+def _texts(prompts: Any) -> list[str]:
+    is_many = isinstance(prompts, Iterable) and not isinstance(prompts, str)
+    texts = list(prompts) if is_many else [prompts]
     for text in texts:
         if not isinstance(text, str):
             raise UserError(f"A prompt is {text!r}. Give a text, or a list of texts.")

@@ -49,5 +49,6 @@ def test_bad_input_is_refused(tiny_folder):
         Generator("daemon", model=tiny_folder)
     with pytest.raises(UserError, match="no use for workers"):
         Generator(model=tiny_folder, workers=2)
-    with pytest.raises(UserError, match="A prompt is None"):
-        Generator(model=tiny_folder).generate(["the", None])
+    for prompts in (["the", None], None):
+        with pytest.raises(UserError, match="A prompt is None"):
+            Generator(model=tiny_folder).generate(prompts)

@@ -15,6 +15,7 @@ from daemon_eval import Model, Request, UserError
 from daemon_eval.testing import check_backend
 from daemon_eval_plugins.backends.openai import OpenAi
 from daemon_eval_plugins.backends.transformers.rules import Rules
+from daemon_eval_plugins.decoders import topic
 
 pytestmark = pytest.mark.skipif(not llama.PROGRAM, reason="llama-server is not installed")
 
@@ -33,7 +34,7 @@ def url(tiny_folder, tmp_path_factory):
     file = llama.convert(tiny_folder, tmp_path_factory.mktemp("gguf") / "tiny.gguf")
     flags = [*OWN_DEFAULTS, *llama.FLOAT32, "--api-key", KEY, "--parallel", 4, "--ctx-size", 512]
     with llama.serving(file, *flags) as address, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("OPENAI_API_KEY", KEY)
+        patch.setenv("DAEMON_EVAL_API_KEY", KEY)
         yield address
 
 
@@ -80,9 +81,9 @@ def test_draws_follow_the_local_distribution_whatever_the_servers_defaults(backe
     bias = {token: 30 + 0.1 * n for n, token in enumerate(ids)}
     request = Request(1, count=150, temperature=1.8, bias=bias, **truncation)
     prompt_ids = backend.tokenizer.encode_prompt(PROMPTS[0].text, False, None)
-    rules = Rules(request, [], "cpu")
+    rules = Rules(request, [], "cpu", [])
     logits = tiny.plain_logprobs(tiny.model(), prompt_ids, [0]).float()
-    chances = rules.probabilities(rules.adjust(logits, None))[0, ids].double()
+    chances = rules.probabilities(rules.adjust(logits, None, 0))[0, ids].double()
     expected = {x: float(p / chances.sum()) for x, p in zip("abcdefgh", chances, strict=True) if p}
     counts = Counter(texts(backend.sample(PROMPTS[:1], request)))
     assert counts.keys() == expected.keys()
@@ -146,6 +147,36 @@ def test_a_local_fit_is_served_unless_it_needs_what_the_server_lacks(spec, fitti
         daemon_eval.Generator(eta, backend=spec)
 
 
+@pytest.mark.parametrize("pairs", [False, True])
+def test_daemon_turns_only_the_knobs_that_the_server_has(
+    spec, fitting, encoder_folder, monkeypatch, pairs
+):
+    asked, sample = [], OpenAi.sample
+    monkeypatch.setattr(OpenAi, "sample", lambda *given: asked.append(given[2]) or sample(*given))
+    fitting |= {"backend": spec, "encoder": encoder_folder, "fit_size": 8}
+    fitting["constraints"] = ["tok-rep-8", "coherence"]
+    if pairs:
+        fitting["data"] = [(text, " the ship") for text in tiny.documents(40, 4)]
+    fit = daemon_eval.fit(**fitting)
+    assert len({request.temperature for request in asked}) > 1
+    assert (len({request.bias.get(2) for request in asked}) > 1) == pairs  # 2 ends a text
+    assert "topic" not in fit.fit.parameters["proposal"]
+    assert len(daemon_eval.Generator(fit, backend=spec).generate(["the", "a"])) == 2
+
+
+def test_a_topic_bias_is_refused_and_never_left_out(
+    spec, fitting, encoder_folder, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(topic, "_folder", lambda: tmp_path)
+    fitting |= {"encoder": encoder_folder, "constraints": ["coherence"]}
+    decoder = "daemon:candidates=2,temperature=1,topic=2"
+    fit = daemon_eval.fit(decoder, **fitting)
+    with pytest.raises(UserError, match=r"topic=2.*prompt_bias.*fit again on this backend"):
+        daemon_eval.Generator(fit, backend=spec)
+    with pytest.raises(UserError, match="prompt_bias"):
+        daemon_eval.fit(decoder, **fitting | {"backend": spec})
+
+
 def test_what_cannot_be_done_right_is_refused_at_the_start(url, spec, small, tmp_path, monkeypatch):
     stranger = tiny.save(tmp_path)
     tiny.tokenizer(sentencepiece=True).save_pretrained(stranger)
@@ -162,8 +193,8 @@ def test_what_cannot_be_done_right_is_refused_at_the_start(url, spec, small, tmp
     ]:
         with pytest.raises(UserError, match=message):
             daemon_eval.run(**small | change)
-    monkeypatch.delenv("OPENAI_API_KEY")
-    with pytest.raises(UserError, match=r"401.*OPENAI_API_KEY"):
+    monkeypatch.delenv("DAEMON_EVAL_API_KEY")
+    with pytest.raises(UserError, match=r"401.*DAEMON_EVAL_API_KEY"):
         daemon_eval.run(**small)
 
 

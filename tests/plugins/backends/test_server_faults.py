@@ -1,6 +1,7 @@
 """The `openai` backend when the server, or the user, gets something wrong."""
 
 import logging
+import multiprocessing
 import threading
 import traceback
 
@@ -18,7 +19,7 @@ PROMPTS = tiny.prompts("the old ship")
 
 @pytest.fixture
 def server(tiny_folder, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("DAEMON_EVAL_API_KEY", KEY)
     with faulty.serving(tiny_folder) as made:
         yield made
 
@@ -51,7 +52,12 @@ def test_429_and_500_are_retried_with_the_same_seed(server, connect):
 
 @pytest.mark.parametrize(
     ("status", "tries", "hint"),
-    [(429, 3, "concurrency="), (500, 3, "retries="), (401, 1, "OPENAI_API_KEY"), (307, 1, "/v1")],
+    [
+        (429, 3, "concurrency="),
+        (500, 3, "retries="),
+        (401, 1, "DAEMON_EVAL_API_KEY"),
+        (307, 1, "/v1"),
+    ],
 )
 def test_a_lasting_failure_is_one_error_without_the_key(
     server, connect, caplog, status, tries, hint
@@ -75,6 +81,52 @@ def test_a_time_out_is_retried_and_then_reported(server, connect, model):
     finally:
         release.set()
     assert len(server.seen) == 2
+
+
+def test_no_unanswered_request_keeps_the_program_from_ending(server, connect):
+    backend, release, both = connect(concurrency=2), threading.Event(), threading.Barrier(2)
+    request, others = Request(4, count=8), set(threading.enumerate())
+    first = request.stream(PROMPTS[0], 0) % 2**31
+
+    def refuse_one_and_hang(body):
+        if len(server.seen) <= 2:
+            both.wait(30)
+        return (400, {}) if body["seed"] == first else release.wait() and None
+
+    server.before = refuse_one_and_hang
+    try:
+        with pytest.raises(UserError, match="answered 400"):
+            backend.sample(PROMPTS, request)
+        left = set(threading.enumerate()) - others
+        assert left and all(thread.daemon for thread in left)
+    finally:
+        release.set()
+
+
+def test_a_forked_process_goes_on_with_its_parents_backend(connect):
+    backend, fork = connect(), multiprocessing.get_context("fork")
+    expected, answers = backend.sample(PROMPTS, Request(4)), fork.Queue()
+    child = fork.Process(target=lambda: answers.put(backend.sample(PROMPTS, Request(4))))
+    child.start()
+    try:
+        assert answers.get(timeout=30) == expected
+    finally:
+        child.kill()
+
+
+def test_what_was_set_for_other_services_is_not_sent_or_used(
+    server, connect, tiny_folder, monkeypatch
+):
+    monkeypatch.delenv("DAEMON_EVAL_API_KEY")
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Gateway-Key: {KEY}")
+    monkeypatch.setenv("no_proxy", "")
+    with faulty.serving(tiny_folder) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+        connect().sample(PROMPTS, Request(4))
+    assert server.seen and not proxy.seen
+    assert server.headers and KEY not in str(server.headers)
 
 
 def test_requests_are_concurrent_and_bounded(server, connect):
@@ -134,7 +186,7 @@ def test_candidates_are_independent_though_n_is_ignored(connect):
         ({"logit_bias": {}}, "sample", "logit_bias"),
         ({"temperature": 1}, "sample", "with temperature"),
         ({"top_k": -1}, "top-k", "with top_k"),
-        ({}, "typical", "with typical_p"),
+        ({}, "typical", "with typical_p.*default decoders"),
         ({}, "best-of-n:proposal=eta,metric=diversity", "with eta"),
         ({}, "contrastive-search", "contrastive-search needs a backend"),
     ],
@@ -208,7 +260,7 @@ def test_a_stopped_run_goes_on_with_less_concurrency_and_stores_no_key(server, s
     before = len(server.seen)
     assert len(run("concurrency=2").rows) == 3
     assert {body["top_k"] for body in server.seen[before:] if body["max_tokens"] > 1} == {7}
-    assert server.keys == {f"Bearer {KEY}"}
+    assert ("Authorization", f"Bearer {KEY}") in server.headers
     stored = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
     assert len(stored) > 3 and not any(KEY.encode() in each for each in stored)
 
@@ -219,6 +271,7 @@ def test_the_address_is_only_ever_the_one_given(server, tiny_folder, monkeypatch
     for backend in [
         "openai",
         "openai:base_url=",
+        "openai:base_url=http://127.0.0.1:PORT/v1",
         f"openai:base_url={with_password}",
         f"openai:base_url={server.url}?key={KEY}",
         f"openai:base_url={server.url},api_key={KEY}",

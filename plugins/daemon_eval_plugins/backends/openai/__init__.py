@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from daemon_eval_plugins.backends.openai.served import ServedModel
 
 # The address is stored and shown, so it has no room for a password or a token.
-_ADDRESS = re.compile(r"https?://[^\s@?#/][^\s@?#]*")
+_ADDRESS = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?(/[^\s@?#]*)?")
 _ROUNDS_PER_BATCH = 8  # the server is part idle while a batch's last requests finish
 
 
@@ -48,7 +48,7 @@ class OpenAi(Backend):
         if not _ADDRESS.fullmatch(self.base_url):
             raise UserError(
                 "base_url must be an address such as http://127.0.0.1:8000/v1, with no user, "
-                "password or query in it. Put any key in the variable OPENAI_API_KEY."
+                "password or query in it. Put any key in the variable DAEMON_EVAL_API_KEY."
             )
 
     @cached_property

@@ -1,10 +1,10 @@
 """Requests to one server: bounded, retried, and with the key kept out of every error."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TypeVar
+from multiprocessing.pool import ThreadPool
+from typing import Any, TypeVar
 
 import openai
 from pydantic import BaseModel
@@ -13,7 +13,16 @@ from daemon_eval import UserError, excerpt
 from daemon_eval_plugins.backends.openai.replies import Card, Completion, Listing
 
 Reply = TypeVar("Reply", bound=BaseModel)
-_KEY = "OPENAI_API_KEY"
+_KEY = "DAEMON_EVAL_API_KEY"  # not OPENAI_API_KEY, which for most people is another service's
+_HEADERS_SENT = {
+    "host",
+    "accept",
+    "accept-encoding",
+    "content-type",
+    "content-length",
+    "user-agent",
+}
+_SECONDS_TO_CONNECT = 10
 _ADDRESS_HINT = "Check base_url, which usually ends in /v1."
 _LOAD_HINT = "If it is overloaded, lower concurrency= or raise retries=."
 _HINTS = {
@@ -28,27 +37,23 @@ class Connection:
         self._base_url, self._key = base_url, os.environ.get(_KEY, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise UserError(f"{_KEY} holds a character that no key has. Set it again.")
-        self._client = openai.OpenAI(
-            base_url=base_url,
-            api_key=self._key or "none",  # the client insists on one
-            max_retries=retries,
-            timeout=timeout,
-            # Prompts go to the address that was given, and to no other.
-            http_client=openai.DefaultHttpxClient(follow_redirects=False),
-        )
-        self._pool = ThreadPoolExecutor(concurrency)
+        self._concurrency, self._retries, self._timeout = concurrency, retries, timeout
 
     def models(self) -> list[Card]:
-        return self._read(partial(self._client.get, "/models", cast_to=object), Listing).data
+        with self._client() as client:
+            return self._read(partial(client.get, "/models", cast_to=object), Listing).data
 
-    def complete(self, bodies: Iterable[Mapping[str, object]]) -> list[Completion]:
-        """In order. A failure cancels the requests that have not been sent."""
+    def complete(self, bodies: Sequence[Mapping[str, object]]) -> list[Completion]:
+        """In order. A failure, or Ctrl-C, drops the other requests and waits for none of them."""
 
         def post(body: Mapping[str, object]) -> Completion:
-            send = partial(self._client.post, "/completions", body=body, cast_to=object)
+            send = partial(client.post, "/completions", body=body, cast_to=object)
             return self._read(send, Completion)
 
-        return list(self._pool.map(post, bodies))
+        # No thread or socket outlasts the call, so a process may fork between two.
+        threads = min(self._concurrency, len(bodies)) or 1
+        with self._client() as client, ThreadPool(threads) as pool:
+            return list(pool.imap(post, bodies))
 
     def error(self, problem: str) -> UserError:
         return UserError(f"The server at {self._base_url} {problem}")
@@ -57,13 +62,36 @@ class Connection:
         """Some servers repeat the key in their errors."""
         return excerpt(str(said).replace(self._key, "[key]") if self._key else str(said), 300)
 
+    def _client(self) -> openai.OpenAI:
+        is_encrypted = self._base_url.startswith("https:")
+        return openai.OpenAI(
+            base_url=self._base_url,
+            api_key="unused",  # the client insists on one
+            max_retries=self._retries,
+            timeout=openai.Timeout(self._timeout, connect=_SECONDS_TO_CONNECT),
+            # Only the address that was given may read the prompts. A proxy can read plain HTTP.
+            http_client=openai.DefaultHttpxClient(
+                follow_redirects=False,
+                trust_env=is_encrypted,
+                verify=is_encrypted,  # plain HTTP has no certificates, and they are slow to load
+                event_hooks={"request": [self._set_headers]},
+            ),
+        )
+
+    def _set_headers(self, request: Any) -> None:
+        """The client adds facts about this machine, and credentials from OpenAI's variables."""
+        for name in set(request.headers) - _HEADERS_SENT:
+            del request.headers[name]
+        if self._key:
+            request.headers["Authorization"] = f"Bearer {self._key}"
+
     def _read(self, send: Callable[[], object], shape: type[Reply]) -> Reply:
         answer: object = "broken JSON"
         try:
             answer = send()
             return shape.model_validate(answer)
         except openai.APITimeoutError:
-            problem = "did not answer in time. Lower concurrency=, or raise timeout=."
+            problem = "did not answer in time. If it is up, lower concurrency= or raise timeout=."
         except openai.APIConnectionError as error:
             reason = self.quote(error.__cause__)
             problem = f"gave no answer: {reason}. Check that it is running, and check base_url."

@@ -88,6 +88,6 @@ class Probes:
 
     def _lacks(self, setting: str) -> UserError:
         return self._served.connection.error(
-            f"cannot sample with {setting}. Leave out the decoder that needs it, or use "
-            "--backend transformers."
+            f"cannot sample with {setting}. Use --backend transformers, or leave out the decoder "
+            "that needs it. If that is one of the default decoders, name the others with --decoder."
         )

@@ -59,7 +59,7 @@ class ServedModel:
         return totals
 
     def _complete(self, bodies: Iterable[Mapping[str, object]]) -> list[Completion]:
-        return self.connection.complete({"model": self.card.id, **body} for body in bodies)
+        return self.connection.complete([{"model": self.card.id, **body} for body in bodies])
 
     def _find(self, cards: Sequence[Card], served_as: str | None) -> Card:
         """Not just the only one there is, or its texts would be put down to another model."""
