@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from accelerate.utils import get_max_memory  # type: ignore[import-untyped]
+from accelerate.utils import get_max_memory
 from transformers import AutoModelForCausalLM, PreTrainedModel
 
 from daemon_eval import Model, UserError
