@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/daemon-eval run --preset quick $(ARGS)
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
     from daemon_eval.context import Context
 
-Ability = Literal["sample", "score", "start", "states", "last_states", "processors", "prompt_bias"]
+Ability = Literal[
+    "sample", "score", "start", "states", "last_states", "processors", "bias", "prompt_bias"
+]
 # As in transformers: (token ids so far, logits) to logits.
 LogitsProcessor = Callable[["Tensor", "Tensor"], "Tensor"]
 

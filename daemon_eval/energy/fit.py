@@ -21,7 +21,10 @@ class Solution:
 
 
 def fit_sampler(
-    features: Array, targets: Array, ridge: float = RIDGE, free: NDArray[np.bool_] | bool = False
+    features: Array,
+    targets: Array,
+    ridge: Array | float = RIDGE,
+    free: NDArray[np.bool_] | bool = False,
 ) -> Solution:
     """The μ with which resampling among each prompt's candidates meets the targets.
 
@@ -35,7 +38,7 @@ def fit_sampler(
     flat = standard.reshape(-1, len(targets))
 
     def objective(mu: Array) -> float:
-        return float(logsumexp(prior - standard @ mu).mean() + ridge / 2 * mu @ mu)
+        return float(logsumexp(prior - standard @ mu).mean() + (ridge * mu) @ mu / 2)
 
     mu = np.zeros(len(targets))
     for _ in range(_NEWTON_STEPS):
@@ -94,5 +97,7 @@ def solution_of(features: Array, targets: Array, mu: Array) -> Solution:
     gap = total / np.maximum(present, 1e-300)
     on_target = np.abs(gap) <= 1e-9 * np.abs(targets)
     with np.errstate(divide="ignore", invalid="ignore"):
-        miss = np.where(on_target, 0.0, gap / offsets.std((0, 1)))
+        spread = offsets.std((0, 1))
+        # A constant's spread may round to just above 0.
+        miss = np.where(on_target, 0.0, gap / (spread * (spread > 1e-9 * np.abs(gap))))
     return Solution(mu, targets, targets + gap, miss, float(np.mean(1 / (weights**2).sum(1))))

@@ -96,3 +96,10 @@ def test_the_gentle_fit_trades_a_little_of_a_hard_target_for_a_real_draw():
     closest, gentle = energy.fit_within(drawn, bounds), energy.fit_gently(drawn, bounds, 0.1)
     assert abs(closest.miss[0]) < abs(gentle.miss[0]) <= 0.1
     assert gentle.effective_sample_size > closest.effective_sample_size + 0.1
+
+
+def test_a_firm_bound_is_met_though_loops_inflate_the_spread():
+    random = np.random.default_rng(0)
+    drawn = np.where(random.random((200, 4, 1)) < 0.05, 60, random.exponential(0.3, (200, 4, 1)))
+    bounds = energy.Bounds(np.array([-np.inf]), np.array([0.2]), firm=True)
+    assert energy.fit_gently(drawn, bounds, 0.005).reached[0] == pytest.approx(0.2, abs=0.02)

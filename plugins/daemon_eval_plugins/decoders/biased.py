@@ -46,26 +46,24 @@ class Biased(Sampler):
             from daemon_eval_plugins.decoders.topic import affinities
 
             bias: NDArray[Any] = self.topic * affinities(prompts, self._coherence(context), context)
-            return bias
+            return bias + request.prompt_bias(prompts) if request.prompt_bias else bias
 
         return replace(request, prompt_bias=on_topic)
 
     def needs(self, context: Context) -> set[Ability]:
-        own: set[Ability] = {"prompt_bias"} if self.topic else set()
-        return own | self._base(context).needs(context)
+        used: dict[Ability, float] = {"prompt_bias": self.topic, "bias": self.end}
+        return {ability for ability in used if used[ability]} | self._base(context).needs(context)
 
     def aims(self, context: Context) -> Sequence[str]:
-        return [self.coherence] if self.topic else []
+        return [self.coherence] * bool(self.topic) + [*self._base(context).aims(context)]
 
     def check(self, context: Context) -> None:
         if "temperature" in Spec.parse(self.base).options and self.temperature == 1:
             raise UserError(f"Give the temperature to biased, not to its base {self.base}.")
         self._base(context).check(context)
-        if self.end and context.backend.tokenizer is None:
-            raise UserError(
-                f"A bias on the end of the text needs the model's token ids, which "
-                f"{context.backend_spec} does not know."
-            )
+        if self.end and not context.request.stop_at_eos:
+            raise UserError("Texts cut from documents never end early, so leave out end=.")
+        super().check(context)
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
         encoder = self._coherence(context).depends_on(context) if self.topic else None

@@ -7,16 +7,19 @@ from typing import Annotated, Literal
 import numpy as np
 from annotated_types import Ge, Gt
 
-from daemon_eval import Ability, Context, Example, Fit, Register, UserError, energy, hookimpl
+from daemon_eval import Context, Example, Fit, Register, Sampler, UserError, energy, hookimpl
 from daemon_eval.energy import Array
 from daemon_eval_plugins.decoders import pilot
+from daemon_eval_plugins.decoders.biased import sampler_at
 from daemon_eval_plugins.decoders.fitting import Evidence, FittedResampler
 from daemon_eval_plugins.decoders.knobs import Knobs, Proposal
 
 _FEW, _MORE = 4, 8  # candidates
 _BUDGET = 12  # continuations for each fitting prompt, a third of them for the pilot
-_PILOT_PROMPTS = (8, 64)  # in a round: at least, and at most
+_PILOT_PROMPTS = (8, 64)  # in a round: at least, if that leaves two rounds, and at most
 _MOST_ROUNDS = 6
+_TOLERATED_SILENCE = 0.01
+_NEARER = 0.1  # standard deviations, for which more candidates are worth it
 
 
 @dataclass(kw_only=True)
@@ -34,9 +37,10 @@ class Daemon(FittedResampler):
     def width(self) -> int:
         return self.candidates or _MORE
 
-    def needs(self, context: Context) -> set[Ability]:
-        own: set[Ability] = {"prompt_bias"} if self.topic else set()
-        return own | super().needs(context)
+    def sampler(self, context: Context) -> Sampler:
+        """With the knobs that the user has set."""
+        given = self._base(context).biased(context, self.topic, self.end)
+        return sampler_at(given.spec, given.temperature, context)
 
     def check(self, context: Context) -> None:
         super().check(context)
@@ -48,13 +52,11 @@ class Daemon(FittedResampler):
 
     def fit(self, examples: Sequence[Example], context: Context) -> Fit:
         evidence = Evidence(self, examples, context)
-        base = Proposal(self.proposal, self.sampler(context).temperature)
-        given = {"topic": self.topic, "end": self.end}
-        if self.fit_for == "likelihood":
-            given = {name: value or 0.0 for name, value in given.items()}
-        if self.fit_for == "likelihood" or self.has_temperature:
-            given["temperature"] = base.temperature
-        knobs = Knobs(base, given, context.constraints, context)
+        # The exact model's proposal is the language model itself.
+        unset, base = (0.0 if self.fit_for == "likelihood" else None), self._base(context)
+        fixed = {"temperature": base.temperature if self.has_temperature else None}
+        fixed |= {"topic": self.topic, "end": self.end}
+        knobs = Knobs(base, {n: unset if x is None else x for n, x in fixed.items()}, context)
         if self.fit_for == "metrics":
             return _Fitter(self, evidence, knobs).fit()
         proposal = knobs.at(np.zeros(0))
@@ -67,6 +69,9 @@ class Daemon(FittedResampler):
         )
         fit = evidence.report(solution, proposal, self.width)
         return replace(fit, notes=["This fit is for likelihood, and does not aim at the targets."])
+
+    def _base(self, context: Context) -> Proposal:
+        return Proposal(self.proposal, super().sampler(context).temperature)
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,8 @@ class _Fitter:
             notes.append(
                 f"{self.count} candidates could not reach the targets, so it takes {count}."
             )
+        if (silent := _silent_share(chosen.features)) > _TOLERATED_SILENCE:
+            notes.append(f"For {silent:.0%} of the prompts, no candidate had words to speak of.")
         fit = self.evidence.report(chosen.solution, self.knobs.at(chosen.position), count)
         return replace(fit, notes=[*notes, *fit.notes])
 
@@ -100,7 +107,7 @@ class _Fitter:
         evidence, knobs, total = self.evidence, self.knobs, len(self.evidence.prompts)
         if not knobs.free:
             return np.zeros(0), np.zeros((0, len(evidence.metrics) + 1))
-        size = min(total, int(np.clip(total // 4, *_PILOT_PROMPTS)))
+        size = max(1, min(total // 2, int(np.clip(total // 4, *_PILOT_PROMPTS))))
         rounds = min(total // size, _MOST_ROUNDS)
 
         def draw(number: int, positions: Array) -> Array:
@@ -131,13 +138,11 @@ class _Fitter:
         if not (best.missed and may_grow):
             return best
         # The budget has no room for a third draw, so the first is moved to where the second was.
-        earlier = (
-            pilot.moved_like(first.features, second.features)
-            if (position != first.position).any()
-            else first.features
-        )
+        earlier = first.features
+        if (position != first.position).any():
+            earlier = pilot.moved_like(earlier, second.features)
         both = self._trial(position, np.concatenate([second.features, earlier], axis=1))
-        helps = not both.missed or both.missed < best.missed - self.evidence.tolerance
+        helps = not both.missed or both.missed < best.missed - _NEARER
         return both if helps else best
 
     def _draw(self, title: str, position: Array, turn: int) -> Array:
@@ -145,18 +150,20 @@ class _Fitter:
 
     def _trial(self, position: Array, features: Array) -> _Trial:
         evidence, flagged = self.evidence, energy.with_missing_flags(features)
+        bounds, tolerance = evidence.flagged_bounds, evidence.tolerances
         if self.daemon.ridge:
-            solution = energy.fit_within(flagged, evidence.flagged_bounds, self.daemon.ridge)
+            solution = energy.fit_within(flagged, bounds, self.daemon.ridge)
         else:
-            solution = energy.fit_gently(flagged, evidence.flagged_bounds, evidence.tolerance)
+            solution = energy.fit_gently(flagged, bounds, np.tile(tolerance, 2))
         # A constant metric misses by infinitely many standard deviations, whatever is done.
-        misses = np.nan_to_num(np.abs(solution.miss[: len(evidence.metrics)]), posinf=0)
-        misses = np.append(
-            misses, 10 * np.all(np.isinf(features).any(2), axis=1).mean()
-        )  # empty outputs
-        return _Trial(
-            position, features, solution, np.maximum(misses - evidence.tolerance, 0).sum()
-        )
+        misses = np.nan_to_num(np.abs(solution.miss[: len(tolerance)]), posinf=0) - tolerance
+        silence = 10 * max(0.0, _silent_share(features) - _TOLERATED_SILENCE)
+        return _Trial(position, features, solution, misses.clip(min=0).sum() + silence)
+
+
+def _silent_share(features: Array) -> float:
+    """Of the prompts, those for which every candidate is ruled out."""
+    return float(np.all(np.isinf(features).any(2), axis=1).mean())
 
 
 @hookimpl

@@ -19,12 +19,15 @@ from daemon_eval import (
     TextMetric,
     UserError,
     energy,
+    excerpt,
 )
 from daemon_eval_plugins.decoders.biased import sampler_at
 from daemon_eval_plugins.decoders.knobs import Proposal
 from daemon_eval_plugins.decoders.sir import Resampler, Sir, as_features, has_words
 
-_LEAST_TOLERANCE, _MOST_TOLERANCE = 0.03, 0.1
+# In standard deviations. A human mean is itself unsure, and a goal is not.
+_LEAST_TOLERANCE, _MOST_TOLERANCE, _GOAL_TOLERANCE = 0.03, 0.1, 0.005
+_FEW_PROMPTS = 64
 
 
 @dataclass(kw_only=True)
@@ -35,9 +38,15 @@ class FittedResampler(Resampler):
                 f"{self.identity.label} has no metric to fit. Add one with --constrain."
             )
         super().check(context)
-        for spec, metric in zip(context.constraints, self.features(context), strict=True):
-            if spec in context.goals:
-                _raw_ends(metric, context.goals[spec])
+        metrics = dict(zip(context.constraints, self.features(context), strict=True))
+        for spec, goal in context.goals.items():
+            _raw_ends(metrics[spec], goal)
+            for other, metric in metrics.items():
+                if other != spec and metric.identity.spec == metrics[spec].identity.spec:
+                    raise UserError(
+                        f"{spec} and {other} are one metric, and would pull two ways. "
+                        "Spell them alike, and the goal holds for both."
+                    )
 
     def with_fit(self, parameters: Mapping[str, Any], context: Context) -> Decoder:
         return Sir(**parameters)
@@ -55,9 +64,11 @@ class Evidence:
         self.goals = [context.goals.get(spec) for spec in decoder.metric_specs(context)]
         self.generated_tokens = 0
         is_flattered = any(metric.needs_words for metric in self.metrics)
-        self.one_word = not (is_flattered and all(has_words(e.reference) for e in examples))
-        # In standard deviations: a mean over the fitting prompts is no surer than this.
-        self.tolerance = max(_LEAST_TOLERANCE, min(len(examples) ** -0.5, _MOST_TOLERANCE))
+        references = [example.reference for example in examples if example.reference]
+        self.one_word = not (is_flattered and all(map(has_words, references)))
+        has_goal = np.array([goal is not None for goal in self.goals])
+        unsure = np.clip(len(examples) ** -0.5, _LEAST_TOLERANCE, _MOST_TOLERANCE)
+        self.tolerances = np.where(has_goal, _GOAL_TOLERANCE, unsure)
         self.human = np.zeros((len(examples), len(self.metrics)))
         if matched := [index for index, goal in enumerate(self.goals) if goal is None]:
             texts = [example.as_text() for example in examples]
@@ -66,9 +77,8 @@ class Evidence:
         ends = list(map(_ends, self.metrics, self.goals, self.human.T))
         self.bounds = energy.Bounds(*np.transpose(ends))
         missing = np.isnan(self.human).mean(0)
-        self.flagged_bounds = energy.Bounds(
-            *(np.append(end, missing) for end in np.transpose(ends))
-        )
+        low, high = (np.append(end, missing) for end in np.transpose(ends))
+        self.flagged_bounds = energy.Bounds(low, high, np.append(has_goal, [False] * len(ends)))
 
     def draw(
         self,
@@ -86,22 +96,30 @@ class Evidence:
         groups = self.context.stored_samples(title, chosen, sampler, count)
         self.generated_tokens += sum(each.generated_tokens or 0 for g in groups for each in g)
         texts = Text.all_drawn(chosen, groups)
-        return self._features("candidate", texts, self.metrics).reshape(len(chosen), count, -1)
+        features = self._features("candidate", texts, self.metrics)
+        for metric, values in zip(self.metrics, features.T, strict=True):
+            if count > 1 and not np.isfinite(values).any():  # a pilot's may all be empty
+                raise metric.fault(
+                    f"has no value for any of the model's texts, such as "
+                    f"{excerpt(texts[0].continuation)}. Leave it out of --constrain."
+                )
+        return features.reshape(len(chosen), count, -1)
 
     def report(self, solution: energy.Solution, proposal: Proposal, candidates: int) -> Fit:
         """Any values of μ past the metrics' own are for their missing values."""
         constraints, notes, count = [], [], len(self.metrics)
+        other = "a larger --fit-size" if len(self.prompts) < _FEW_PROMPTS else "another proposal"
         for index, metric in enumerate(self.metrics):
             target, reached = (
                 metric.display(float(x[index])) for x in (solution.targets, solution.reached)
             )
             mu, name = float(solution.mu[index]), metric.identity.label
-            met = bool(abs(solution.miss[index]) <= self.tolerance)
+            met = bool(abs(solution.miss[index]) <= self.tolerances[index])
             constraints.append(Constraint(name, target, reached, mu, met, self.goals[index]))
             if not met:
                 remedy = (
-                    f"More candidates (candidates={2 * candidates}), another "
-                    "proposal, or fewer constraints may help."
+                    f"More candidates (candidates={2 * candidates}), {other}, or fewer constraints "
+                    "may help."
                     if mu
                     else "It never differs between a prompt's candidates, so resampling cannot "
                     "move it. Change the proposal, or leave it out of --constrain."

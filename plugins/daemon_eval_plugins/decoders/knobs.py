@@ -1,7 +1,7 @@
 """The settings of a proposal that DAEMON may turn."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,45 +31,44 @@ class Proposal:
     spec: str
     temperature: float
 
+    def biased(self, context: Context, topic: float | None, end: float | None) -> "Proposal":
+        options: dict[str, object] = {n: x for n, x in (("topic", topic), ("end", end)) if x}
+        if not options:
+            return self
+        base = Spec.parse(self.spec)
+        base = Spec(base.name, {k: v for k, v in base.options.items() if k != "temperature"})
+        if str(base) != "sample":
+            options["base"] = str(base)
+        # A saved fit checks its constraints' encoders. Any other has to be spelled out.
+        if topic and (own := _coherence(context)) != "coherence":
+            options["coherence"] = own or context.metric("coherence").identity.spec
+        return Proposal(str(Spec("biased", options)), self.temperature)
+
 
 class Knobs:
-    """Those that the backend has, that the run can use, and that the user has not set."""
+    """Those that the backend has, that the run can use, and that the user has not `fixed`."""
 
-    def __init__(
-        self,
-        base: Proposal,
-        given: Mapping[str, float | None],
-        metrics: Sequence[str],
-        context: Context,
-    ) -> None:
-        self.base, self.fixed = base, {name: x for name, x in given.items() if x is not None}
-        encoders = [spec for spec in metrics if isinstance(context.metric(spec), Coherence)]
-        self.coherence = next(iter(encoders), "coherence")
+    def __init__(self, base: Proposal, fixed: Mapping[str, float | None], context: Context) -> None:
+        self.base, self.fixed, self.context = base, fixed, context
+        abilities = context.backend.abilities
         usable = {
             _TEMPERATURE: True,
-            _TOPIC: bool(encoders) and "prompt_bias" in context.backend.abilities,
-            _END: context.request.stop_at_eos and context.backend.tokenizer is not None,
+            _TOPIC: "prompt_bias" in abilities and _coherence(context),
+            _END: "bias" in abilities and context.request.stop_at_eos,
         }
-        self.free = [knob for knob in usable if usable[knob] and knob.name not in self.fixed]
+        self.free = [knob for knob in usable if usable[knob] and fixed[knob.name] is None]
         ends = [[knob.low / knob.stride, knob.high / knob.stride] for knob in self.free]
         self.range: energy.Array = np.reshape(ends, (-1, 2)).T
         self.leaps = np.array([knob.leap for knob in self.free], dtype=float)
 
     def at(self, position: energy.Array) -> Proposal:
         turned = {k.name: k.stride * float(x) for k, x in zip(self.free, position, strict=True)}
-        temperature = self.base.temperature
+        base = self.base
         if "temperature" in turned:
-            temperature = round(temperature * math.exp(turned["temperature"]), 3)
-        values = {name: round(x, 2) for name, x in turned.items()} | self.fixed
-        options: dict[str, object] = {n: values[n] for n in ("topic", "end") if values.get(n)}
-        if not options:
-            return Proposal(self.base.spec, temperature)
-        base = Spec.parse(self.base.spec)
-        base = Spec(base.name, {k: v for k, v in base.options.items() if k != "temperature"})
-        for name, value, default in (
-            ("base", str(base), "sample"),
-            ("coherence", self.coherence, "coherence"),
-        ):
-            if value != default:
-                options[name] = value
-        return Proposal(str(Spec("biased", options)), temperature)
+            base = Proposal(base.spec, round(base.temperature * math.exp(turned["temperature"]), 3))
+        values = {**self.fixed, **{name: round(x, 2) for name, x in turned.items()}}
+        return base.biased(self.context, values["topic"], values["end"])
+
+
+def _coherence(context: Context) -> str | None:
+    return next((s for s in context.constraints if isinstance(context.metric(s), Coherence)), None)

@@ -119,7 +119,11 @@ def explore(
         if (moves > 1).any() or (widths > 1.5).any():
             centre, widths, has_looked = best, np.maximum(moves / 2, 1), False
         elif is_lost:
-            centre, widths, has_looked = best + leaps, np.where(leaps, 1.0, _REACH), True
+            centre, widths, has_looked = (
+                (best + leaps).clip(*limits),
+                np.where(leaps, 1.0, _REACH),
+                True,
+            )
         else:
             break
     return found

@@ -49,7 +49,7 @@ class Resampler(Decoder):
         return context.constraints
 
     def aims(self, context: Context) -> Sequence[str]:
-        return self.metric_specs(context)
+        return [*self.metric_specs(context), *self.sampler(context).aims(context)]
 
     def features(self, context: Context) -> list[TextMetric]:
         found = []

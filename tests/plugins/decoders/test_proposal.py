@@ -3,6 +3,7 @@
 import math
 import random
 from dataclasses import dataclass, replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -169,14 +170,15 @@ def test_short_replies_are_matched_by_a_bias_on_the_end(tiny_folder):
 
 
 def test_goals_need_no_corpus_and_are_in_table_units(tiny_folder, tmp_path):
-    (tmp_path / "prompts.txt").write_text("\n".join(tiny.documents(5, words=3)))
+    (tmp_path / "prompts.csv").write_text("\n".join(["Prompt", *tiny.documents(5, words=3)]))
     settings = {"model": tiny_folder, "max_new_tokens": 8, "fit_size": 256, "progress": False}
     goals = ["exp-entropy:target=135", "tok-rep-8:at-most=50"]
-    saved = daemon_eval.fit(prompts=tmp_path / "prompts.txt", constraints=goals, **settings)
+    saved = daemon_eval.fit(prompts=tmp_path / "prompts.csv", constraints=goals, **settings)
     entropy, repetition = saved.fit.constraints
     assert saved.fit.parameters["targets"][0] == pytest.approx(math.log(135))
     assert entropy.reached == pytest.approx(135, rel=0.05) and repetition.mu == 0
     assert "≤ 50" in str(saved) and saved.prompts == 256
+    assert not saved.fit.parameters["one_word"]
     with pytest.raises(UserError, match="diversity has no target"):
         daemon_eval.fit(prompts=["the"], constraints=[*goals, "diversity"], **settings)
 
@@ -189,9 +191,39 @@ def test_goals_need_no_corpus_and_are_in_table_units(tiny_folder, tmp_path):
         ("daemon", "length:at-least=3,at-most=2", "above at-most"),
         ("daemon", "length:target=3,at-most=2", "both a target and a bound"),
         ("daemon-paper", "length:at-most=2", "takes no bound"),
+        ("daemon", ["length:target=2", "length:target=3"], "two goals"),
+        ("daemon", ["length", "length:unit=word,target=3"], "are one metric"),
+        ("daemon:end=3", "length", "never end early"),
+        ("daemon", [lambda prompt, text: None, "lambda:at-least=1"], "no value for any of the model"),
         ("daemon:fit-for=likelihood", "length:target=2", "takes no target or bound"),
     ],
 )
 def test_goals_that_cannot_hold_are_refused(fitting, decoder, constraint, message):
     with pytest.raises(UserError, match=message):
-        daemon_eval.fit(decoder, **fitting | {"constraints": [constraint]})
+        daemon_eval.fit(decoder, **fitting | {"constraints": constraint})
+
+
+def test_the_topic_bias_is_fitted_to_coherence(fitting, encoder_folder):
+    def topic(goal):
+        settings = {"encoder": encoder_folder, "constraints": f"coherence:{goal}", "fit_size": 32}
+        fit = daemon_eval.fit("daemon:temperature=1,candidates=4", **fitting | settings).fit
+        return float(daemon_eval.Spec.parse(fit.parameters["proposal"]).options.get("topic", 0))
+
+    # Whether a random encoder's bias raises coherence is chance, so the response is planted.
+    def planted(self, texts, context):
+        return [np.mean([token < 290 for token in text.token_ids]) for text in texts]
+
+    bias = np.where(np.arange(len(tiny.shared_tokenizer())) < 290, -0.3, 0.3)[None]
+    with (
+        patch("daemon_eval_plugins.metrics.coherence.Coherence.score", planted),
+        patch(
+            "daemon_eval_plugins.decoders.topic.affinities", lambda p, *_: -bias.repeat(len(p), 0)
+        ),
+    ):
+        assert topic("at-most=40") < -1 and topic("at-least=20") == 0
+
+
+def test_a_topic_bias_that_is_given_keeps_its_encoder_and_marks_coherence(small, encoder_folder):
+    settings = {"encoder": encoder_folder, "metrics": ["coherence"], "decoders": "daemon:topic=2"}
+    row = daemon_eval.run(**small | settings).rows[1]
+    assert row.fitted == ["coherence"] and encoder_folder in row.fit.fit.parameters["proposal"]
