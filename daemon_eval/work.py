@@ -46,6 +46,8 @@ def write_atomically(path: Path, text: str, sync: bool = True) -> None:
 
 
 def check_format(found: object, where: Path) -> None:
+    if type(found) is not int or found < 1:
+        raise UserError(f"{where} is damaged: its format, {found!r}, is no version. Make it again.")
     if found != FORMAT:
         raise UserError(
             f"{where} has format {found!r}, and this daemon-eval reads format {FORMAT}. "

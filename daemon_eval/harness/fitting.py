@@ -88,7 +88,8 @@ def _without_references(
     distinct = sorted(set(texts), key=digest)
     if not distinct:
         raise UserError("There are no prompts to fit on.")
-    chosen = list(islice(cycle(distinct), settings["fit_size"] or _DRAWS_OF_PROMPTS))
+    # Copies side by side, so that every nth of them is a fair sample.
+    chosen = sorted(islice(cycle(distinct), settings["fit_size"] or _DRAWS_OF_PROMPTS), key=digest)
     context.backend.check_length(chosen, context.request)
     skipped = {"empty": len(prompts) - len(texts), "duplicate": len(texts) - len(distinct)}
     return numbered(Example(each, "", digest(each)) for each in chosen), skipped_note(skipped)

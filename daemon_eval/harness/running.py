@@ -139,7 +139,7 @@ class Run:
             },
             "seeds": self.seeds,
             "metrics": list(self.columns.shown),
-            "constraints": context.constraints,
+            "constraints": specs(context.registry, "metric", self.settings["constraints"]),
             "plugins": [str(path) for path in self.settings["plugins"]],
             "prompt_tokens": None if split.pairs else given["prompt_tokens"],
             "fit_size": len(split.fit),

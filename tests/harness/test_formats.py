@@ -84,6 +84,13 @@ def test_a_newer_run_is_refused(command, capsys):
     assert "has format 2" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("found", [None, "one", 0, [1]])
+def test_a_damaged_format_is_not_taken_for_a_newer_one(found):
+    edit("fit.json", lambda fit: fit.update(format=found))
+    with pytest.raises(UserError, match="is damaged"):
+        SavedFit.load("fit.json")
+
+
 def test_files_of_which_a_folder_has_no_copy_are_not_overwritten(small):
     Path("texts.jsonl").write_text(mine := '{"prompt": "the", "output": " ship"}')
     for command in (
