@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from daemon_eval.errors import UserError, excerpt
 from daemon_eval.limits import DEEPEST_SPEC
 
+_PASSWORD = re.compile(r"://.*[@?]")
 _CLOSERS = {"(": ")", "[": "]"}
 _PLAIN = re.compile(r"""[^\s,()\[\]'"]+""")
 
@@ -21,6 +22,18 @@ class Spec:
 
     @classmethod
     def parse(cls, text: str) -> "Spec":
+        try:
+            return cls._parse(text)
+        except UserError:
+            if not _PASSWORD.search(text):
+                raise
+        raise UserError(
+            "A SPEC is not of the form name:key=value,key=value. It is not shown, since an address "
+            "in it seems to hold a password. Take that out."
+        )
+
+    @classmethod
+    def _parse(cls, text: str) -> "Spec":
         name, _, rest = text.partition(":")
         options: dict[str, object] = {}
         for item in _split(rest, text):

@@ -33,6 +33,13 @@ def test_mistakes_are_named(text, message):
         Spec.parse(text)
 
 
+@pytest.mark.parametrize("text", ["x:http://me:secret@host", "x:url=http://me:a,secret@host"])
+def test_a_mistake_repeats_no_password(text):
+    with pytest.raises(UserError, match="key=value") as caught:
+        Spec.parse(text)
+    assert "secret" not in str(caught.value) and caught.value.__context__ is None
+
+
 awkward = st.text("a1 ,=:'\"()[]\\\né")
 
 

@@ -57,7 +57,8 @@ def fit(
         context = with_rules(context, settings, pairs=True)
         examples, remarks = _without_references(prompts, settings, context)
     contestant.check(context)
-    saved = contestant.fit(examples, context)
+    with context.work.executor:
+        saved = contestant.fit(examples, context)
     saved = replace(saved, fit=replace(saved.fit, notes=[*saved.fit.notes, *remarks]))
     if out:
         _keep_earlier(out, saved)

@@ -46,22 +46,23 @@ def rescore(runs: Sequence[Results], given: Settings) -> Results:
         Example(text["prompt"], text["reference"] or "", text["document"], text["columns"])
         for text in next(iter(stored.values()))
     ]
-    table = Table(columns, examples, context, references=first.rows[0].name == "reference")
-    for run in runs:
-        own_tokens = run.settings["model"] == context.model.name
-        for row in (row for row in run.rows if row.name != "reference"):
-            draws = {
-                seed: [_text(text, own_tokens) for text in texts]
-                for seed, texts in _draws(run, row).items()
-            }
-            name = row.name if one_model else f"{run.settings['model']}: {row.name}"
-            table.add(table.unused(name), draws, **{key: getattr(row, key) for key in _KEPT})
     record = {
         **(first.settings if one_model else {"generator": {"texts": "given"}}),
         **{key: settings.get(key) for key in ("model", "tokenizer", "evaluator", *_INHERITED)},
         "metrics": list(columns.shown),
     }
-    results = table.results(record, [], first.settings.get("fit_size"))
+    with context.work.executor:
+        table = Table(columns, examples, context, references=first.rows[0].name == "reference")
+        for run in runs:
+            own_tokens = run.settings["model"] == context.model.name
+            for row in (row for row in run.rows if row.name != "reference"):
+                draws = {
+                    seed: [_text(text, own_tokens) for text in texts]
+                    for seed, texts in _draws(run, row).items()
+                }
+                name = row.name if one_model else f"{run.settings['model']}: {row.name}"
+                table.add(table.unused(name), draws, **{key: getattr(row, key) for key in _KEPT})
+        results = table.results(record, [], first.settings.get("fit_size"))
     if settings["out"] is not None:
         results.save(settings["out"])
     return results

@@ -73,7 +73,7 @@ class Run:
             results, own = self.finished
             show_at_top(self.out, own, AT_THE_TOP)
             return results
-        with self.context.tokenizer_model.cached_if_offline():
+        with self.context.work.executor, self.context.tokenizer_model.cached_if_offline():
             if self.out is None:
                 return self._compute()
             key, results = self._key(), self._compute()

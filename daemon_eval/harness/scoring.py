@@ -105,9 +105,6 @@ def score_outputs(rows: Mapping[str, Outputs], given: Settings) -> Results:
         ]
 
     human = as_texts(replace(first, texts=uncut), references)
-    table = Table(columns, examples, context, first.has_references, human)
-    for name, outputs in rows.items():
-        table.add(name, {None: as_texts(outputs, cut[name])})
     record = {
         **{name: settings.get(name) for name in ("tokenizer", "evaluator", "encoder", "system")},
         "model": context.model.name,
@@ -116,7 +113,11 @@ def score_outputs(rows: Mapping[str, Outputs], given: Settings) -> Results:
         "max_new_tokens": limit,
         "chat": context.request.chat,
     }
-    results = table.results(record, notes)
+    with context.work.executor:
+        table = Table(columns, examples, context, first.has_references, human)
+        for name, outputs in rows.items():
+            table.add(name, {None: as_texts(outputs, cut[name])})
+        results = table.results(record, notes)
     if settings["out"] is not None:
         results.save(settings["out"])
     return results

@@ -180,6 +180,24 @@ def test_faults_arrive_as_they_would_in_one_process(instance, logged, tmp_path):
     assert not [p for p in instance() if any(x.endswith("dashboard.py") for x in p.cmdline())]
 
 
+def test_workers_stop_though_the_error_is_kept(instance, logged, tmp_path):
+    def broken(prompt, continuation):
+        raise UserError(str(os.getpid()))
+
+    with pytest.raises(UserError) as kept:
+        daemon_eval.run(
+            **logged,
+            data=tiny.documents(40),
+            decoders=["sample"],
+            metrics=[broken],
+            prompt_tokens=4,
+            max_new_tokens=8,
+            workers=1,
+        )
+    left = [each for each in instance() if each.pid == int(str(kept.value))]
+    assert not psutil.wait_procs(left, timeout=30)[1]
+
+
 def test_a_biased_proposal_is_fitted_and_run_on_a_worker(instance, small, encoder_folder, assets):
     small |= {
         "data": [(text, " the old ship") for text in tiny.documents(40, 4)],

@@ -49,7 +49,7 @@ def scripted(*tokens):
 def test_truncation_is_that_of_transformers(rule, warper, temperature):
     logits = 3 * torch.randn(16, 1000, generator=torch.Generator().manual_seed(0)) - 100
     logits[:, 2] = -torch.inf
-    rules = Rules(Request(1, temperature=temperature, **rule), [], torch.device("cpu"))
+    rules = Rules(Request(1, temperature=temperature, **rule), [], torch.device("cpu"), [])
     ours = rules.probabilities(logits.clone())
     theirs = warper(None, transformers.TemperatureLogitsWarper(temperature)(None, logits)).softmax(
         1
