@@ -20,6 +20,3 @@ def stopped() -> Iterator[None]:
         yield
     finally:
         _stopped_seconds.set(time.perf_counter() - stopped_at)
-
-
-loading = stopped  # no unit adds this time back, so it is in no reported figure

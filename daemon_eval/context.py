@@ -43,7 +43,7 @@ class Context:
     def shared(self, key: Hashable, load: Callable[[], Shared]) -> Shared:
         """Load something once per run, on first use. The time counts against no decoder."""
         if key not in self._loaded:
-            with clock.loading():
+            with clock.stopped():
                 self._loaded[key] = load()
         loaded: Shared = self._loaded[key]
         return loaded

@@ -48,7 +48,7 @@ class Model:
     def loading(self) -> Iterator[None]:
         """Around any read of the model's files."""
         try:
-            with clock.loading(), self.cached_if_offline():
+            with clock.stopped(), self.cached_if_offline():
                 yield
         except UnpicklingError as error:
             raise UserError(
@@ -105,7 +105,7 @@ class Model:
 
     @cached_property
     def _is_cut_off(self) -> bool:
-        with clock.loading():
+        with clock.stopped():
             return self._is_on_hub and not hub.is_reachable(self.name)
 
     @cached_property

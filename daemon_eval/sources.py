@@ -37,7 +37,7 @@ def hash_code(plugin: object) -> str:
     top = sys.modules.get(module.__name__.partition(".")[0]) if module else None
     files, packaged = _files_in(getattr(top, "__path__", [])), list[Path]()
     if not files and (file := str(getattr(top, "__file__", ""))).endswith(".py"):
-        files = _with_neighbours(Path(file))
+        files = with_neighbours(Path(file))
         packaged = _files_in({path.with_name(name) for path in files for name in _imports(path)})
     now = {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in files + packaged}
     # Python goes on running a module as it was imported, so that must not pass for the edit.
@@ -81,7 +81,7 @@ def _files_in(packages: Iterable[str | Path]) -> list[Path]:
     return [file for folder in packages for file in Path(folder).rglob("*.py")]
 
 
-def _with_neighbours(first: Path) -> list[Path]:
+def with_neighbours(first: Path) -> list[Path]:
     files = [first]
     for file in files:
         for name in _imports(file):

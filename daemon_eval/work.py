@@ -3,68 +3,19 @@
 import json
 import math
 import operator
-import os
-import uuid
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from daemon_eval import clock
 from daemon_eval.digest import digest
-from daemon_eval.errors import UserError
 from daemon_eval.executor import Executor
 from daemon_eval.progress import bar
 from daemon_eval.shrinking import Shrinking
+from daemon_eval.storage import FORMAT, as_plain, check_format, to_json, write_atomically
 
-FORMAT = 1
 Item = TypeVar("Item")
-
-
-def write_atomically(path: Path, text: str, sync: bool = True) -> None:
-    """A reader finds the whole file or none of it, whenever the writer is stopped.
-
-    With `sync`, that holds even if the power fails.
-    """
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("w", encoding="utf-8", newline="") as file:
-            file.write(text)
-            if sync:
-                file.flush()
-                os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise UserError(
-            f"Cannot write {path}: {error.strerror}. Once that is mended, run the command again."
-        ) from error
-    finally:
-        if draft.exists():
-            draft.unlink()
-
-
-def check_format(found: object, where: Path) -> None:
-    if type(found) is not int or found < 1:
-        raise UserError(f"{where} is damaged: its format, {found!r}, is no version. Make it again.")
-    if found != FORMAT:
-        raise UserError(
-            f"{where} has format {found!r}, and this daemon-eval reads format {FORMAT}. "
-            "Upgrade daemon-eval to open it."
-        )
-
-
-def _plain(thing: Any) -> object:
-    if is_dataclass(thing) and not isinstance(thing, type):
-        return vars(thing)
-    if hasattr(thing, "tolist"):
-        return thing.tolist()
-    raise TypeError(f"{thing!r} is not plain data")
-
-
-def to_json(value: object, indent: int | None = None) -> str:
-    return json.dumps(value, default=_plain, indent=indent, allow_nan=False)
 
 
 class _Unit(NamedTuple):
@@ -182,7 +133,7 @@ class Work:
         for own, hashes in self._hashed:
             if len(own) == len(items) and all(map(operator.is_, own, items)):
                 return hashes
-        encode = json.JSONEncoder(default=_plain).encode
+        encode = json.JSONEncoder(default=as_plain).encode
         hashes = [xxhash.xxh3_128_hexdigest(encode(item).encode()) for item in items]
         self._hashed.appendleft((list(items), hashes))
         return hashes

@@ -101,7 +101,7 @@ def test_a_unit_counts_its_inner_units_once_even_if_they_were_stored(tmp_path, m
 
     def outer(where):
         spend(1)
-        with clock.loading():
+        with clock.stopped():
             spend(1000)
         squares(where, [], during=lambda _: spend(10))
 

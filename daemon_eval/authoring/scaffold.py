@@ -7,7 +7,7 @@ from string import Template
 
 from daemon_eval.errors import UserError
 from daemon_eval.registry import Registry
-from daemon_eval.work import write_atomically
+from daemon_eval.storage import write_atomically
 
 _TEMPLATES = Path(__file__).with_name("templates")
 

@@ -16,7 +16,7 @@ from daemon_eval.harness.results import Floor
 from daemon_eval.harness.statistics import Tally, bundled, half_width
 from daemon_eval.metric import DerivedMetric, Estimate, Metric, SetMetric, Text, TextMetric
 from daemon_eval.spec import Spec
-from daemon_eval.work import to_json
+from daemon_eval.storage import to_json
 
 _FLOOR_RESAMPLES = 2000
 Scores = Mapping[str, Sequence[float | None]]  # by metric, a value for each text of each seed

@@ -14,7 +14,7 @@ from daemon_eval.harness.saved_fit import Conditions, SavedFit, fingerprint
 from daemon_eval.limits import check_width
 from daemon_eval.registry import Registry
 from daemon_eval.spec import Spec
-from daemon_eval.work import to_json
+from daemon_eval.storage import to_json
 
 
 @dataclass

@@ -11,7 +11,7 @@ from daemon_eval.errors import UserError
 from daemon_eval.harness.contestant import Contestant
 from daemon_eval.harness.results import Results
 from daemon_eval.harness.saved_fit import SavedFit
-from daemon_eval.work import to_json, write_atomically
+from daemon_eval.storage import to_json, write_atomically
 
 
 def remember(out: Path, key: str, own: Path, fits: Sequence[SavedFit], context: Context) -> None:

@@ -22,7 +22,7 @@ from daemon_eval.harness.settings import OF_THE_TABLE, Settings, complete, refus
 from daemon_eval.harness.setup import open_context, read_split, with_rules
 from daemon_eval.limits import check_prompt
 from daemon_eval.sources import hash_file
-from daemon_eval.work import to_json, write_atomically
+from daemon_eval.storage import to_json, write_atomically
 
 _DRAWS_OF_PROMPTS = 128
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from daemon_eval.errors import UserError
-from daemon_eval.work import write_atomically
+from daemon_eval.storage import write_atomically
 
 
 def check_free(top: str | Path | None) -> None:

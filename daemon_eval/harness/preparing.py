@@ -18,8 +18,7 @@ def prepare(study: str | Path | None = None, **given: Unpack[Settings]) -> list[
         run = Run(settings | {"out": None, "workers": None, "ray": None})
         run.context.backend.depends_on(run.context)
         _try_plugins(run)
-        known = [run.context.model, *run.context._loaded.values()]
-        for model in (each for each in known if isinstance(each, Model)):
+        for model in (run.context.model, *run.context.made(Model)):
             if model.needs_download and model.name not in names:
                 model.download()
                 names.append(model.name)

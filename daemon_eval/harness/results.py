@@ -11,7 +11,7 @@ from daemon_eval.errors import UserError
 from daemon_eval.harness.folder import check_free, show_at_top
 from daemon_eval.harness.saved_fit import SavedFit
 from daemon_eval.metric import Estimate
-from daemon_eval.work import FORMAT, check_format, to_json, write_atomically
+from daemon_eval.storage import FORMAT, check_format, to_json, write_atomically
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -18,7 +18,7 @@ from daemon_eval.harness.setup import open_context, read_split, specs
 from daemon_eval.harness.sweep import entrants
 from daemon_eval.harness.table import Table
 from daemon_eval.sources import hash_harness
-from daemon_eval.work import to_json
+from daemon_eval.storage import to_json
 
 
 def run(**given: Unpack[Settings]) -> Results:

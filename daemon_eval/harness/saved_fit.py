@@ -12,7 +12,7 @@ from daemon_eval.decoder import Fit
 from daemon_eval.errors import UserError
 from daemon_eval.harness.settings import DEFAULTS, Settings
 from daemon_eval.spec import Spec, write_value
-from daemon_eval.work import FORMAT, check_format, to_json, write_atomically
+from daemon_eval.storage import FORMAT, check_format, to_json, write_atomically
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from daemon_eval.harness.folder import show_at_top
 from daemon_eval.harness.results import Results
 from daemon_eval.harness.running import Run
 from daemon_eval.harness.settings import Settings, check_types, complete
-from daemon_eval.work import FORMAT, to_json, write_atomically
+from daemon_eval.storage import FORMAT, to_json, write_atomically
 
 _AXES = {"models": "model", "corpora": "data"}
 

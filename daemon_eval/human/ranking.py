@@ -14,7 +14,7 @@ from daemon_eval.human.resampling import Reweighting, t_interval
 from daemon_eval.human.strengths import Tournament
 from daemon_eval.human.tables import Kind
 from daemon_eval.metric import Estimate
-from daemon_eval.work import FORMAT, to_json
+from daemon_eval.storage import FORMAT, to_json
 
 _STRENGTH_DRAWS = 200
 _ELO_DRAWS = 100

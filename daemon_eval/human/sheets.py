@@ -10,7 +10,7 @@ from typing import Any
 from daemon_eval.errors import UserError, unknown
 from daemon_eval.harness.results import Results
 from daemon_eval.human.key import Key, Question
-from daemon_eval.work import write_atomically
+from daemon_eval.storage import write_atomically
 
 _PAPERS_TRAITS = {
     "fluency": "Is it grammatical, natural and easy to read?",

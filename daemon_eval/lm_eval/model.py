@@ -20,7 +20,7 @@ from daemon_eval.harness.generating import Generator
 from daemon_eval.harness.settings import Settings
 from daemon_eval.lm_eval.arguments import fitting_in, task_decoder, with_options
 from daemon_eval.spec import Spec
-from daemon_eval.work import to_json
+from daemon_eval.storage import to_json
 
 _CACHE_OWNER = "daemon-eval signature"
 

@@ -8,7 +8,7 @@ from daemon_eval.errors import UserError, unknown
 from daemon_eval.harness.results import Results
 from daemon_eval.reporting import exports, page, terminal
 from daemon_eval.reporting.merge import merge
-from daemon_eval.work import check_format, write_atomically
+from daemon_eval.storage import check_format, write_atomically
 
 _EXPORTS = {"markdown": exports.markdown, "latex": exports.latex, "csv": exports.spreadsheet}
 _SUFFIXES = {".html": "html", ".md": "markdown", ".tex": "latex", ".csv": "csv", ".txt": "text"}
@@ -50,6 +50,12 @@ def _stored_in(folder: Path) -> list[Results]:
     listing, own = folder / "study.json", folder / "results.json"
     if not listing.exists():
         return [Results.load(folder)]
-    study = json.loads(listing.read_bytes())
-    check_format(study["format"], listing)
-    return [Results.load(folder / name) for name in study["runs"] + [""] * own.exists()]
+    try:
+        study = json.loads(listing.read_bytes())
+        check_format(study["format"], listing)
+        folders = [folder / name for name in study["runs"] + [""] * own.exists()]
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(
+            f"{listing} is damaged. Run the study again, which redoes no work."
+        ) from error
+    return list(map(Results.load, folders))

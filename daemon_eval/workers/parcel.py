@@ -15,7 +15,7 @@ from typing import Any
 from ray.cloudpickle.cloudpickle import Pickler
 
 from daemon_eval.errors import UserError
-from daemon_eval.sources import _with_neighbours
+from daemon_eval.sources import with_neighbours
 
 
 @dataclass
@@ -85,4 +85,4 @@ def _own_files(name: str) -> dict[str, str]:
     is_packaged = hasattr(module, "__path__") or "." in name
     if name == "__main__" or is_library or is_packaged or file.suffix != ".py":
         return {}
-    return {**{each.stem: str(each) for each in _with_neighbours(file)[1:]}, name: str(file)}
+    return {**{each.stem: str(each) for each in with_neighbours(file)[1:]}, name: str(file)}

@@ -10,7 +10,7 @@ import torch
 import daemon_eval
 from daemon_eval import Results, SavedFit, UserError
 from daemon_eval.cli import main
-from daemon_eval.work import to_json
+from daemon_eval.storage import to_json
 
 EXACT = "transformers:dtype=float32"
 ROWS = ["reference", "sample:temperature=1 (tuned)", "daemon:candidates=4"]

@@ -118,7 +118,8 @@ def test_what_was_set_for_other_services_is_not_sent_or_used(
     server, connect, tiny_folder, monkeypatch
 ):
     monkeypatch.delenv("DAEMON_EVAL_API_KEY")
-    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    for name in ("ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
         monkeypatch.setenv(f"OPENAI_{name}", KEY)
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Gateway-Key: {KEY}")
     monkeypatch.setenv("no_proxy", "")
@@ -280,3 +281,12 @@ def test_the_address_is_only_ever_the_one_given(server, tiny_folder, monkeypatch
             daemon_eval.generate("the", model=tiny_folder, backend=backend)
         assert KEY not in str(caught.value)
     assert server.seen == []
+
+
+def test_openais_own_key_stays_on_this_machine(monkeypatch):
+    from daemon_eval_plugins.backends.openai.connection import key_for
+
+    monkeypatch.delenv("DAEMON_EVAL_API_KEY", raising=False)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    hosts = ["127.0.0.1:8000", "localhost", "localhost.invalid", "127.0.0.1.invalid:80"]
+    assert [key_for(f"http://{host}/v1") for host in hosts] == [KEY, KEY, "", ""]

@@ -194,7 +194,11 @@ def test_goals_need_no_corpus_and_are_in_table_units(tiny_folder, tmp_path):
         ("daemon", ["length:target=2", "length:target=3"], "two goals"),
         ("daemon", ["length", "length:unit=word,target=3"], "are one metric"),
         ("daemon:end=3", "length", "never end early"),
-        ("daemon", [lambda prompt, text: None, "lambda:at-least=1"], "no value for any of the model"),
+        (
+            "daemon",
+            [lambda prompt, text: None, "lambda:at-least=1"],
+            "no value for any of the model",
+        ),
         ("daemon:fit-for=likelihood", "length:target=2", "takes no target or bound"),
     ],
 )

@@ -67,7 +67,7 @@ class OpenAi(Backend):
 
     @property
     def abilities(self) -> set[Ability]:
-        return {"sample", "score"} if self.probes.scores else {"sample"}
+        return {"sample", "bias", "score"} if self.probes.scores else {"sample", "bias"}
 
     @property
     def tokenizer(self) -> Tokenizer:

@@ -1,6 +1,7 @@
 """Requests to one server: bounded, retried, and with the key kept out of every error."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from multiprocessing.pool import ThreadPool
@@ -13,7 +14,8 @@ from daemon_eval import UserError, excerpt
 from daemon_eval_plugins.backends.openai.replies import Card, Completion, Listing
 
 Reply = TypeVar("Reply", bound=BaseModel)
-_KEY = "DAEMON_EVAL_API_KEY"  # not OPENAI_API_KEY, which for most people is another service's
+_KEY = "DAEMON_EVAL_API_KEY"
+_THIS_MACHINE = r"127\.0\.0\.1|localhost|\[::1\]"
 _HEADERS_SENT = {
     "host",
     "accept",
@@ -32,11 +34,18 @@ _HINTS = {
 }
 
 
+def key_for(base_url: str) -> str:
+    """For most people OPENAI_API_KEY is another service's key, so it never leaves the machine."""
+    is_local = re.match(rf"https?://({_THIS_MACHINE})(:\d+)?(/|$)", base_url)
+    usual = os.environ.get("OPENAI_API_KEY", "") if is_local else ""
+    return os.environ.get(_KEY, usual).strip()
+
+
 class Connection:
     def __init__(self, base_url: str, concurrency: int, retries: int, timeout: float) -> None:
-        self._base_url, self._key = base_url, os.environ.get(_KEY, "").strip()
+        self._base_url, self._key = base_url, key_for(base_url)
         if not (self._key.isascii() and self._key.isprintable()):
-            raise UserError(f"{_KEY} holds a character that no key has. Set it again.")
+            raise UserError(f"The key holds a character that no key has. Set {_KEY} again.")
         self._concurrency, self._retries, self._timeout = concurrency, retries, timeout
 
     def models(self) -> list[Card]:
