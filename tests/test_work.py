@@ -30,8 +30,8 @@ def squares(where, calls, size=4, during=lambda batch: None):
 
 @pytest.mark.parametrize("stored, times", [(False, 0), (True, 1)])
 def test_texts_are_serialised_at_most_once_for_all_metrics(stored, times, tmp_path, monkeypatch):
-    seen, plain = [], work._plain
-    monkeypatch.setattr(work, "_plain", lambda thing: seen.append(thing) or plain(thing))
+    seen, plain = [], work.as_plain
+    monkeypatch.setattr(work, "as_plain", lambda thing: seen.append(thing) or plain(thing))
     where, texts = Work(tmp_path if stored else None), [Text("p", str(n)) for n in ITEMS]
     for metric in range(3):
         where.map("scores", "", metric, texts, lambda: 4, lambda b: [0.0] * len(b), reuse=True)

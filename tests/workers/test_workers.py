@@ -86,10 +86,14 @@ def assets(tmp_path_factory):
         yield folder
 
 
+EARLIER_SOCKETS = []  # other tests may have left one to the hub open
+
+
 @pytest.fixture(scope="module")
 def instance(assets):
     """One for all tests, which then use it as they would a caller's own."""
     others = set(psutil.Process().children(recursive=True))
+    EARLIER_SOCKETS.extend(each.laddr for each in psutil.Process().net_connections("inet"))
     with cluster.connected(None):
         yield lambda: {psutil.Process(), *psutil.Process().children(recursive=True)} - others
 
@@ -174,6 +178,7 @@ def test_faults_arrive_as_they_would_in_one_process(instance, logged, tmp_path):
 
     # All of Ray is running now, a worker included.
     sockets = [each for process in instance() for each in process.net_connections("inet")]
+    sockets = [each for each in sockets if each.laddr not in EARLIER_SOCKETS]
     assert any(each.status == "LISTEN" for each in sockets)
     for address in (end.ip for each in sockets for end in (each.laddr, each.raddr) if end):
         assert ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback

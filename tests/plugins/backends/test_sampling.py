@@ -9,6 +9,7 @@ import tiny
 from daemon_eval import Request, UserError
 from daemon_eval_plugins.backends.transformers.draw import draw
 from daemon_eval_plugins.backends.transformers.rules import Rules
+from daemon_eval_plugins.backends.transformers.sampling import _batches
 
 PROMPTS = tiny.prompts("the old ship", "a", "north of the long stone bridge", "good morning")
 
@@ -194,3 +195,10 @@ def test_less_free_memory_gives_a_smaller_batch():
     roomy = backend.batch_rows(["the"], Request(100))
     backend.network.free_bytes = 2**20
     assert 1 <= backend.batch_rows(["the"], Request(100)) < roomy / 4
+
+
+def test_short_prompts_are_not_padded_to_a_very_long_one():
+    lengths = [1000, 8, 12, 8, 9]
+    assert _batches([[0] * n for n in lengths], 8, 256) == [[1, 3, 4, 2], [0]]
+    assert _batches([[0] * n for n in lengths], 3, 256) == [[1, 3, 4], [2], [0]]
+    assert _batches([[0] * n for n in lengths], 8, 0) == [[1, 3], [4], [2], [0]]

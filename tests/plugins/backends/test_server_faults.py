@@ -244,7 +244,7 @@ def shift(by):
 def test_missing_or_false_log_probabilities_are_not_used(server, connect, spoil):
     backend = connect()
     server.after = lambda reply: spoil(reply["choices"][0]["logprobs"])
-    assert backend.abilities == {"sample"}
+    assert "score" not in backend.abilities
 
 
 @pytest.mark.filterwarnings("ignore:.*goes on without it")

@@ -1,6 +1,5 @@
 """The sampling loop."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +15,7 @@ from daemon_eval_plugins.backends.transformers.rules import Rules
 from daemon_eval_plugins.backends.transformers.steppers import padded
 
 _ROWS_IN_CPU_CACHE = 16
+_STEPS_PER_PASS = 32  # a nearly empty step takes about this share of a full pass
 _STEPS_PER_LOOK = 8  # looking for finished rows makes a GPU wait for the host
 _LIVE_SHARE_TO_SHRINK = 0.8  # dropping finished rows copies the cache, so it waits for several
 
@@ -29,9 +29,12 @@ def sample(
     most_rows: int,
 ) -> list[list[Continuation]]:
     drawn: list[list[Continuation]] = [[] for _ in prompts]
+    # As much as a further batch's steps would cost. Processors would take any for text.
+    padding = request.max_new_tokens * network.tokens_per_pass // _STEPS_PER_PASS
+    padding *= not request.processors
     for first in range(0, request.count, most_rows):
         candidates = range(first, min(first + most_rows, request.count))
-        for batch in _batches(prompt_ids, most_rows // len(candidates), bool(request.processors)):
+        for batch in _batches(prompt_ids, most_rows // len(candidates), padding):
             loop = _Loop(
                 network, [prompts[i] for i in batch], [prompt_ids[i] for i in batch], request
             )
@@ -40,13 +43,18 @@ def sample(
     return drawn
 
 
-def _batches(prompt_ids: Sequence[Sequence[int]], size: int, unpadded: bool) -> list[list[int]]:
-    """Prompts of like length go together. Processors would take padding for text."""
-    order = sorted(range(len(prompt_ids)), key=lambda i: len(prompt_ids[i]))
-    groups = [
-        list(g) for _, g in itertools.groupby(order, lambda i: unpadded and len(prompt_ids[i]))
-    ]
-    return [group[at : at + size] for group in groups for at in range(0, len(group), size)]
+def _batches(prompt_ids: Sequence[Sequence[int]], size: int, most_padding: int) -> list[list[int]]:
+    """Prompts of like length go together."""
+    batches: list[list[int]] = []
+    tokens = 0
+    for index in sorted(range(len(prompt_ids)), key=lambda i: len(prompt_ids[i])):
+        length, last = len(prompt_ids[index]), len(batches[-1]) if batches else size
+        if last == size or last * length - tokens > most_padding:
+            batches.append([])
+            tokens = 0
+        batches[-1].append(index)
+        tokens += length
+    return batches
 
 
 class _Loop:
