@@ -5,13 +5,11 @@ python tests/benchmarks/harness.py [again] [table] [memory]
 
 import itertools
 import random
-import statistics
 import subprocess
-import sys
 import tempfile
-import time
 import tracemalloc
-from pathlib import Path
+
+import timing
 
 from daemon_eval import Example, Text
 from daemon_eval.harness.columns import Columns
@@ -22,14 +20,15 @@ from daemon_eval.harness.table import Table
 
 def again():
     with tempfile.TemporaryDirectory() as out:
-        command = [Path(sys.executable).with_name("daemon-eval"), "run", "--out", out]
+        command = [timing.COMMAND, "run", "--out", out]
         command += ["--fit-size", "8", "--eval-size", "8", "--max-new-tokens", "12"]
-        taken = []
-        for _ in range(6):
-            started = time.perf_counter()
-            subprocess.run(command, check=True, capture_output=True)
-            taken.append(time.perf_counter() - started)
-    print(f"run --out: {taken[0]:.0f} s, and again: {statistics.median(taken[1:]):.2f} s")
+        first, later = (
+            timing.seconds(
+                lambda: subprocess.run(command, check=True, capture_output=True), repeats
+            )
+            for repeats in (1, 5)
+        )
+    print(f"run --out: {first:.0f} s, and again: {later:.2f} s")
 
 
 def build(prompts, out):
@@ -45,9 +44,7 @@ def build(prompts, out):
     taken = {}
 
     def timed(stage, work):
-        started = time.perf_counter()
-        made = work()
-        taken[stage] = time.perf_counter() - started
+        made, taken[stage] = timing.timed(work)
         return made
 
     table = timed("reference row", lambda: Table(columns, examples, context))
@@ -76,5 +73,4 @@ def memory():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["again", "table", "memory"]:
-        globals()[name]()
+    timing.run_named([again, table, memory])
