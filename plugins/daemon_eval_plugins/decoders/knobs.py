@@ -23,7 +23,7 @@ class Knob:
 
 _TEMPERATURE = Knob("temperature", 0.05, math.log(0.3), math.log(2))  # on a log scale
 _TOPIC = Knob("topic", 2.0, -8, 8)  # more, and texts fill with their prompts' words
-_END = Knob("end", 1.5, -24, 24, leap=4)  # if every text runs into the token limit
+_END = Knob("end", 1.5, -24, 24, leap=5)  # if every text runs into the token limit
 
 
 @dataclass(frozen=True)

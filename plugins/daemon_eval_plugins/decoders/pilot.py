@@ -79,9 +79,10 @@ class Survey:
         position: Array = found.x.round(1) if found.fun < cost(centre) else centre
         return position
 
-    def is_lost(self, position: Array, bounds: energy.Bounds, candidates: int) -> bool:
+    def lost(self, position: Array, bounds: energy.Bounds, candidates: int) -> set[int]:
+        """The metrics that are missed, and that no knob seems to move."""
         is_missed = np.abs(self._fit(position, bounds, candidates).miss) > _CLEAR_MISS
-        return bool((is_missed & ~self.slopes.any(0)).any())
+        return set(np.flatnonzero(is_missed & ~self.slopes.any(0)).tolist())
 
     def _fit(self, position: Array, bounds: energy.Bounds, candidates: int) -> energy.Solution:
         none_empty = energy.Bounds(np.append(bounds.low, -np.inf), np.append(bounds.high, 0))
@@ -104,26 +105,27 @@ def explore(
 ) -> tuple[Array, Array]:
     """The best position, and the slopes there. `draw` takes the round, and a position per corner.
 
-    It starts at the base model, and moves on until the best position is among the corners. If no
-    knob seems to move a metric that is missed, one round looks further afield: by `leaps`, or
-    for a knob with none, with the corners wider apart.
+    It starts at the base model, and moves on until the best position is among the corners. If a
+    metric is then lost, it looks further afield: with the corners wider apart, and by `leaps`.
     """
-    centre, widths, has_looked = np.zeros(len(leaps)), np.ones(len(leaps)), False
+    centre, widths = np.zeros(len(leaps)), np.ones(len(leaps))
+    sought: set[int] = set()
+    has_looked = False
     for number in range(rounds):
         survey = Survey.around(centre, widths, partial(draw, number))
         best = survey.best(_REACH * widths, limits, bounds, candidates)
-        is_lost = survey.is_lost(best, bounds, candidates)
-        if has_looked and is_lost:
-            break
-        found, moves = (best, survey.slopes), np.abs(best - centre)
+        lost, moves = survey.lost(best, bounds, candidates), np.abs(best - centre)
+        if sought and sought <= lost:
+            if not leaps.any() or (centre + leaps > limits[1]).any():
+                break
+            centre = centre + leaps
+            continue
+        found, sought = (best, survey.slopes), set()
         if (moves > 1).any() or (widths > 1.5).any():
-            centre, widths, has_looked = best, np.maximum(moves / 2, 1), False
-        elif is_lost:
-            centre, widths, has_looked = (
-                (best + leaps).clip(*limits),
-                np.where(leaps, 1.0, _REACH),
-                True,
-            )
+            centre, widths = best, np.maximum(moves / 2, 1)
+        elif lost and not has_looked:
+            centre, widths = (best + leaps).clip(*limits), np.where(leaps, 2.0, _REACH)
+            sought, has_looked = lost, True
         else:
             break
     return found

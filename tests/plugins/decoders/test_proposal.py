@@ -231,3 +231,13 @@ def test_a_topic_bias_that_is_given_keeps_its_encoder_and_marks_coherence(small,
     settings = {"encoder": encoder_folder, "metrics": ["coherence"], "decoders": "daemon:topic=2"}
     row = daemon_eval.run(**small | settings).rows[1]
     assert row.fitted == ["coherence"] and encoder_folder in row.fit.fit.parameters["proposal"]
+
+
+def test_a_long_plateau_is_crossed_though_another_metric_stays_lost():
+    def draw(number, positions):
+        means = np.array([(-2 * max(end - 8, 0), 0) for _, end in positions])
+        return means + np.random.default_rng(number).normal(size=(32, *means.shape))
+
+    limits, bounds = np.array([[-16.0] * 2, [16] * 2]), energy.Bounds(*[np.array([-6.0, 5])] * 2)
+    position, _ = pilot.explore(draw, 6, limits, np.array([0.0, 5]), bounds, 4)
+    assert position == pytest.approx([0, 11], abs=0.7)
