@@ -18,7 +18,6 @@ _FEW, _MORE = 4, 8  # candidates
 _BUDGET = 12  # continuations for each fitting prompt, a third of them for the pilot
 _PILOT_PROMPTS = (8, 64)  # in a round: at least, if that leaves two rounds, and at most
 _MOST_ROUNDS = 6
-_TOLERATED_SILENCE = 0.01
 _NEARER = 0.1  # standard deviations, for which more candidates are worth it
 
 
@@ -98,7 +97,7 @@ class _Fitter:
             notes.append(
                 f"{self.count} candidates could not reach the targets, so it takes {count}."
             )
-        if (silent := _silent_share(chosen.features)) > _TOLERATED_SILENCE:
+        if (silent := _silent_share(chosen.features)) > pilot.TOLERATED_SILENCE:
             notes.append(f"For {silent:.0%} of the prompts, no candidate had words to speak of.")
         fit = self.evidence.report(chosen.solution, self.knobs.at(chosen.position), count)
         return replace(fit, notes=[*notes, *fit.notes])
@@ -157,7 +156,7 @@ class _Fitter:
             solution = energy.fit_gently(flagged, bounds, np.tile(tolerance, 2))
         # A constant metric misses by infinitely many standard deviations, whatever is done.
         misses = np.nan_to_num(np.abs(solution.miss[: len(tolerance)]), posinf=0) - tolerance
-        silence = 10 * max(0.0, _silent_share(features) - _TOLERATED_SILENCE)
+        silence = 10 * max(0.0, _silent_share(features) - pilot.TOLERATED_SILENCE)
         return _Trial(position, features, solution, misses.clip(min=0).sum() + silence)
 
 

@@ -17,6 +17,7 @@ _CLEAR_EFFECT = 2.5  # standard errors
 _RIDGE = 0.01
 # What a stride from the base model, a standard deviation missed and too sure a pick each cost.
 _STRIDE_COST, _MISS_COST, _CERTAINTY_COST = 1, 15, 10
+TOLERATED_SILENCE = 0.01  # the share of prompts whose candidates are all empty
 _CLEAR_MISS = 0.3  # standard deviations
 
 
@@ -43,12 +44,12 @@ class Survey:
         features = with_emptiness(draw(positions))
         gaps = energy.gaps(features, _means(features))
         slopes = (corners.T @ gaps).mean(0) / len(corners) / widths[:, None]
-        # Chasing the noise in a metric that no knob moves would spoil the others. It is judged by
-        # ranks, since one looping text can hide any effect on repetition.
+        # Chasing the noise in a metric that no knob moves, or in a knob that moves no metric, would
+        # spoil the rest. It is judged by ranks, since one loop can hide any effect on repetition.
         contrasts = corners.T @ rankdata(gaps, axis=1)
         errors = contrasts.std(0) / np.sqrt(len(contrasts))
-        responds = (np.abs(contrasts.mean(0)) > _CLEAR_EFFECT * errors).any(0)
-        return cls(features, positions, slopes * responds)
+        is_clear = np.abs(contrasts.mean(0)) > _CLEAR_EFFECT * errors
+        return cls(features, positions, slopes * is_clear.any(0) * is_clear.any(1)[:, None])
 
     def at(self, position: Array) -> Array:
         """The features as they would be, had all been drawn at `position`."""
@@ -59,13 +60,16 @@ class Survey:
         from scipy.optimize import minimize
 
         centre, floor = self.positions.mean(0), least_sample_size(candidates)
-        spread = energy.gaps(self.features, _means(self.features)).std((0, 1))
+        spread = energy.gaps(self.features, _means(self.features)).std((0, 1))[:-1]
 
         def cost(position: Array) -> float:
             solution = self._fit(position, bounds, candidates)
             miss = np.abs(solution.reached - solution.targets)[spread > 0] / spread[spread > 0]
             certainty = max(0.0, floor - solution.effective_sample_size) / (floor - 1)
-            penalty = _MISS_COST * miss.sum() + _CERTAINTY_COST * certainty**2
+            empty = self.at(position)[..., -1].mean() - TOLERATED_SILENCE ** (1 / candidates)
+            penalty = (
+                _MISS_COST * (miss.sum() + 10 * max(0.0, empty)) + _CERTAINTY_COST * certainty**2
+            )
             return float(_STRIDE_COST * np.linalg.norm(position) + penalty)
 
         low, high = np.maximum(centre - reach, limits[0]), np.minimum(centre + reach, limits[1])
@@ -82,11 +86,11 @@ class Survey:
     def lost(self, position: Array, bounds: energy.Bounds, candidates: int) -> set[int]:
         """The metrics that are missed, and that no knob seems to move."""
         is_missed = np.abs(self._fit(position, bounds, candidates).miss) > _CLEAR_MISS
-        return set(np.flatnonzero(is_missed & ~self.slopes.any(0)).tolist())
+        return set(np.flatnonzero(is_missed & ~self.slopes.any(0)[:-1]).tolist())
 
     def _fit(self, position: Array, bounds: energy.Bounds, candidates: int) -> energy.Solution:
-        none_empty = energy.Bounds(np.append(bounds.low, -np.inf), np.append(bounds.high, 0))
-        return energy.fit_within(_regrouped(self.at(position), candidates), none_empty, _RIDGE)
+        features = _regrouped(self.at(position)[..., :-1], candidates)
+        return energy.fit_within(features, bounds, _RIDGE)
 
 
 def with_emptiness(features: Array) -> Array:

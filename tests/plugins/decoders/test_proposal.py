@@ -165,7 +165,8 @@ def test_short_replies_are_matched_by_a_bias_on_the_end(tiny_folder):
     )
     human, plain, fitted = ([each.value for each in row.metrics.values()] for row in results.rows)
     assert plain[0] > 10 and plain[1] > 80
-    assert fitted == pytest.approx(human, abs=1) and results["daemon"].empty < 5
+    assert fitted[0] == pytest.approx(human[0], abs=0.5) and fitted[1] < 5
+    assert results["daemon"].empty < 5
     assert "end=" in results["daemon"].fit.fit.parameters["proposal"]
 
 
