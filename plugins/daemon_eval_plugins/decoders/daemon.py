@@ -156,7 +156,8 @@ class _Fitter:
             solution = energy.fit_gently(flagged, bounds, np.tile(tolerance, 2))
         # A constant metric misses by infinitely many standard deviations, whatever is done.
         misses = np.nan_to_num(np.abs(solution.miss[: len(tolerance)]), posinf=0) - tolerance
-        silence = 10 * max(0.0, _silent_share(features) - pilot.TOLERATED_SILENCE)
+        # No target is worth saying nothing for.
+        silence = 1000 * max(0.0, _silent_share(features) - pilot.TOLERATED_SILENCE)
         return _Trial(position, features, solution, misses.clip(min=0).sum() + silence)
 
 
