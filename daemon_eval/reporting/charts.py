@@ -10,6 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 
 from daemon_eval.harness.results import Results, Row
 from daemon_eval.metric import Estimate
@@ -89,6 +90,7 @@ def trade_offs(results: Results) -> Iterator[tuple[str, str]]:
             if results.human_floor:
                 axes.axhspan(0, results.human_floor.p95, color=_HUMAN, alpha=0.08, lw=0)
             axes.set_yscale("symlog", linthresh=1)
+            axes.yaxis.set_major_locator(FixedLocator([0, 0.5, 1, 3, 10, 30, 100, 1000]))
             axes.yaxis.set_major_formatter("{x:g}")
             axes.set(xlim=(0, None), ylim=(0, None))
             yield (

@@ -117,6 +117,22 @@ class Sir(Resampler):
             index = energy.pick(weights, context.request.stream(prompt, "pick"))
             winner = group[index].costing(group)
             picked.append(replace(winner, details={"log_weights": weights.tolist()}))
+        return self._never_hurried_into_silence(prompts, picked, context)
+
+    def _never_hurried_into_silence(
+        self, prompts: Sequence[Prompt], picked: list[Continuation], context: Context
+    ) -> list[Continuation]:
+        """A prompt whose candidates all ended at once is drawn again, with no bias on ending."""
+        spec = Spec.parse(self.proposal)
+        silent = [index for index, each in enumerate(picked) if not each.text.strip()]
+        if silent and spec.name == "biased" and "end" in spec.options:
+            rest = Spec(spec.name, {k: value for k, value in spec.options.items() if k != "end"})
+            again = replace(self, proposal=str(rest)).generate(
+                [prompts[i] for i in silent], context
+            )
+            for index, second in zip(silent, again, strict=True):
+                first = picked[index]
+                picked[index] = replace(second.costing([first, second]), details=first.details)
         return picked
 
     def log_probability(

@@ -242,3 +242,11 @@ def test_a_long_plateau_is_crossed_though_another_metric_stays_lost():
     limits, bounds = np.array([[-16.0] * 2, [16] * 2]), energy.Bounds(*[np.array([-6.0, 5])] * 2)
     position, _ = pilot.explore(draw, 6, limits, np.array([0.0, 5]), bounds, 4)
     assert position == pytest.approx([0, 11], abs=0.7)
+
+
+def test_a_bias_on_the_end_never_leaves_a_prompt_unanswered(tiny_folder):
+    context, prompts = tiny.context(tiny_folder, 4), tiny.prompts("the ship", "winter")
+    assert [x.text for x in context.decoder("biased:end=50").generate(prompts, context)] == ["", ""]
+    sir = context.decoder("sir:proposal=biased:end=50,metrics=[length],mu=[0],candidates=2")
+    picked = sir.generate(prompts, context)
+    assert all(each.text and each.generated_tokens == 2 + 2 * 4 for each in picked)
