@@ -86,7 +86,7 @@ class Survey:
     def lost(self, position: Array, bounds: energy.Bounds, candidates: int) -> set[int]:
         """The metrics that are missed, and that no knob seems to move."""
         is_missed = np.abs(self._fit(position, bounds, candidates).miss) > _CLEAR_MISS
-        return set(np.flatnonzero(is_missed & ~self.slopes.any(0)[:-1]).tolist())
+        return set(np.flatnonzero(is_missed & ~self.slopes[:, :-1].any(0)).tolist())
 
     def _fit(self, position: Array, bounds: energy.Bounds, candidates: int) -> energy.Solution:
         features = _regrouped(self.at(position)[..., :-1], candidates)
