@@ -49,6 +49,9 @@ class Spec:
             options[key] = _read_value(value.strip(), text)
         return cls(name.strip(), options)
 
+    def without(self, option: str) -> "Spec":
+        return Spec(self.name, {key: value for key, value in self.options.items() if key != option})
+
     def __str__(self) -> str:
         options = ",".join(f"{key}={write_value(value)}" for key, value in self.options.items())
         return f"{self.name}:{options}" if options else self.name

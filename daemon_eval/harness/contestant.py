@@ -32,7 +32,7 @@ class Contestant:
             return cls(name, context.decoder(name))
         name = wanted if isinstance(wanted, str) else saved.decoder
         spec = Spec.parse(name)
-        options = {key: value for key, value in spec.options.items() if key != "fit"}
+        options = spec.without("fit").options
         fitted, decoder = Spec.parse(saved.decoder), context.decoder(saved.decoder)
         if fitted.name != spec.name or decoder.identity.spec != (
             context.decoder(str(Spec(spec.name, {**fitted.options, **options}))).identity.spec

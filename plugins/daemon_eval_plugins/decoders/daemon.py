@@ -50,15 +50,13 @@ class Daemon(FittedResampler):
             )
 
     def fit(self, examples: Sequence[Example], context: Context) -> Fit:
-        evidence = Evidence(self, examples, context)
-        # The exact model's proposal is the language model itself.
-        unset, base = (0.0 if self.fit_for == "likelihood" else None), self._base(context)
-        fixed = {"temperature": base.temperature if self.has_temperature else None}
-        fixed |= {"topic": self.topic, "end": self.end}
-        knobs = Knobs(base, {n: unset if x is None else x for n, x in fixed.items()}, context)
+        evidence, base = Evidence(self, examples, context), self._base(context)
         if self.fit_for == "metrics":
-            return _Fitter(self, evidence, knobs).fit()
-        proposal = knobs.at(np.zeros(0))
+            temperature = base.temperature if self.has_temperature else None
+            fixed = {"temperature": temperature, "topic": self.topic, "end": self.end}
+            return _Fitter(self, evidence, Knobs(base, fixed, context)).fit()
+        # No knob is turned: the exact model's proposal is the language model itself.
+        proposal = base.biased(context, self.topic, self.end)
         evidence.one_word = True  # every human text must keep a probability
         features = evidence.draw("fit", proposal, self.width)
         solution = energy.fit_likelihood(

@@ -35,8 +35,7 @@ class Proposal:
         options: dict[str, object] = {n: x for n, x in (("topic", topic), ("end", end)) if x}
         if not options:
             return self
-        base = Spec.parse(self.spec)
-        base = Spec(base.name, {k: v for k, v in base.options.items() if k != "temperature"})
+        base = Spec.parse(self.spec).without("temperature")
         if str(base) != "sample":
             options["base"] = str(base)
         # A saved fit checks its constraints' encoders. Any other has to be spelled out.

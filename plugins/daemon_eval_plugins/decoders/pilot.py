@@ -63,10 +63,11 @@ class Survey:
         spread = energy.gaps(self.features, _means(self.features)).std((0, 1))[:-1]
 
         def cost(position: Array) -> float:
-            solution = self._fit(position, bounds, candidates)
+            features = self.at(position)
+            solution = _fit(features, bounds, candidates)
             miss = np.abs(solution.reached - solution.targets)[spread > 0] / spread[spread > 0]
             certainty = max(0.0, floor - solution.effective_sample_size) / (floor - 1)
-            empty = self.at(position)[..., -1].mean() - TOLERATED_SILENCE ** (1 / candidates)
+            empty = features[..., -1].mean() - TOLERATED_SILENCE ** (1 / candidates)
             penalty = (
                 _MISS_COST * (miss.sum() + 10 * max(0.0, empty)) + _CERTAINTY_COST * certainty**2
             )
@@ -85,12 +86,8 @@ class Survey:
 
     def lost(self, position: Array, bounds: energy.Bounds, candidates: int) -> set[int]:
         """The metrics that are missed, and that no knob seems to move."""
-        is_missed = np.abs(self._fit(position, bounds, candidates).miss) > _CLEAR_MISS
+        is_missed = np.abs(_fit(self.at(position), bounds, candidates).miss) > _CLEAR_MISS
         return set(np.flatnonzero(is_missed & ~self.slopes[:, :-1].any(0)).tolist())
-
-    def _fit(self, position: Array, bounds: energy.Bounds, candidates: int) -> energy.Solution:
-        features = _regrouped(self.at(position)[..., :-1], candidates)
-        return energy.fit_within(features, bounds, _RIDGE)
 
 
 def with_emptiness(features: Array) -> Array:
@@ -149,6 +146,11 @@ def shifted(features: Array, shifts: Array) -> Array:
 
 def moved_like(features: Array, others: Array) -> Array:
     return shifted(features, _means(others) - _means(features))
+
+
+def _fit(features: Array, bounds: energy.Bounds, candidates: int) -> energy.Solution:
+    """Of a survey's features, whose last one is emptiness and has no target."""
+    return energy.fit_within(_regrouped(features[..., :-1], candidates), bounds, _RIDGE)
 
 
 def _means(features: Array) -> Array:

@@ -126,10 +126,8 @@ class Sir(Resampler):
         spec = Spec.parse(self.proposal)
         silent = [index for index, each in enumerate(picked) if not each.text.strip()]
         if silent and spec.name == "biased" and "end" in spec.options:
-            rest = Spec(spec.name, {k: value for k, value in spec.options.items() if k != "end"})
-            again = replace(self, proposal=str(rest)).generate(
-                [prompts[i] for i in silent], context
-            )
+            unhurried = replace(self, proposal=str(spec.without("end")))
+            again = unhurried.generate([prompts[index] for index in silent], context)
             for index, second in zip(silent, again, strict=True):
                 first = picked[index]
                 picked[index] = replace(second.costing([first, second]), details=first.details)
@@ -138,9 +136,10 @@ class Sir(Resampler):
     def log_probability(
         self, examples: Sequence[Example], generated: Sequence[Continuation], context: Context
     ) -> list[HumanLikelihood] | None:
-        references = [example.reference for example in examples]
+        if not (self.one_word or all(has_words(example.reference) for example in examples)):
+            return None
         scored = context.score_references(examples, self.sampler(context).request(context))
-        if scored is None or not (self.one_word or all(map(has_words, references))):
+        if scored is None:
             return None
         human = [
             Text.scored(example.as_prompt(), example.reference, likelihood)

@@ -1,13 +1,12 @@
 """A metric that is trained on the user's own judgments."""
 
-import hashlib
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from daemon_eval import Context, Register, Text, TextMetric, hookimpl
+from daemon_eval import Context, Register, Text, TextMetric, hash_file, hookimpl
 from daemon_eval_plugins.metrics.coherence import Coherence
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ class Preference(TextMetric):
             given = [self.judgments] if isinstance(self.judgments, str) else self.judgments
             paths = [Path(each).expanduser() for each in given]
             files = [f for path in paths for f in [path, *sorted(path.glob("*"))] if f.is_file()]
-            return [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
+            return list(map(hash_file, files))
 
         return {
             "judgments": context.shared((Preference, self.judgments), hashes),
