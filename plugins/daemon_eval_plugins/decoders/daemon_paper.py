@@ -18,6 +18,7 @@ class DaemonPaper(FittedResampler):
     """DAEMON (Ji et al. 2024) as published: a pooled fit at τ = 1, then sampling at τ = 0.97."""
 
     candidates: Annotated[int, Ge(1)] = 25
+    draws: Annotated[int, Ge(2)] | None = None  # for each fitting prompt; by default `candidates`
     rate: Annotated[float, Gt(0)] = 0.005
     tolerance: Annotated[float, Gt(0)] = 0.001
     max_steps: Annotated[int, Ge(1)] = 50_000
@@ -40,7 +41,7 @@ class DaemonPaper(FittedResampler):
                     f"The target of {metric.identity.label} is 0, and the paper's fit divides "
                     "by it. Leave it out of --constrain, or use --decoder daemon."
                 )
-        features = evidence.draw("fit", Proposal(self.proposal, 1.0), self.candidates)
+        features = evidence.draw("fit", Proposal(self.proposal, 1.0), self.draws or self.candidates)
         solution = energy.fit_pooled(features, targets, self.rate, self.tolerance, self.max_steps)
         temperature = self.sampler(context).temperature if self.has_temperature else _TEMPERATURE
         return evidence.report(solution, Proposal(self.proposal, temperature), self.candidates)
