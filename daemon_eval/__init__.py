@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from daemon_eval.harness.scoring import score, score_files
     from daemon_eval.harness.study import study
     from daemon_eval.reporting.writing import report
+    from daemon_eval.training.tuning import tune
 
 # Imported on first use, which keeps `--help` and the loading of plugins quick.
 _LAZY = {
@@ -43,6 +44,7 @@ _LAZY = {
     "score": "harness.scoring",
     "score_files": "harness.scoring",
     "report": "reporting.writing",
+    "tune": "training.tuning",
     "Generator": "harness.generating",
     "DecodersFailed": "harness.failures",
     "Results": "harness.results",
@@ -56,7 +58,7 @@ __all__ = [
     "Request", "Results", "Sampler", "SavedFit", "Search", "SelfContained", "SetMetric", "Spec",
     "Stepper", "Text", "TextMetric", "Tokenizer", "UserError", "digest", "excerpt", "fit",
     "generate", "hash_file", "hookimpl", "prepare", "report", "run", "score", "score_files",
-    "study", "words",
+    "study", "tune", "words",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -21,7 +21,7 @@ from daemon_eval.spec import Spec
 from daemon_eval.tokenizer import Tokenizer
 from daemon_eval.work import Work
 
-_LOCAL_BACKEND = "transformers"
+LOCAL_BACKEND = "transformers"
 _TEXTS_PER_UNIT = 256
 Item = TypeVar("Item")
 Shared = TypeVar("Shared")
@@ -31,7 +31,7 @@ Shared = TypeVar("Shared")
 class Context:
     model: Model
     request: Request  # plain sampling, with the run's length, end-of-text rule and seed
-    backend_spec: str = _LOCAL_BACKEND
+    backend_spec: str = LOCAL_BACKEND
     pinned_tokenizer: str | None = None
     pinned_limit: int | None = None  # in its tokens, where the model is allowed more of its own
     constraints: Sequence[str] = ()  # specs of the metrics to fit
@@ -55,8 +55,8 @@ class Context:
 
     def language_model(self, name: str) -> Backend:
         """A Hugging Face causal model that runs here. It shares the backend's options if it can."""
-        is_local = Spec.parse(self.backend_spec).name == _LOCAL_BACKEND
-        return self._backend(self.backend_spec if is_local else _LOCAL_BACKEND, self.named(name))
+        is_local = Spec.parse(self.backend_spec).name == LOCAL_BACKEND
+        return self._backend(self.backend_spec if is_local else LOCAL_BACKEND, self.named(name))
 
     def named(self, name: str) -> Model:
         if name == self.model.name and self.model.loaded is None:
@@ -79,6 +79,29 @@ class Context:
 
     def metric(self, spec: str) -> Metric:
         return self.shared((Metric, spec), lambda: self.registry.build("metric", spec))  # type: ignore[no-any-return]
+
+    def feature(self, spec: str) -> TextMetric:
+        """A metric by which texts may be picked or rewarded."""
+        if not isinstance(metric := self.metric(spec), TextMetric):
+            raise UserError(
+                f"{spec} has no value per text, so it cannot be a constraint or pick one."
+            )
+        if metric.needs_reference:
+            raise UserError(f"{spec} reads the reference, so picking by it would leak it.")
+        return metric
+
+    def check_constraints(self, user: str) -> None:
+        if not self.constraints:
+            raise UserError(f"{user} has no metric to fit. Add one with --constrain.")
+        metrics = {spec: self.feature(spec) for spec in self.constraints}
+        for spec, goal in self.goals.items():
+            metrics[spec].wanted_range(goal)
+            for other, metric in metrics.items():
+                if other != spec and metric.identity.spec == metrics[spec].identity.spec:
+                    raise UserError(
+                        f"{spec} and {other} are one metric, and would pull two ways. "
+                        "Spell them alike, and the goal holds for both."
+                    )
 
     def decoder(self, spec: str) -> Decoder:
         return self.shared((Decoder, spec), lambda: self.registry.build("decoder", spec))  # type: ignore[no-any-return]
@@ -134,6 +157,23 @@ class Context:
         prompts, references = [e.prompt for e in examples], [e.reference for e in examples]
         as_cut = replace(self.request, max_new_tokens=self.limit)
         return self.backend.score(prompts, references, as_cut, [self.request, proposal])
+
+    def rescored(
+        self, prompts: Sequence[Prompt], drawn: Sequence[Continuation]
+    ) -> list[Continuation]:
+        """Draws of a model trained from this one, each with its likelihood under this one.
+
+        `details["log_ratio"]` is the other model's log-probability less this one's.
+        """
+        found = list(drawn)
+        known = {at: each.token_ids for at, each in enumerate(drawn) if each.token_ids is not None}
+        texts = [prompts[at].text for at in known]
+        scored = self.backend.score(texts, list(known.values()), self.request, [self.request])
+        for at, likelihood in zip(known, scored, strict=True):
+            own = drawn[at].proposal_logprob
+            details = {} if own is None else {"log_ratio": own - likelihood.under[0]}
+            found[at] = replace(drawn[at], logprob=likelihood.logprob, details=details)
+        return found
 
     def stored_samples(
         self, title: str, prompts: Sequence[Prompt], sampler: Sampler, count: int

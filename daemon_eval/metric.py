@@ -2,15 +2,17 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Real
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from daemon_eval.backend import Continuation, Likelihood, Prompt
 from daemon_eval.component import Component
 from daemon_eval.errors import UserError, excerpt
+from daemon_eval.goal import Goal
 
 if TYPE_CHECKING:
     from daemon_eval.context import Context
@@ -99,6 +101,17 @@ class TextMetric(Metric, ABC):
                     if excess(low) <= 0 < excess(reach):
                         return float(brentq(excess, low, reach, xtol=1e-15))
         raise UserError(f"{self.identity.label} can never be {figure:g}. Choose another goal.")
+
+    def wanted_range(self, goal: Goal | None, human: Iterable[float] = ()) -> tuple[float, float]:
+        """Where the raw mean should lie: within the goal, or else at that of the human values."""
+        if goal:
+            return (
+                -math.inf if goal.at_least is None else self.mean_shown_as(goal.at_least),
+                math.inf if goal.at_most is None else self.mean_shown_as(goal.at_most),
+            )
+        if not (present := list(filter(math.isfinite, human))):
+            raise self.fault("has no value for any human text. Leave it out of --constrain.")
+        return (fmean(present),) * 2
 
     def checked_scores(self, texts: Sequence[Text], context: "Context") -> list[float | None]:
         """`score`, with any fault traced to the text that causes it."""

@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from daemon_eval.cli import fit, generate, human, lm_eval, plugins, report, run, score
+from daemon_eval.cli import fit, generate, human, lm_eval, plugins, report, run, score, tune
 from daemon_eval.errors import UserError
 
 _ENVIRONMENT = {
@@ -25,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         epilog="A SPEC is `name` or `name:key=value,key=value`. `plugins list` shows them all.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (run, score, fit, generate, report, human, plugins, lm_eval):
+    for module in (run, score, fit, generate, tune, report, human, plugins, lm_eval):
         name = module.__name__.rpartition(".")[2].replace("_", "-")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(main=module.main)
@@ -37,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
+    if getattr(parsed, "progress", None) is False:
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # transformers' too
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         return int(parsed.main(parsed) or 0)

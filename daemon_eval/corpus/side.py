@@ -21,6 +21,7 @@ class Side:
     option: str
     size: int | None
     entries: list[Entry]
+    usual: int = DEFAULT_SIZE  # the most that it takes if no size is given
     barred: set[str] = field(default_factory=set)  # documents that it may not borrow
     examples: list[Example] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
@@ -42,7 +43,7 @@ class Side:
 
     def fill(self, cutter: Cutter, fitting: Sequence[Example] = ()) -> None:
         self.skipped = Counter()
-        size = DEFAULT_SIZE if self.size is None else self.size
+        size = self.usual if self.size is None else self.size
         self.examples = list(islice(draw(self.entries, cutter, self.skipped, fitting), size))
 
     def borrow(self, lender: "Side", cutter: Cutter) -> int:

@@ -47,8 +47,9 @@ def make_split(
     fit_size: int | None,
     eval_size: int | None,
     exclude: Collection[str] = (),
+    usual_fit_size: int = DEFAULT_SIZE,
 ) -> Split:
-    """A size of None is "up to 128", and 0 is "not needed". `exclude` stays out of evaluation."""
+    """A size of None is "up to the usual", and 0 is "none". `exclude` stays out of evaluation."""
     cutter = Cutter(tokenizer, prompt_tokens, max_new_tokens)
     held_out = _held_out(data, eval_data)
     shelf = other = Shelf(_checked(data, data.read), cutter.tokens, halve=held_out is None)
@@ -62,7 +63,7 @@ def make_split(
             "and reference pairs, so a fit would not carry over. Give both the same kind."
         )
 
-    fit = Side("fitting", "--fit-size", fit_size, shelf.halves[0].entries)
+    fit = Side("fitting", "--fit-size", fit_size, shelf.halves[0].entries, usual_fit_size)
     offered = other.halves[1 if shared else 0].entries
     saved = _overlap([*offered, *fit.entries], set(exclude), other)
     fitted = {entry.id for entry in offered if shelf.halves[0].has_copy_of(entry)}
@@ -89,7 +90,7 @@ def make_split(
     if short := [side for side in (fit, evaluation) if side.is_short]:
         raise _too_little(short, None if other.pairs else cutter, skipped)
     for side in (fit, evaluation):
-        if side.size is None and len(side.examples) < DEFAULT_SIZE:
+        if side.size is None and len(side.examples) < side.usual:
             notes.append(f"The text gives only {len(side.examples)} examples for {side.name}.")
     notes += _remarks([shelf, other], fit.examples + evaluation.examples)
     return Split(fit.examples, evaluation.examples, other.pairs, dict(skipped), notes)

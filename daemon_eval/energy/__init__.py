@@ -5,6 +5,7 @@ an empty text.
 """
 
 from daemon_eval.energy.bounds import Bounds, fit_gently, fit_within
+from daemon_eval.energy.dual import Dual
 from daemon_eval.energy.fit import RIDGE, Solution, fit_likelihood, fit_pooled, fit_sampler
 from daemon_eval.energy.perplexity import log_gains
 from daemon_eval.energy.resample import Array, gaps, log_weights, pick, softmax, with_missing_flags
@@ -13,6 +14,7 @@ __all__ = [
     "RIDGE",
     "Array",
     "Bounds",
+    "Dual",
     "Solution",
     "fit_gently",
     "fit_likelihood",

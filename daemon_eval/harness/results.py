@@ -71,6 +71,7 @@ class Row:
     fit: SavedFit | None = None
     tuning: Tuning | None = None
     standings: Mapping[str, Standing] = field(default_factory=dict)  # by column
+    kl: Estimate | None = None  # from the run's model, in nats per text
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,10 +1,12 @@
 """`run`: one model on one corpus."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from daemon_eval.corpus.side import DEFAULT_SIZE
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
 from daemon_eval.harness import finished
@@ -15,7 +17,7 @@ from daemon_eval.harness.folder import check_free, show_at_top
 from daemon_eval.harness.results import AT_THE_TOP, Results
 from daemon_eval.harness.settings import Settings, complete
 from daemon_eval.harness.setup import open_context, read_split, specs
-from daemon_eval.harness.sweep import entrants
+from daemon_eval.harness.sweep import Entrant, entrants
 from daemon_eval.harness.table import Table
 from daemon_eval.sources import hash_harness
 from daemon_eval.storage import to_json
@@ -30,9 +32,14 @@ def run(**given: Unpack[Settings]) -> Results:
 
 
 class Run:
-    """Making one checks everything, and loads no weights."""
+    """Making one checks everything, and loads no weights.
 
-    def __init__(self, given: Settings) -> None:
+    A training reads up to `training_size` fitting examples, and may have `teachers`, with no row.
+    """
+
+    def __init__(
+        self, given: Settings, training_size: int | None = None, teachers: Sequence[Any] = ()
+    ) -> None:
         settings = self.settings = complete(given)
         self.out = None if settings["out"] is None else Path(settings["out"])
         check_free(self.out)
@@ -40,14 +47,17 @@ class Run:
         self.seeds, self.failures = _seeds(settings), Failures()
         self.columns = Columns(specs(context.registry, "metric", settings["metrics"]), context)
         self.entrants = entrants(settings["decoders"], settings["tune"], context)
-        self.saved = [each.saved for each in self.contestants if each.saved]
-        fits = any(entrant.needs_fitting_text for entrant in self.entrants)
+        self.teachers = [Contestant.enter(each, context) for each in teachers]
+        self.saved = [each.saved for each in (*self.contestants, *self.teachers) if each.saved]
+        fits = bool(training_size) or any(each.needs_fitting_text for each in self.entrants)
         if "constraints" in given and not fits:
             for saved in self.saved:
                 saved.check_constraints(context)
         seen = {document for saved in self.saved for document in saved.documents}
         with context.tokenizer_model.cached_if_offline():
-            self.context, self.split = read_split(context, settings, fits, True, exclude=seen)
+            self.context, self.split = read_split(
+                context, settings, fits, True, seen, training_size or DEFAULT_SIZE
+            )
             self.finished = None
             # A plugin may be unable to say what it depends on where its check would refuse it.
             with suppress(Exception):
@@ -66,6 +76,13 @@ class Run:
         """The columns, their parts, and what the grids are tuned for."""
         tuned = [self.columns.only(each.tune, self.context) for each in self.entrants if each.tune]
         return [name for columns in (self.columns, *tuned) for name in columns.metrics]
+
+    def put_first(self, contestants: Sequence[Contestant]) -> None:
+        """Rows that could not be checked when the run was made."""
+        for contestant in contestants:
+            contestant.check(self.context)
+        self.entrants[:0] = [Entrant(each.name, [each]) for each in contestants]
+        self.finished = None
 
     def execute(self) -> Results:
         """Without the rows that `failures` then names."""

@@ -10,6 +10,7 @@ from typing import Any
 from daemon_eval.backend import Request
 from daemon_eval.context import Context
 from daemon_eval.corpus.memory import corpus_of
+from daemon_eval.corpus.side import DEFAULT_SIZE
 from daemon_eval.corpus.source import Corpus
 from daemon_eval.corpus.split import Split, make_split
 from daemon_eval.errors import UserError
@@ -108,6 +109,7 @@ def read_split(
     fit: bool,
     evaluate: bool,
     exclude: Collection[str] = (),
+    usual_fit_size: int = DEFAULT_SIZE,
 ) -> tuple[Context, Split]:
     """The examples, and the context with the rules that they call for."""
     from pydantic import TypeAdapter
@@ -128,6 +130,7 @@ def read_split(
                 fit_size=settings["fit_size"] if fit else 0,
                 eval_size=settings["eval_size"] if evaluate else 0,
                 exclude=exclude,
+                usual_fit_size=usual_fit_size,
             )
         except UserError:
             # Too little text may only be the symptom of a length that no run could have.
@@ -147,7 +150,7 @@ def read_split(
         return read()
     with context.backend.blamed("to say what it depends on"):
         reader = [context.tokenizer_model.tokenizer_revision, context.backend.signature(context)]
-    wishes = [fit, evaluate, sorted(exclude), *map(settings.get, _OF_THE_SPLIT)]
+    wishes = [fit, evaluate, sorted(exclude), usual_fit_size, *map(settings.get, _OF_THE_SPLIT)]
     stored = context.work.once("split", [hash_harness(), corpora, reader, wishes], as_data)
     rules, limit, split = stored
     ruled = replace(context, request=replace(context.request, **rules), pinned_limit=limit)

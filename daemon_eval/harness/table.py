@@ -108,6 +108,7 @@ class Table:
         references = [example.reference for example in self.examples]
         draws: dict[int | None, list[Text]] = {}
         likelihoods: list[HumanLikelihood] = []
+        log_ratios: list[float | None] = []
         work, tokens, seconds = self.context.work, 0, 0.0
         decoder = contestant.ready(self.context)
         seeds = seeds if decoder.is_random else seeds[:1]
@@ -118,6 +119,7 @@ class Table:
             seconds += work.seconds - before
             tokens += sum(each.generated_tokens or 0 for each in generated)
             draws[seed] = list(map(Text.drawn, prompts, generated, references))
+            log_ratios += [each.details.get("log_ratio") for each in generated]
             if perplexity:
                 likelihoods += contestant.likelihoods(self.examples, generated, context) or []
         aims = [
@@ -135,6 +137,7 @@ class Table:
             perplexity=self._perplexity(likelihoods) if is_finite else None,
             fit=contestant.saved,
             tuning=tuning,
+            kl=None if None in log_ratios else Tally.of(log_ratios, self.documents).estimate(float),
         )
 
     def _comparisons(self, left_out: Collection[str]) -> list[Comparison]:

@@ -104,11 +104,17 @@ def _cost_block(rows: Sequence[Row]) -> Block:
     kinds = {"base ppl": "base", "EBM ppl": "ebm", "SIR bound": "sir_bound", "gain": "gain"}
     for heading, kind in kinds.items():
         columns[heading] = [cell(getattr(row.perplexity, kind, None)) for row in rows]
+    columns["KL"] = [cell(row.kl) for row in rows]
     columns = {heading: cells for heading, cells in columns.items() if set(cells) != {DASH}}
     notes = [
         "Perplexity is of the human texts. EBM is optimistic; the SIR bound is pessimistic, and "
         "gain is its nats per text over the base model. Truncation and search have none."
     ]
+    if "KL" in columns:
+        notes.append(
+            "KL is a trained model's from the base, in nats per text. Its own perplexity is exact, "
+            "and stands under both EBM and SIR bound."
+        )
     table = list(zip([row.name for row in rows], *columns.values(), strict=True))
     if "gain" in columns:
         return Block("Length, cost and perplexity", ["", *columns], table, notes)

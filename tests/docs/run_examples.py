@@ -33,7 +33,7 @@ def shell(tmp_path_factory):
 
     run(f"'{sys.executable}' -m venv venv")
     run(f"pip -q wheel --no-deps '{ROOT}'")
-    run(f"pip -q install -c '{ROOT}/constraints.txt' \"$(echo daemon_eval-*.whl)[lm-eval]\"")
+    run(f"pip -q install -c '{ROOT}/constraints.txt' \"$(echo daemon_eval-*.whl)[lm-eval,tune]\"")
     assert str(home) in run("python -c 'import daemon_eval; print(daemon_eval.__file__)'")
     return run
 

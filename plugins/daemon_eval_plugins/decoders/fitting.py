@@ -13,7 +13,6 @@ from daemon_eval import (
     Decoder,
     Example,
     Fit,
-    Goal,
     Prompt,
     Text,
     TextMetric,
@@ -33,20 +32,8 @@ _FEW_PROMPTS = 64
 @dataclass(kw_only=True)
 class FittedResampler(Resampler):
     def check(self, context: Context) -> None:
-        if not context.constraints:
-            raise UserError(
-                f"{self.identity.label} has no metric to fit. Add one with --constrain."
-            )
+        context.check_constraints(self.identity.label)
         super().check(context)
-        metrics = dict(zip(context.constraints, self.features(context), strict=True))
-        for spec, goal in context.goals.items():
-            _raw_ends(metrics[spec], goal)
-            for other, metric in metrics.items():
-                if other != spec and metric.identity.spec == metrics[spec].identity.spec:
-                    raise UserError(
-                        f"{spec} and {other} are one metric, and would pull two ways. "
-                        "Spell them alike, and the goal holds for both."
-                    )
 
     def with_fit(self, parameters: Mapping[str, Any], context: Context) -> Decoder:
         return Sir(**parameters)
@@ -74,7 +61,7 @@ class Evidence:
             texts = [example.as_text() for example in examples]
             metrics = [self.metrics[index] for index in matched]
             self.human[:, matched] = self._features("human", texts, metrics)
-        ends = list(map(_ends, self.metrics, self.goals, self.human.T))
+        ends = list(map(TextMetric.wanted_range, self.metrics, self.goals, self.human.T))
         self.bounds = energy.Bounds(*np.transpose(ends))
         missing = np.isnan(self.human).mean(0)
         low, high = (np.append(end, missing) for end in np.transpose(ends))
@@ -147,19 +134,3 @@ class Evidence:
             for metric in metrics
         ]
         return as_features(texts, columns, self.one_word)
-
-
-def _ends(metric: TextMetric, goal: Goal | None, human: energy.Array) -> tuple[float, float]:
-    if goal:
-        return _raw_ends(metric, goal)
-    if not np.isfinite(human).any():
-        raise metric.fault("has no value for any human text. Leave it out of --constrain.")
-    mean = float(human[np.isfinite(human)].mean())
-    return mean, mean
-
-
-def _raw_ends(metric: TextMetric, goal: Goal) -> tuple[float, float]:
-    return (
-        -np.inf if goal.at_least is None else metric.mean_shown_as(goal.at_least),
-        np.inf if goal.at_most is None else metric.mean_shown_as(goal.at_most),
-    )

@@ -52,17 +52,7 @@ class Resampler(Decoder):
         return [*self.metric_specs(context), *self.sampler(context).aims(context)]
 
     def features(self, context: Context) -> list[TextMetric]:
-        found = []
-        for spec in self.metric_specs(context):
-            metric = context.metric(spec)
-            if not isinstance(metric, TextMetric):
-                raise UserError(
-                    f"{spec} has no value per text, so it cannot be a constraint or pick one."
-                )
-            if metric.needs_reference:
-                raise UserError(f"{spec} reads the reference, so picking by it would leak it.")
-            found.append(metric)
-        return found
+        return list(map(context.feature, self.metric_specs(context)))
 
     def sampler(self, context: Context) -> Sampler:
         return sampler_at(self.proposal, self.temperature, context)
@@ -151,6 +141,12 @@ class Sir(Resampler):
 
     def _log_weights(self, texts: Sequence[Text], context: Context) -> energy.Array:
         columns = [metric.checked_scores(texts, context) for metric in self.features(context)]
+        return self.log_weights(texts, columns)
+
+    def log_weights(
+        self, texts: Sequence[Text], columns: Sequence[Sequence[float | None]]
+    ) -> energy.Array:
+        """`columns` holds the texts' values of each of `features`."""
         zeros = [0.0] * len(self.mu)
         mu = np.array([*self.mu, *(self.missing or zeros)])
         targets = np.array([*(self.targets or zeros), *zeros])

@@ -1,0 +1,1 @@
+"""`tune`: the targets trained into the weights, on TRL."""

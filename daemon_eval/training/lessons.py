@@ -1,0 +1,119 @@
+"""The texts that the offline methods learn from: DAEMON's candidates, or people's judgments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from daemon_eval import energy
+from daemon_eval.context import Context
+from daemon_eval.decoder import Sampler
+from daemon_eval.energy import Array
+from daemon_eval.errors import UserError, excerpt
+from daemon_eval.example import Example
+from daemon_eval.harness.contestant import Contestant
+from daemon_eval.limits import check_prompt
+from daemon_eval.metric import Text, TextMetric
+from daemon_eval.training.recipe import Recipe
+from daemon_eval.training.reward import Reward
+
+Lesson = tuple[str, str | Sequence[int]]  # a prompt, and a continuation or its token ids
+
+
+@runtime_checkable
+class Teacher(Protocol):
+    """`sir`, which is what a fitted `daemon` is."""
+
+    candidates: int
+
+    def sampler(self, context: Context) -> Sampler: ...
+
+    def features(self, context: Context) -> list[TextMetric]: ...
+
+    def log_weights(
+        self, texts: Sequence[Text], columns: Sequence[Sequence[float | None]]
+    ) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Candidates:
+    groups: Sequence[Sequence[Lesson]]  # a group for each fitting prompt
+    log_weights: Array  # the teacher's: [prompts, candidates]
+    features: Array  # the reward's: [prompts, candidates, metrics]
+    reward: Reward
+
+    @classmethod
+    def of(
+        cls, contestant: Contestant, examples: Sequence[Example], reward: Reward
+    ) -> "Candidates":
+        """Those of the teacher's fit cost nothing more, unless it went on to draw others."""
+        context, prompts = reward.context, reward.prompts
+        if contestant.needs_fit:
+            contestant.fit(examples, context)
+        teacher = checked_teacher(contestant, context)
+        sampler, count = teacher.sampler(context), teacher.candidates
+        texts = Text.all_drawn(
+            prompts, context.stored_samples("candidates", prompts, sampler, count)
+        )
+        columns = [context.stored_scores("weights", texts, m) for m in teacher.features(context)]
+        lessons = [(text.prompt, text.token_ids or text.continuation) for text in texts]
+        return cls(
+            [lessons[first : first + count] for first in range(0, len(lessons), count)],
+            teacher.log_weights(texts, columns).reshape(-1, count),
+            reward.features(texts, "candidates").reshape(len(prompts), count, -1),
+            reward,
+        )
+
+    def pick(self, number: int) -> list[Lesson]:
+        """What the teacher would keep. It picks afresh each time that a prompt comes round."""
+        weights = self.log_weights[number % len(self.groups)]
+        return [self.group(number)[energy.pick(weights, self._seed(number))]]
+
+    def group(self, number: int) -> Sequence[Lesson]:
+        return self.groups[number % len(self.groups)]
+
+    def rewards(self, number: int) -> Array:
+        """By μ as it is now."""
+        return self.reward.dual.rewards(self.features[number % len(self.groups)])
+
+    def pair(self, number: int) -> list[Lesson]:
+        """The first and the last in a ranking drawn by exp(−μ·f), so a near tie goes either way."""
+        group, rewards = self.group(number), self.rewards(number)
+        ranks = rewards + np.random.default_rng(self._seed(number)).gumbel(size=len(group))
+        return [group[np.argmax(ranks)], group[np.argmin(ranks)]]
+
+    def _seed(self, number: int) -> int:
+        return self.reward.context.request.stream(self.reward.prompt(number, "pick"), "pick")
+
+
+def checked_teacher(contestant: Contestant, context: Context) -> Teacher:
+    if not (isinstance(teacher := contestant.ready(context), Teacher) and teacher.candidates > 1):
+        raise UserError(
+            f"{contestant.name} does not resample among candidates, so it cannot be --teacher. "
+            "Use daemon, daemon-paper or sir, with 2 candidates or more."
+        )
+    return teacher
+
+
+def judged_pairs(recipe: Recipe, context: Context, encoding: str) -> list[list[Lesson]]:
+    """The winner and the loser of each pairwise judgment that has one."""
+    from daemon_eval.human.judgments import read_judgments
+
+    judgments = read_judgments(recipe.judgments, recipe.keys, trait=recipe.trait, encoding=encoding)
+    if judgments.kind != "pairwise" or not judgments.table["has_texts"].all():
+        raise UserError(
+            "--judgments takes pairwise judgments with their texts: raters' answers to a sheet, or "
+            "the columns prompt, text_a, text_b, model_a, model_b and winner."
+        )
+    pairs: list[list[Lesson]] = []
+    for row in judgments.table.query("value != 0").itertuples():
+        if not row.prompt.strip():
+            raise UserError(f"{row.where} has no prompt for {excerpt(row.text_a)}. Fill it in.")
+        check_prompt(row.prompt)
+        texts = (row.text_a, row.text_b) if row.value > 0 else (row.text_b, row.text_a)
+        pairs.append([(row.prompt, context.tokenizer.cut(text, context.limit)) for text in texts])
+    if not pairs:
+        raise UserError("Every judgment is a tie, so there is nothing to learn from them.")
+    context.backend.check_length([winner[0] for winner, _ in pairs], context.request)
+    return pairs

@@ -1,0 +1,126 @@
+"""The model in training: a float32 copy of the run's, which is itself never changed."""
+
+import copy
+import inspect
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+from torch import Tensor
+from transformers import AutoModelForCausalLM, GenerationConfig
+from trl.trainer.utils import FusedCausalLMOutput
+
+from daemon_eval.backend import Continuation, Prompt
+from daemon_eval.context import LOCAL_BACKEND, Context
+from daemon_eval.errors import UserError
+from daemon_eval.models import Model
+
+IGNORED = -100  # the label of a token that is not learnt
+_NEVER = -1e4  # a logit; finite, since a human text may spell out the end-of-text token
+
+
+class Policy:
+    def __init__(self, context: Context, lora: int | None) -> None:
+        self.context, source = context, context.model
+        self.device = torch.device(str(context.backend.depends_on(context)["device"]))
+        with source.loading():
+            plain: Any = copy.deepcopy(source.loaded) or AutoModelForCausalLM.from_pretrained(
+                source.name, dtype=torch.float32, trust_remote_code=False
+            )
+        self.plain = plain.to(self.device, torch.float32).requires_grad_(True)
+        # So few texts hold too little of the vocabulary to learn its embeddings from.
+        plain.get_input_embeddings().requires_grad_(False)
+        plain.get_output_embeddings().requires_grad_(False)
+        self.module = self._with_lora(lora) if lora else plain
+        self.module.eval()  # for good: dropout would make the log-probabilities another model's
+        self.ends = torch.tensor(source.eos_ids, dtype=torch.long, device=self.device)
+        self.takes_positions = "position_ids" in inspect.signature(plain.forward).parameters
+
+    def shell(self) -> Any:
+        """New modules around the same weights, for a trainer to patch and configure."""
+        return copy.deepcopy(self.module, {id(each): each for each in self.module.parameters()})
+
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor, labels: Tensor, **_: object
+    ) -> FusedCausalLMOutput:
+        """In place of TRL's output head, for each token's log-probability as it would be sampled.
+
+        TRL's numbers positions through the padding, knows no rule for the end of a text, and on a
+        CPU takes 1.75 times as long. The figures that TRL only logs are left at zero.
+        """
+        is_scored = labels[:, 1:] != IGNORED
+        skipped = int(is_scored.any(0).int().argmax())
+        kept, mask = is_scored.shape[1] - skipped, attention_mask[:, :-1]
+        extras = {"position_ids": (mask.cumsum(1) - 1).clamp(min=0)} if self.takes_positions else {}
+        logits = self.plain(
+            input_ids[:, :-1], attention_mask=mask, use_cache=False, logits_to_keep=kept, **extras
+        ).logits[:, -kept:]
+        may_end = self.context.request.stop_at_eos
+        every = (logits if may_end else logits.index_fill(2, self.ends, _NEVER)).log_softmax(2)
+        targets = input_ids[:, -kept:]
+        own = every.gather(2, targets[..., None])[..., 0]
+        if may_end and len(self.ends) > 1:  # any of them ends the text
+            own = own.where(~torch.isin(targets, self.ends), every[..., self.ends].logsumexp(2))
+        log_probs = torch.nn.functional.pad(own, (skipped, 0)).where(is_scored, 0)
+        zeros = torch.zeros_like(log_probs)
+        return FusedCausalLMOutput(
+            log_probs=log_probs,
+            label_mask=is_scored,
+            entropy=zeros,
+            mean_logits=zeros,
+            is_top1=zeros.bool(),
+        )
+
+    def tokens(self, prompt: str, text: str | Sequence[int]) -> tuple[list[int], list[int]]:
+        """Of the context and of the text, which has an end-of-text token if it ended."""
+        model, request = self.context.model, self.context.request
+        before, ids = model.tokenizer.encode_pair(prompt, text, request.chat, request.system)
+        has_ended = request.stop_at_eos and len(ids) < request.max_new_tokens
+        return before, ids + model.eos_ids[: int(has_ended)]
+
+    def sample(self, prompts: Sequence[Prompt], count: int = 1) -> list[Continuation]:
+        """Plain draws, each prompt's together, with their likelihood under the base model."""
+        self.check_finite()
+        base = self.context
+        # A backend lays the weights out as they are when it loads, so each draw has a new one.
+        own = replace(
+            base,
+            model=Model((self.plain, base.model.tokenizer.inner)),
+            backend_spec=f"{LOCAL_BACKEND}:dtype=float32",
+            _loaded={},
+        )
+        groups = own.sample(prompts, replace(base.request, count=count))
+        repeated = [prompt for prompt in prompts for _ in range(count)]
+        return base.rescored(repeated, [each for group in groups for each in group])
+
+    def check_finite(self) -> None:
+        if not all(each.sum().isfinite() for each in self.module.parameters()):
+            raise UserError("The weights diverged. Lower --learning-rate, and take a new --out.")
+
+    def save(self, folder: Path) -> None:
+        """As an ordinary model, whose default is the plain sampling that it was trained for."""
+        self.check_finite()
+        whole = self.plain if self.module is self.plain else self.module.merge_and_unload()
+        earlier = whole.generation_config
+        whole.generation_config = GenerationConfig(
+            do_sample=True,
+            top_k=0,
+            bos_token_id=earlier.bos_token_id,
+            pad_token_id=earlier.pad_token_id,
+            eos_token_id=self.context.model.eos_ids or None,
+        )
+        whole.save_pretrained(folder)
+        self.context.model.tokenizer.inner.save_pretrained(folder)
+
+    def _with_lora(self, rank: int) -> Any:
+        from transformers.pytorch_utils import Conv1D
+
+        torch.manual_seed(self.context.request.seed % 2**32)
+        is_transposed = any(isinstance(layer, Conv1D) for layer in self.plain.modules())
+        config = LoraConfig(
+            r=rank, lora_alpha=2 * rank, target_modules="all-linear", fan_in_fan_out=is_transposed
+        )
+        return get_peft_model(self.plain, config)

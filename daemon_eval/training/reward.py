@@ -1,0 +1,74 @@
+"""The one reward, −μ·f, with its targets measured on the fitting examples."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from daemon_eval import energy
+from daemon_eval.backend import Prompt
+from daemon_eval.context import Context
+from daemon_eval.decoder import Sampler
+from daemon_eval.energy import Array
+from daemon_eval.errors import excerpt
+from daemon_eval.example import Example
+from daemon_eval.metric import Text, TextMetric
+from daemon_eval.words import words
+
+_BASE_SAMPLES = 128
+
+
+class Reward:
+    """`context` is the base model's, so that is what scores entropy."""
+
+    def __init__(self, examples: Sequence[Example], context: Context) -> None:
+        self.context, self.prompts = context, [example.as_prompt() for example in examples]
+        self.metrics = list(map(context.feature, context.constraints))
+        goals = list(map(context.goals.get, context.constraints))
+        human = self.features([example.as_text() for example in examples], "human")
+        values, flags = np.split(human, 2, axis=1)
+        low, high = np.transpose(list(map(TextMetric.wanted_range, self.metrics, goals, values.T)))
+        # No metric may be met by having no value, as an empty text has none.
+        missing = flags.mean(0)
+        bounds = energy.Bounds(np.append(low, -np.inf * (1 + missing)), np.append(high, missing))
+        self.base = self._of_the_base_model()
+        self.dual = energy.Dual(self.base, bounds)
+
+    def features(self, texts: Sequence[Text], stored_as: str | None = None) -> Array:
+        """[texts, metrics], and then whether each value is missing."""
+        context = self.context
+        columns = [
+            context.stored_scores(f"{stored_as}: {metric.identity.label}", texts, metric)
+            if stored_as
+            else metric.checked_scores(texts, context)
+            for metric in self.metrics
+        ]
+        values = np.array(columns, dtype=float).T
+        is_short = np.array([len(words(text.continuation)) < 2 for text in texts])
+        values[np.outer(is_short, [metric.needs_words for metric in self.metrics])] = np.nan
+        values[[not text.continuation.strip() for text in texts]] = np.nan
+        return energy.with_missing_flags(values)
+
+    def prompt(self, number: int, purpose: str) -> Prompt:
+        """The fitting prompts in turn, with random streams of their own each time."""
+        prompt = self.prompts[number % len(self.prompts)]
+        return replace(prompt, id=f"{prompt.id}/{purpose}/{number}")
+
+    def shown(self, features: Array) -> dict[str, float]:
+        """The metrics' means, in table units."""
+        means = self.dual.means(features).tolist()
+        return {m.identity.label: m.display(x) for m, x in zip(self.metrics, means, strict=False)}
+
+    def _of_the_base_model(self) -> Array:
+        prompts = [self.prompt(number, "base") for number in range(_BASE_SAMPLES)]
+        sampler = self.context.decoder("sample")
+        assert isinstance(sampler, Sampler)
+        texts = Text.all_drawn(prompts, self.context.stored_samples("base", prompts, sampler, 1))
+        features = self.features(texts, "base")
+        for metric, values in zip(self.metrics, features.T, strict=False):
+            if np.isnan(values).all():
+                raise metric.fault(
+                    f"has no value for any of the model's texts, such as "
+                    f"{excerpt(texts[0].continuation)}. Leave it out of --constrain."
+                )
+        return features

@@ -1,0 +1,201 @@
+"""TRL's trainers, on our own tokens, samples and reward. A dataset's rows are only numbers."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from datasets import Dataset
+from torch import Tensor
+from transformers import PrinterCallback
+from trl import DPOConfig, DPOTrainer, RLOOConfig, RLOOTrainer, SFTConfig, SFTTrainer
+from trl.trainer.utils import identity, pad
+
+from daemon_eval.metric import Text
+from daemon_eval.training.lessons import Candidates, Lesson
+from daemon_eval.training.policy import IGNORED, Policy
+from daemon_eval.training.recipe import GROUP, Recipe
+from daemon_eval.training.reward import Reward
+
+Lessons = Callable[[int], Sequence[Lesson]]  # the texts of the row with this number
+Batch = dict[str, Tensor]
+_TOKENS_PER_PASS = {"cpu": 512, "cuda": 4096}
+_SHARPNESS = 0.005  # of minimum risk training's distribution over the candidates (Shen et al. 2016)
+
+
+@dataclass(frozen=True)
+class Course:
+    """What every trainer is set up from."""
+
+    policy: Policy
+    recipe: Recipe
+    folder: str  # of the checkpoints
+    longest: int  # text, in tokens, with its prompt
+
+    def sizes(self, texts_per_row: int) -> tuple[int, int]:
+        """The rows of one pass through the model, and the passes of one update."""
+        rows = max(1, self.recipe.batch_size // texts_per_row)
+        room = _TOKENS_PER_PASS.get(self.policy.device.type, 512) // (self.longest * texts_per_row)
+        at_once = max(n for n in range(1, rows + 1) if rows % n == 0 and n <= max(1, room))
+        return at_once, rows // at_once
+
+    def arguments(self, texts_per_row: int) -> dict[str, Any]:
+        rows, passes = self.sizes(texts_per_row)
+        return {
+            "output_dir": self.folder,
+            "per_device_train_batch_size": rows,
+            "gradient_accumulation_steps": passes,
+            "max_steps": self.recipe.steps * self.recipe.reuse,
+            "learning_rate": self.recipe.rate,
+            # μ steers by what the model does now. Momentum would delay the answer, and clipped
+            # gradients would keep their size as the gap closes: with either, the two swing.
+            "adam_beta1": 0.0,
+            "max_grad_norm": 0.0,
+            "seed": self.policy.context.request.seed % 2**32,
+            "use_cpu": self.policy.device.type == "cpu",
+            "bf16": False,
+            "activation_checkpointing": False,
+            "router_aux_loss_coef": 0.0,
+            "pad_to_multiple_of": None,
+            "remove_unused_columns": False,
+            "dataloader_pin_memory": False,
+            "report_to": "none",
+            "logging_strategy": "no",
+            "log_level": "error",  # it warns of the tied weights in each checkpoint
+            "disable_tqdm": True,
+            # The watch asks for the checkpoints.
+            "save_steps": self.recipe.steps * self.recipe.reuse,
+            "save_total_limit": 2,
+        }
+
+
+class _Ours:
+    """Comes before a trainer of TRL's among the bases."""
+
+    def __init__(self: Any, course: Course, config: Any, rows: int, **extras: Any) -> None:
+        self.policy = course.policy
+        config._n_gpu = min(config.n_gpu, 1)  # or it would copy the model to every GPU
+        words = copy.deepcopy(course.policy.context.model.tokenizer.inner)
+        words.pad_token = words.pad_token or words.convert_ids_to_tokens(0)
+        super().__init__(  # type: ignore[call-arg]
+            course.policy.shell(),
+            args=config,
+            processing_class=words,
+            train_dataset=Dataset.from_dict({"prompt": list(map(str, range(rows)))}),
+            **extras,
+        )
+        self.model.forward = course.policy.forward
+        self.remove_callback(PrinterCallback)
+
+    def _send_telemetry(self) -> None:
+        """Never."""
+
+    def create_model_card(self, *_: object, **__: object) -> None:
+        """Checkpoints need none."""
+
+    def _prepare_dataset(self, dataset: Dataset, *_: object, **__: object) -> Dataset:
+        return dataset
+
+
+class _Offline(_Ours):
+    """A row becomes texts only when its turn comes, since μ may change until then."""
+
+    def __init__(self, course: Course, kind: Any, lessons: Lessons, **options: Any) -> None:
+        self.lessons, width = lessons, len(lessons(0))
+        at_once, passes = course.sizes(width)
+        config = kind(**course.arguments(width), max_length=None, **options)
+        rows = course.recipe.steps * at_once * passes
+        super().__init__(course, config, rows, data_collator=identity)
+
+    def _prepare_inputs(self, rows: Sequence[dict[str, str]]) -> Batch:
+        batch = self.batch([int(row["prompt"]) for row in rows])
+        return {name: tensor.to(self.policy.device) for name, tensor in batch.items()}
+
+    def batch(self, numbers: Sequence[int]) -> Batch:
+        return self.padded([each for number in numbers for each in self.lessons(number)])
+
+    def padded(self, lessons: Sequence[Lesson]) -> Batch:
+        pairs = [self.policy.tokens(*lesson) for lesson in lessons]
+        ids = [torch.tensor(before + own) for before, own in pairs]
+        labels = [torch.tensor([IGNORED] * len(before) + own) for before, own in pairs]
+        return {
+            "input_ids": pad(ids),
+            "attention_mask": pad(list(map(torch.ones_like, ids))),
+            "labels": pad(labels, IGNORED),
+        }
+
+
+class Likelihood(_Offline, SFTTrainer):
+    """`distill`, and `finetune`."""
+
+    def __init__(self, course: Course, lessons: Lessons) -> None:
+        super().__init__(course, SFTConfig, lessons)
+
+    def compute_loss(self, model: Any, inputs: Batch, *_: object, **__: object) -> Tensor:
+        """Per text. TRL's mean per token would favour the passes of short texts."""
+        loss: Tensor = -model(**inputs).log_probs.sum(1).mean()
+        return loss
+
+
+class Risk(_Offline, SFTTrainer):
+    """The expected energy under the model's own distribution over a prompt's candidates."""
+
+    def __init__(self, course: Course, candidates: Candidates) -> None:
+        self.candidates = candidates
+        super().__init__(course, SFTConfig, candidates.group)
+
+    def batch(self, numbers: Sequence[int]) -> Batch:
+        rewards = [torch.tensor(self.candidates.rewards(n), dtype=torch.float32) for n in numbers]
+        return {**super().batch(numbers), "rewards": torch.stack(rewards)}
+
+    def compute_loss(self, model: Any, inputs: Batch, *_: object, **__: object) -> Tensor:
+        rewards = inputs["rewards"]
+        logprobs = model(**inputs).log_probs.sum(1).view_as(rewards)
+        loss: Tensor = -((_SHARPNESS * logprobs).softmax(1) * rewards).sum(1).mean() / _SHARPNESS
+        return loss
+
+
+class Preference(_Offline, DPOTrainer):
+    """The run's own backend scores the pairs, so no second copy of the base model is loaded."""
+
+    def __init__(self, course: Course, pairs: Lessons) -> None:
+        super().__init__(course, DPOConfig, pairs, precompute_ref_log_probs=True)
+
+    def _precompute_ref_logps(self, dataset: Dataset, *_: object, **__: object) -> Dataset:
+        return dataset
+
+    def batch(self, numbers: Sequence[int]) -> Batch:
+        winners, losers = zip(*map(self.lessons, numbers), strict=True)
+        prompts, texts = zip(*winners, *losers, strict=True)
+        context, batch = self.policy.context, self.padded([*winners, *losers])
+        scored = context.backend.score(prompts, texts, context.request, [context.request])
+        base = torch.tensor([each.under[0] for each in scored]).chunk(2)
+        batch["completion_mask"] = (batch.pop("labels") != IGNORED).long()
+        return {**batch, "ref_chosen_logps": base[0], "ref_rejected_logps": base[1]}
+
+
+class Reinforce(_Ours, RLOOTrainer):
+    """The KL penalty, of weight 1, is in the reward: entropy needs that pass of the base anyway."""
+
+    def __init__(self, course: Course, reward: Reward) -> None:
+        self.reward, recipe = reward, course.recipe
+        self.rewards: list[float] = []
+        config = RLOOConfig(
+            **course.arguments(1), beta=0.0, num_generations=GROUP, num_iterations=recipe.reuse
+        )
+        rows = recipe.steps * recipe.batch_size // GROUP
+        super().__init__(course, config, rows, reward_funcs=lambda **_: self.rewards)
+
+    def _generate(self, prompts: list[Any]) -> tuple[list[Any], list[Any], list[str]]:
+        own = [self.reward.prompt(int(number), "policy") for number in prompts]
+        drawn, dual = self.policy.sample(own[::GROUP], GROUP), self.reward.dual
+        texts = list(map(Text.drawn, own, drawn))
+        features = self.reward.features(texts)
+        penalties = [each.details["log_ratio"] for each in drawn]
+        # In this order, so that no text's reward depends on itself through μ.
+        self.rewards = (dual.rewards(features) - penalties).tolist()
+        dual.observe(features)
+        pairs = (self.policy.tokens(text.prompt, text.token_ids or []) for text in texts)
+        before, ids = map(list, zip(*pairs, strict=True))
+        return before, ids, [text.continuation for text in texts]

@@ -1,0 +1,143 @@
+"""`tune`: check, train, and compare before with after."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Unpack
+
+from daemon_eval.context import LOCAL_BACKEND
+from daemon_eval.corpus.side import FEWEST_EXAMPLES
+from daemon_eval.digest import digest
+from daemon_eval.errors import UserError
+from daemon_eval.harness.contestant import Contestant
+from daemon_eval.harness.failures import raise_any
+from daemon_eval.harness.results import Results
+from daemon_eval.harness.running import Run
+from daemon_eval.harness.saved_fit import Conditions, fingerprint
+from daemon_eval.harness.settings import Settings, complete, refuse
+from daemon_eval.spec import Spec
+from daemon_eval.storage import to_json
+from daemon_eval.training.lessons import Lesson, checked_teacher, judged_pairs
+from daemon_eval.training.outcome import Outcome
+from daemon_eval.training.recipe import Recipe
+
+FIT_SIZE = 256
+Paths = str | Path | Sequence[str | Path]
+
+
+def tune(
+    method: str = Recipe.method,
+    *,
+    steps: int = Recipe.steps,
+    batch_size: int = Recipe.batch_size,
+    learning_rate: float | None = None,
+    lora: int | None = None,
+    reuse: int = Recipe.reuse,
+    teacher: Any = None,
+    judgments: Paths = (),
+    keys: Paths = (),
+    trait: str | None = None,
+    **given: Unpack[Settings],
+) -> Results:
+    """Train a copy of the model toward the targets, save it in `out`, and score both on held-out
+    prompts, as the rows `before` and `after`. Any `decoders` are further rows, on the base model.
+    """
+    files = ([each] if isinstance(each, str | Path) else each for each in (judgments, keys))
+    recipe = Recipe(method, steps, batch_size, learning_rate, lora, reuse, teacher, *files, trait)
+    refuse("tune", given, ("tokenizer",) if recipe.has_targets else ("tokenizer", "constraints"))
+    settings = complete(given)
+    if not (find_spec("trl") and find_spec("peft")):
+        raise UserError("This needs TRL and peft. In a clone, run: pip install '.[tune]'")
+    if not settings["out"]:
+        raise UserError("tune needs out=, the folder to save the model in.")
+    if not (isinstance(own := settings["backend"], str) and Spec.parse(own).name == LOCAL_BACKEND):
+        raise UserError("Training needs the weights here. Leave out --backend.")
+    outcome = Outcome(Path(settings["out"]).expanduser(), settings["model"])
+    teachers = [recipe.teacher or "daemon"] * recipe.uses_candidates
+    run = Run({"decoders": [], **given, "out": outcome.evaluation}, FIT_SIZE, teachers)
+    context, encoding = run.context, settings["encoding"] or "utf-8"
+    with context.tokenizer_model.cached_if_offline():
+        _check(recipe, run)
+        judged = judged_pairs(recipe, context, encoding) if recipe.judgments else []
+        _hold_out({prompt.strip() for (prompt, _), _ in judged}, run)
+        with outcome.claimed(_settings(recipe, run, judged)):
+            if "history" not in outcome.record:
+                from daemon_eval.training.teaching import train
+
+                train(recipe, run, judged, outcome)
+    aims = list(context.constraints) * recipe.has_targets
+    after = Spec("trained", {"model": str(outcome.folder), "metrics": aims})
+    rows = {"before": "sample", "after": str(after)}
+    run.put_first([Contestant(name, context.decoder(spec)) for name, spec in rows.items()])
+    summary = _summary(recipe, outcome.record["history"], outcome.folder)
+    run.split = replace(run.split, notes=[*run.split.notes, summary])
+    results = run.execute()
+    raise_any([run.failures], results)
+    return results
+
+
+def _check(recipe: Recipe, run: Run) -> None:
+    context = run.context
+    if recipe.has_targets:
+        context.check_constraints(recipe.method)
+        for metric in map(context.feature, context.constraints):
+            with metric.blamed("its own check"):
+                metric.check(context)
+    for teacher in run.teachers:
+        teacher.check(context)
+        if not teacher.needs_fit:
+            checked_teacher(teacher, context)
+
+
+def _hold_out(judged: set[str], run: Run) -> None:
+    """A sheet is made from a run's evaluation prompts, which are then no longer unseen."""
+    unseen = [example for example in run.split.evaluation if example.prompt.strip() not in judged]
+    if seen := len(run.split.evaluation) - len(unseen):
+        if len(unseen) < FEWEST_EXAMPLES:
+            raise UserError(
+                f"{seen} of the evaluation prompts are among the judgments, which leaves "
+                f"{len(unseen)} to compare on. Raise --eval-size, or give other --eval-data."
+            )
+        note = f"Left out {seen} evaluation prompts that are among the judgments."
+        run.split = replace(run.split, evaluation=unseen, notes=[*run.split.notes, note])
+
+
+def _settings(recipe: Recipe, run: Run, judged: Sequence[Sequence[Lesson]]) -> dict[str, Any]:
+    """All that the weights follow from."""
+    context = run.context
+    constraints = context.constraints if recipe.has_targets else ()
+    return {
+        **{
+            name: getattr(recipe, name)
+            for name in ("method", "steps", "batch_size", "lora", "reuse")
+        },
+        "learning_rate": recipe.rate,
+        **vars(Conditions.of(context)),
+        "seed": context.request.seed,
+        "constraints": {
+            fingerprint(spec, context): context.goals.get(spec) for spec in constraints
+        },
+        "teacher": [
+            digest(to_json(each.saved.fit.parameters)) if each.saved else each.name
+            for each in run.teachers
+        ],
+        "fitting texts": digest(to_json(judged or run.split.fit)),
+    }
+
+
+def _summary(recipe: Recipe, history: Mapping[str, Any], folder: Path) -> str:
+    told = (
+        f"{recipe.method} took {history['steps']} steps, and {folder} has step {history['kept']}."
+    )
+    if not recipe.has_targets:
+        return told
+    distances = {look["step"]: look["distance"] for look in history["looks"]}
+    before, after = distances[0], distances[history["kept"]]
+    told += (
+        f" On the fitting prompts, the mean gap from the targets went from {before:.2f} to "
+        f"{after:.2f} standard deviations."
+    )
+    return told + " It came no nearer: try more --steps, or another --learning-rate." * (
+        after >= before and not history["arrived"]
+    )

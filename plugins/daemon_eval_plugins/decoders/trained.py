@@ -1,0 +1,66 @@
+"""A model that was trained from the run's, as a row beside the run's decoders."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from daemon_eval import (
+    Ability,
+    Context,
+    Continuation,
+    Decoder,
+    Example,
+    HumanLikelihood,
+    Prompt,
+    Register,
+    UserError,
+    hookimpl,
+)
+
+
+@dataclass(kw_only=True)
+class Trained(Decoder):
+    """Plain sampling from a model trained from the run's, which still scores its entropy."""
+
+    model: str
+    metrics: tuple[str, ...] = ()  # those that it was trained toward, for the table to mark
+
+    def needs(self, context: Context) -> set[Ability]:
+        return {"sample", "score"}
+
+    def aims(self, context: Context) -> Sequence[str]:
+        return self.metrics
+
+    def check(self, context: Context) -> None:
+        if not self._own(context).model.tokenizer.is_like(context.model.tokenizer):
+            raise UserError(
+                f"{self.model} has another vocabulary than {context.model.name}, so it was not "
+                "trained from it. Give its base model as --model."
+            )
+
+    def depends_on(self, context: Context) -> Mapping[str, object]:
+        own = self._own(context)
+        return own.backend.depends_on(own)
+
+    def generate(self, prompts: Sequence[Prompt], context: Context) -> list[Continuation]:
+        drawn = self._own(context).sample(prompts, context.request)
+        return context.rescored(prompts, [only for (only,) in drawn])
+
+    def log_probability(
+        self, examples: Sequence[Example], generated: Sequence[Continuation], context: Context
+    ) -> list[HumanLikelihood]:
+        base, own = (
+            each.score_references(examples, context.request) or []
+            for each in (context, self._own(context))
+        )
+        return [
+            replace(HumanLikelihood.of(trained), base=before.under[0])
+            for before, trained in zip(base, own, strict=True)
+        ]
+
+    def _own(self, context: Context) -> Context:
+        return replace(context, model=context.named(self.model))
+
+
+@hookimpl
+def register_decoders(register: Register) -> None:
+    register("trained", Trained)
