@@ -109,7 +109,7 @@ def test_the_table_has_the_true_divergence_perplexity_and_entropy_under_the_base
     ],
 )
 def test_each_method_moves_the_metrics_toward_their_targets(method, options, base, tmp_path):
-    found, results = tuned(method, base, tmp_path, steps=16, batch_size=32, **options)
+    found, _ = tuned(method, base, tmp_path, steps=16, batch_size=32, **options)
     before, after = (np.abs(each @ toy.FEATURES - TARGETS) for each in (distribution(base), found))
     assert np.all(after < 0.6 * before)
 
