@@ -19,6 +19,7 @@ from daemon_eval.search import Search
 from daemon_eval.sources import hash_file
 from daemon_eval.spec import Spec
 from daemon_eval.tokenizer import Tokenizer
+from daemon_eval.training.record import training_record
 from daemon_eval.words import words
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ __all__ = [
     "Request", "Results", "Sampler", "SavedFit", "Search", "SelfContained", "SetMetric", "Spec",
     "Stepper", "Text", "TextMetric", "Tokenizer", "UserError", "digest", "excerpt", "fit",
     "generate", "hash_file", "hookimpl", "prepare", "report", "run", "score", "score_files",
-    "study", "tune", "words",
+    "study", "training_record", "tune", "words",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

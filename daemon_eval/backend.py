@@ -81,6 +81,7 @@ class Continuation:
     proposal_logprob: float | None = None  # of drawing this, the end-of-text token included
     generated_tokens: int | None = None  # all that it took, discarded candidates included
     details: Mapping[str, Any] = field(default_factory=dict)  # the decoder's own, as plain data
+    log_ratio: float | None = None  # of a trained model's probability of it to the run's model's
 
     def costing(self, candidates: Sequence["Continuation"]) -> "Continuation":
         """This continuation, charged for all the candidates that it was picked from."""

@@ -158,22 +158,26 @@ class Context:
         as_cut = replace(self.request, max_new_tokens=self.limit)
         return self.backend.score(prompts, references, as_cut, [self.request, proposal])
 
-    def rescored(
-        self, prompts: Sequence[Prompt], drawn: Sequence[Continuation]
+    def sample_from(
+        self, trained: "Context", prompts: Sequence[Prompt], count: int = 1
     ) -> list[Continuation]:
-        """Draws of a model trained from this one, each with its likelihood under this one.
+        """Plain draws of a model trained from this one, each with its likelihood under this one.
 
-        `details["log_ratio"]` is the other model's log-probability less this one's.
+        Each prompt's come together.
         """
-        found = list(drawn)
+        request = self.request
+        groups = trained.sample(prompts, replace(request, count=count))
+        drawn = [each for group in groups for each in group]
         known = {at: each.token_ids for at, each in enumerate(drawn) if each.token_ids is not None}
-        texts = [prompts[at].text for at in known]
-        scored = self.backend.score(texts, list(known.values()), self.request, [self.request])
-        for at, likelihood in zip(known, scored, strict=True):
-            own = drawn[at].proposal_logprob
-            details = {} if own is None else {"log_ratio": own - likelihood.under[0]}
-            found[at] = replace(drawn[at], logprob=likelihood.logprob, details=details)
-        return found
+        reading = [prompts[at // count].text for at in known], [*known.values()], request, [request]
+        own = [drawn[at].proposal_logprob for at in known]
+        # A draw counts only the end-of-text token that it took, and a score counts them all.
+        if None in own or (request.stop_at_eos and len(self.model.eos_ids) > 1):
+            own = [each.under[0] for each in trained.backend.score(*reading)]
+        for at, theirs, base in zip(known, own, self.backend.score(*reading), strict=True):
+            ratio = (theirs or 0) - base.under[0]
+            drawn[at] = replace(drawn[at], logprob=base.logprob, log_ratio=ratio)
+        return drawn
 
     def stored_samples(
         self, title: str, prompts: Sequence[Prompt], sampler: Sampler, count: int

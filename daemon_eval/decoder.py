@@ -1,7 +1,7 @@
 """The decoder contract."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
@@ -77,6 +77,10 @@ class Decoder(Component, ABC):
 
     def aims(self, context: "Context") -> Sequence[str]:
         """The metrics that it picks its texts by, which are then no independent evidence."""
+        return ()
+
+    def seen_documents(self) -> Collection[str]:
+        """Those that it has learnt from already, as `Example.document` names them."""
         return ()
 
     def fit(self, examples: Sequence[Example], context: "Context") -> Fit | Mapping[str, Any]:

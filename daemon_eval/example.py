@@ -27,6 +27,11 @@ class Example:
         return Text(self.prompt, self.reference, self.reference, self.columns)
 
 
+def documents_of(examples: Iterable[Example]) -> list[str]:
+    """The hashes by which what has learnt from these keeps them out of an evaluation."""
+    return sorted({name for e in examples for name in (e.document, e.source) if name})
+
+
 def numbered(examples: Iterable[Example]) -> list[Example]:
     """With `repeat` set, so that equal prompts get draws of their own."""
     seen: Counter[str] = Counter()

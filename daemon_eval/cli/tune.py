@@ -4,14 +4,15 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from typing import Any
 
 from daemon_eval.cli import flags
-from daemon_eval.training.recipe import METHODS, Recipe
+from daemon_eval.training.recipe import METHODS, WEIGHTS, Recipe
 
 _COUNT: dict[str, Any] = {"type": int, "metavar": "N"}
 _RECIPE: dict[str, dict[str, Any]] = {
     "method": {"choices": METHODS, "help": f"(default: {Recipe.method})"},
-    "steps": {**_COUNT, "help": f"the most batches to learn from (default: {Recipe.steps})"},
+    "steps": {**_COUNT, "help": f"batches (default: one pass, and at least {Recipe.steps})"},
     "batch-size": {**_COUNT, "help": f"texts in each (default: {Recipe.batch_size})"},
     "learning-rate": {"type": float, "metavar": "X", "help": "at first; it falls to 0"},
+    "weights": {"choices": WEIGHTS, "help": "those to train (default: gains, toward targets)"},
     "lora": {"type": int, "metavar": "RANK", "help": "train adapters, and merge them in"},
     "reuse": {**_COUNT, "help": "reinforce: clipped updates from each batch (default: 1)"},
     "teacher": {"metavar": "SPEC", "help": "whose candidates are learnt from (default: daemon)"},

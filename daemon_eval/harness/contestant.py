@@ -9,7 +9,7 @@ from daemon_eval.backend import Continuation, Prompt
 from daemon_eval.context import Context
 from daemon_eval.decoder import Decoder, Fit, HumanLikelihood
 from daemon_eval.errors import UserError
-from daemon_eval.example import Example
+from daemon_eval.example import Example, documents_of
 from daemon_eval.harness.saved_fit import Conditions, SavedFit, fingerprint
 from daemon_eval.limits import check_width
 from daemon_eval.registry import Registry
@@ -73,7 +73,7 @@ class Contestant:
             self.name,
             Conditions.of(context),
             {each.metric: fingerprint(each.metric, context) for each in fit.constraints},
-            sorted({name for e in examples for name in (e.document, e.source) if name}),
+            documents_of(examples),
             len(examples),
             context.work.seconds - before,
             fit,

@@ -16,7 +16,7 @@ from daemon_eval.metric import Text
 
 # Plugins and backends are code, so a stored run never chooses those.
 _INHERITED = ("encoder", "metrics", "max_new_tokens", "chat", "system")
-_KEPT = ("model", "generated_tokens", "seconds", "perplexity", "fit", "tuning", "aims")
+_KEPT = ("model", "generated_tokens", "seconds", "perplexity", "fit", "tuning", "aims", "kl")
 
 
 def rescore(runs: Sequence[Results], given: Settings) -> Results:

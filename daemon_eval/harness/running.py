@@ -54,6 +54,7 @@ class Run:
             for saved in self.saved:
                 saved.check_constraints(context)
         seen = {document for saved in self.saved for document in saved.documents}
+        seen = seen.union(*(each.decoder.seen_documents() for each in self.contestants))
         with context.tokenizer_model.cached_if_offline():
             self.context, self.split = read_split(
                 context, settings, fits, True, seen, training_size or DEFAULT_SIZE

@@ -145,7 +145,7 @@ class SavedFit:
                     "--evaluator has changed. Put that back, or fit again."
                 )
 
-    def check_constraints(self, context: Context) -> None:
+    def check_constraints(self, context: Context, remedy: str = "Leave out --constrain") -> None:
         then, now = (
             {context.metric(spec).identity.spec for spec in specs}
             for specs in (self.constraints, context.constraints)
@@ -153,9 +153,7 @@ class SavedFit:
         goals = {each.metric: each.goal for each in self.fit.constraints if each.goal}
         if then != now or goals != context.goals:
             described = (f"{name} {goals.get(name, '')}".strip() for name in self.constraints)
-            raise UserError(
-                f"This fit constrains {', '.join(described)}. Leave out --constrain, or fit again."
-            )
+            raise UserError(f"This fit constrains {', '.join(described)}. {remedy}, or fit again.")
 
     def __str__(self) -> str:
         from daemon_eval.reporting.terminal import render_fit

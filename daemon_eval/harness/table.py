@@ -119,7 +119,7 @@ class Table:
             seconds += work.seconds - before
             tokens += sum(each.generated_tokens or 0 for each in generated)
             draws[seed] = list(map(Text.drawn, prompts, generated, references))
-            log_ratios += [each.details.get("log_ratio") for each in generated]
+            log_ratios += [each.log_ratio for each in generated]
             if perplexity:
                 likelihoods += contestant.likelihoods(self.examples, generated, context) or []
         aims = [

@@ -10,12 +10,10 @@ from daemon_eval import energy
 from daemon_eval.context import Context
 from daemon_eval.decoder import Sampler
 from daemon_eval.energy import Array
-from daemon_eval.errors import UserError, excerpt
+from daemon_eval.errors import UserError
 from daemon_eval.example import Example
 from daemon_eval.harness.contestant import Contestant
-from daemon_eval.limits import check_prompt
 from daemon_eval.metric import Text, TextMetric
-from daemon_eval.training.recipe import Recipe
 from daemon_eval.training.reward import Reward
 
 Lesson = tuple[str, str | Sequence[int]]  # a prompt, and a continuation or its token ids
@@ -94,26 +92,3 @@ def checked_teacher(contestant: Contestant, context: Context) -> Teacher:
             "Use daemon, daemon-paper or sir, with 2 candidates or more."
         )
     return teacher
-
-
-def judged_pairs(recipe: Recipe, context: Context, encoding: str) -> list[list[Lesson]]:
-    """The winner and the loser of each pairwise judgment that has one."""
-    from daemon_eval.human.judgments import read_judgments
-
-    judgments = read_judgments(recipe.judgments, recipe.keys, trait=recipe.trait, encoding=encoding)
-    if judgments.kind != "pairwise" or not judgments.table["has_texts"].all():
-        raise UserError(
-            "--judgments takes pairwise judgments with their texts: raters' answers to a sheet, or "
-            "the columns prompt, text_a, text_b, model_a, model_b and winner."
-        )
-    pairs: list[list[Lesson]] = []
-    for row in judgments.table.query("value != 0").itertuples():
-        if not row.prompt.strip():
-            raise UserError(f"{row.where} has no prompt for {excerpt(row.text_a)}. Fill it in.")
-        check_prompt(row.prompt)
-        texts = (row.text_a, row.text_b) if row.value > 0 else (row.text_b, row.text_a)
-        pairs.append([(row.prompt, context.tokenizer.cut(text, context.limit)) for text in texts])
-    if not pairs:
-        raise UserError("Every judgment is a tie, so there is nothing to learn from them.")
-    context.backend.check_length([winner[0] for winner, _ in pairs], context.request)
-    return pairs

@@ -2,34 +2,47 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from safetensors import SafetensorError
 
 from daemon_eval.errors import UserError
-from daemon_eval.storage import FORMAT, check_format, to_json, write_atomically
+from daemon_eval.storage import FORMAT, to_json, write_atomically
+from daemon_eval.training.record import RECORD, training_record
+
+
+@contextmanager
+def writing_in(folder: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, SafetensorError, RuntimeError) as error:  # the last is torch's for a full disk
+        raise UserError(
+            f"Cannot write in {folder}: {error}. Once that is mended, run the command again."
+        ) from error
 
 
 class Outcome:
     def __init__(self, folder: Path, source: object) -> None:
-        """Refuses a folder that holds anything but a training of ours."""
-        self.folder, self.file = folder, folder / "training.json"
-        self.evaluation, self.checkpoints = folder / "evaluation", folder / "checkpoints"
-        if (
-            isinstance(source, str | Path)
-            and folder.resolve() == Path(source).expanduser().resolve()
-        ):
+        self.folder, self.evaluation = folder, folder / "evaluation"
+        self.checkpoints = folder / "checkpoints"
+        self.draft = self.checkpoints / "model"
+        is_named = isinstance(source, str | Path)
+        if is_named and folder.resolve() == Path(str(source)).expanduser().resolve():
             raise UserError(f"--out {folder} is the source model. Choose a new folder.")
-        if folder.is_file() or (not self.file.exists() and any(folder.glob("[!.]*"))):
-            raise UserError(f"{folder} is in use, and not by `tune`. Give --out a new folder.")
-        if not self.file.exists():
-            self._write({})
+        self._check_free()
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return training_record(self.folder)
 
     @contextmanager
-    def claimed(self, settings: Mapping[str, Any]) -> Iterator[None]:
+    def claimed(
+        self, settings: Mapping[str, Any], aims: Sequence[str], documents: Sequence[str]
+    ) -> Iterator[None]:
         """For this training alone. Weights that other settings trained are never replaced."""
         try:
             lock = FileLock(self.folder / ".lock", timeout=0).acquire()
@@ -44,34 +57,32 @@ class Outcome:
                     f"{self.folder} holds a training that differs in {', '.join(changed)}. "
                     "Give the same settings to go on with it, or a new --out."
                 )
-            self._write({**record, "settings": wanted})
+            self._update(settings=wanted, aims=aims, documents=documents)
             yield
-
-    @property
-    def record(self) -> dict[str, Any]:
-        """It has a history once the model is whole."""
-        try:
-            record: dict[str, Any] = json.loads(self.file.read_bytes())
-            check_format(record["format"], self.file)
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{self.file} is damaged. Give --out a new folder.") from error
-        return record
+            shutil.rmtree(self.checkpoints, ignore_errors=True)
 
     def finish(self, save: Callable[[Path], None], history: Mapping[str, Any]) -> None:
         """config.json comes last, so that half a model never loads."""
-        draft = self.checkpoints / "model"
-        try:
-            save(draft)
-            for path in sorted(draft.iterdir(), key=lambda path: path.name == "config.json"):
+        self._check_free()
+        with writing_in(self.folder):
+            save(self.draft)
+            for path in sorted(self.draft.iterdir(), key=lambda path: path.name == "config.json"):
                 shutil.rmtree(self.folder / path.name, ignore_errors=True)
                 path.replace(self.folder / path.name)
-        except OSError as error:
-            raise UserError(
-                f"Cannot write in {self.folder}: {error.strerror}. "
-                "Once that is mended, run the command again."
-            ) from error
-        self._write({**self.record, "history": history})
-        shutil.rmtree(self.checkpoints)
+        self._update(history=history)
 
-    def _write(self, record: Mapping[str, Any]) -> None:
-        write_atomically(self.file, to_json({"format": FORMAT, **record}, indent=1))
+    def _check_free(self) -> None:
+        """Until a model of ours is on its way there, any file in the folder is someone else's."""
+        record = self.record
+        if "history" in record or (record and self.draft.exists()):
+            return
+        ours = {self.folder / RECORD, self.checkpoints} if record else set()
+        others = set(self.folder.glob("[!.]*")) - ours - {self.evaluation}
+        if others or self.folder.is_file():
+            raise UserError(
+                f"{min(others, default=self.folder)} is in the way. Give --out a new folder."
+            )
+
+    def _update(self, **changes: object) -> None:
+        record = {"format": FORMAT, **self.record, **changes}
+        write_atomically(self.folder / RECORD, to_json(record, indent=1))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, get_peft_model
+from peft import IA3Config, LoraConfig, get_peft_model
 from torch import Tensor
 from transformers import AutoModelForCausalLM, GenerationConfig
 from trl.trainer.utils import FusedCausalLMOutput
@@ -17,24 +17,27 @@ from daemon_eval.backend import Continuation, Prompt
 from daemon_eval.context import LOCAL_BACKEND, Context
 from daemon_eval.errors import UserError
 from daemon_eval.models import Model
+from daemon_eval.training.recipe import Recipe
 
 IGNORED = -100  # the label of a token that is not learnt
 _NEVER = -1e4  # a logit; finite, since a human text may spell out the end-of-text token
 
 
 class Policy:
-    def __init__(self, context: Context, lora: int | None) -> None:
+    def __init__(self, context: Context, recipe: Recipe) -> None:
         self.context, source = context, context.model
         self.device = torch.device(str(context.backend.depends_on(context)["device"]))
         with source.loading():
             plain: Any = copy.deepcopy(source.loaded) or AutoModelForCausalLM.from_pretrained(
                 source.name, dtype=torch.float32, trust_remote_code=False
             )
+        stored = source.config.dtype if source.loaded is None else source.loaded.dtype
+        self.was_bfloat16 = stored == torch.bfloat16
         self.plain = plain.to(self.device, torch.float32).requires_grad_(True)
         # So few texts hold too little of the vocabulary to learn its embeddings from.
         plain.get_input_embeddings().requires_grad_(False)
         plain.get_output_embeddings().requires_grad_(False)
-        self.module = self._with_lora(lora) if lora else plain
+        self.module = plain if recipe.trained == "all" else self._with_adapters(recipe.lora)
         self.module.eval()  # for good: dropout would make the log-probabilities another model's
         self.ends = torch.tensor(source.eos_ids, dtype=torch.long, device=self.device)
         self.takes_positions = "position_ids" in inspect.signature(plain.forward).parameters
@@ -92,9 +95,7 @@ class Policy:
             backend_spec=f"{LOCAL_BACKEND}:dtype=float32",
             _loaded={},
         )
-        groups = own.sample(prompts, replace(base.request, count=count))
-        repeated = [prompt for prompt in prompts for _ in range(count)]
-        return base.rescored(repeated, [each for group in groups for each in group])
+        return base.sample_from(own, prompts, count)
 
     def check_finite(self) -> None:
         if not all(each.sum().isfinite() for each in self.module.parameters()):
@@ -112,15 +113,38 @@ class Policy:
             pad_token_id=earlier.pad_token_id,
             eos_token_id=self.context.model.eos_ids or None,
         )
+        if self.was_bfloat16:
+            _round_at_random(whole, self.context.request.seed)
         whole.save_pretrained(folder)
         self.context.model.tokenizer.inner.save_pretrained(folder)
 
-    def _with_lora(self, rank: int) -> Any:
+    def _with_adapters(self, rank: int | None) -> Any:
+        """LoRA, or with no rank (IA)³: a gain for each output of each linear layer."""
         from transformers.pytorch_utils import Conv1D
 
         torch.manual_seed(self.context.request.seed % 2**32)
         is_transposed = any(isinstance(layer, Conv1D) for layer in self.plain.modules())
-        config = LoraConfig(
-            r=rank, lora_alpha=2 * rank, target_modules="all-linear", fan_in_fan_out=is_transposed
+        layers: dict[str, Any] = {"target_modules": "all-linear", "fan_in_fan_out": is_transposed}
+        config = (
+            LoraConfig(r=rank, lora_alpha=2 * rank, **layers)
+            if rank
+            else IA3Config(feedforward_modules=[], **layers)
         )
-        return get_peft_model(self.plain, config)
+        try:
+            module = get_peft_model(self.plain, config)
+        except ValueError as error:
+            raise UserError(
+                f"This model takes no adapters. Give --weights all. ({error})"
+            ) from error
+        config.base_model_name_or_path = None  # or each checkpoint would ask the hub about it
+        return module
+
+
+@torch.no_grad()
+def _round_at_random(module: Any, seed: int) -> None:
+    """To bfloat16, without bias. Rounding to the nearest would undo most small changes."""
+    random = torch.Generator(module.device).manual_seed(seed)
+    for weight in module.parameters():
+        bits = weight.view(torch.int32)
+        bits.add_(torch.empty_like(bits).random_(2**16, generator=random)).bitwise_and_(-(2**16))
+    module.to(torch.bfloat16)

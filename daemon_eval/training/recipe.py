@@ -1,7 +1,7 @@
 """The settings of a training, and their defaults."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,20 @@ from daemon_eval.errors import UserError, unknown
 from daemon_eval.limits import LARGEST_COUNT
 
 METHODS = ("distill", "reinforce", "dpo", "risk", "finetune")
+WEIGHTS = ("gains", "all")
 GROUP = 4  # samples that `reinforce` draws for each prompt
-_LEARNING_RATE, _LORA_LEARNING_RATE = 3e-5, 3e-4
+FEWEST_STEPS = 64  # by default
+LEARNING_RATES = {"gains": 1e-2, "lora": 3e-4, "all": 3e-5}  # by the weights that are trained
 _MOST = {"steps": LARGEST_COUNT, "batch_size": 4096, "lora": 1024, "reuse": 16}
 
 
 @dataclass(frozen=True)
 class Recipe:
     method: str = "risk"
-    steps: int = 64  # batches
+    steps: int = FEWEST_STEPS  # batches
     batch_size: int = 16  # texts
     learning_rate: float | None = None
+    weights: str | None = None  # "gains" or "all"
     lora: int | None = None  # the rank
     reuse: int = 1  # the updates that `reinforce` makes from each batch
     teacher: Any = None  # the decoder whose candidates are learnt from; by default `daemon`
@@ -31,6 +34,8 @@ class Recipe:
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise unknown("method", self.method, METHODS)
+        if self.weights not in (None, *WEIGHTS):
+            raise unknown("choice of weights", str(self.weights), WEIGHTS)
         for name, most in _MOST.items():
             value = getattr(self, name)
             is_left_out = name == "lora" and value is None
@@ -43,6 +48,7 @@ class Recipe:
             raise UserError(f"--learning-rate is {self.rate!r}. Give a number between 0 and 1.")
         misplaced = {
             "--reuse is for --method reinforce": self.reuse > 1 and self.method != "reinforce",
+            "--weights does not go with --lora": self.weights and self.lora,
             "--judgments is for --method dpo": self.judgments and self.method != "dpo",
             "--key and --trait go with --judgments": (self.keys or self.trait)
             and not self.judgments,
@@ -50,12 +56,21 @@ class Recipe:
             and not self.uses_candidates,
         }
         for rule in filter(misplaced.get, misplaced):
-            raise UserError(f"{rule}. Leave it out, or change the method.")
+            raise UserError(f"{rule}. Leave it out.")
+
+    def through(self, rows: int) -> "Recipe":
+        """With steps enough to meet each of so many prompts or judgments."""
+        texts = rows * {"dpo": 2, "risk": GROUP, "reinforce": GROUP}.get(self.method, 1)
+        return replace(self, steps=max(FEWEST_STEPS, -(-texts // self.batch_size)))
+
+    @property
+    def trained(self) -> str:
+        """A few metrics need few weights, which few texts can settle. People's texts need more."""
+        return "lora" if self.lora else self.weights or ("gains" if self.has_targets else "all")
 
     @property
     def rate(self) -> float:
-        usual = _LORA_LEARNING_RATE if self.lora else _LEARNING_RATE
-        return usual if self.learning_rate is None else self.learning_rate
+        return LEARNING_RATES[self.trained] if self.learning_rate is None else self.learning_rate
 
     @property
     def has_targets(self) -> bool:

@@ -18,12 +18,12 @@ from daemon_eval.training.watch import Watch
 def train(recipe: Recipe, run: Run, judged: Sequence[Sequence[Lesson]], outcome: Outcome) -> None:
     context, examples = run.context, run.split.fit
     given = judged or [[(example.prompt, example.reference)] for example in examples]
+    policy = Policy(context, recipe)
     with context.work.executor:
         reward = Reward(examples, context) if recipe.has_targets else None
         candidates = None
         if reward and run.teachers:
             candidates = Candidates.of(run.teachers[0], examples, reward)
-    policy = Policy(context, recipe.lora)
     longest = max(len(policy.tokens(prompt, [])[0]) for (prompt, _), *_ in given) + context.limit
     course = trainers.Course(policy, recipe, str(outcome.checkpoints), longest)
     verbosity = logging.get_verbosity()  # a trainer sets it for the whole process

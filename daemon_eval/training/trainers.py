@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from datasets import Dataset
 from torch import Tensor
@@ -14,6 +15,7 @@ from trl.trainer.utils import identity, pad
 
 from daemon_eval.metric import Text
 from daemon_eval.training.lessons import Candidates, Lesson
+from daemon_eval.training.outcome import writing_in
 from daemon_eval.training.policy import IGNORED, Policy
 from daemon_eval.training.recipe import GROUP, Recipe
 from daemon_eval.training.reward import Reward
@@ -93,6 +95,10 @@ class _Ours:
 
     def create_model_card(self, *_: object, **__: object) -> None:
         """Checkpoints need none."""
+
+    def _save_checkpoint(self: Any, *arguments: object, **options: object) -> None:
+        with writing_in(self.args.output_dir):
+            super()._save_checkpoint(*arguments, **options)  # type: ignore[misc]
 
     def _prepare_dataset(self, dataset: Dataset, *_: object, **__: object) -> Dataset:
         return dataset
@@ -192,9 +198,9 @@ class Reinforce(_Ours, RLOOTrainer):
         drawn, dual = self.policy.sample(own[::GROUP], GROUP), self.reward.dual
         texts = list(map(Text.drawn, own, drawn))
         features = self.reward.features(texts)
-        penalties = [each.details["log_ratio"] for each in drawn]
+        penalties = [each.log_ratio for each in drawn]
         # In this order, so that no text's reward depends on itself through μ.
-        self.rewards = (dual.rewards(features) - penalties).tolist()
+        self.rewards = (dual.rewards(features) - np.array(penalties)).tolist()
         dual.observe(features)
         pairs = (self.policy.tokens(text.prompt, text.token_ids or []) for text in texts)
         before, ids = map(list, zip(*pairs, strict=True))

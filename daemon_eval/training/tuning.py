@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from daemon_eval.context import LOCAL_BACKEND
-from daemon_eval.corpus.side import FEWEST_EXAMPLES
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
+from daemon_eval.example import documents_of
 from daemon_eval.harness.contestant import Contestant
 from daemon_eval.harness.failures import raise_any
 from daemon_eval.harness.results import Results
@@ -18,7 +18,8 @@ from daemon_eval.harness.saved_fit import Conditions, fingerprint
 from daemon_eval.harness.settings import Settings, complete, refuse
 from daemon_eval.spec import Spec
 from daemon_eval.storage import to_json
-from daemon_eval.training.lessons import Lesson, checked_teacher, judged_pairs
+from daemon_eval.training.judged import judged_pairs
+from daemon_eval.training.lessons import Lesson, checked_teacher
 from daemon_eval.training.outcome import Outcome
 from daemon_eval.training.recipe import Recipe
 
@@ -29,9 +30,10 @@ Paths = str | Path | Sequence[str | Path]
 def tune(
     method: str = Recipe.method,
     *,
-    steps: int = Recipe.steps,
+    steps: int | None = None,
     batch_size: int = Recipe.batch_size,
     learning_rate: float | None = None,
+    weights: str | None = None,
     lora: int | None = None,
     reuse: int = Recipe.reuse,
     teacher: Any = None,
@@ -44,41 +46,67 @@ def tune(
     prompts, as the rows `before` and `after`. Any `decoders` are further rows, on the base model.
     """
     files = ([each] if isinstance(each, str | Path) else each for each in (judgments, keys))
-    recipe = Recipe(method, steps, batch_size, learning_rate, lora, reuse, teacher, *files, trait)
+    recipe = Recipe(
+        method,
+        Recipe.steps if steps is None else steps,
+        batch_size,
+        learning_rate,
+        weights,
+        lora,
+        reuse,
+        teacher,
+        *files,
+        trait,
+    )
     refuse("tune", given, ("tokenizer",) if recipe.has_targets else ("tokenizer", "constraints"))
     settings = complete(given)
-    if not (find_spec("trl") and find_spec("peft")):
-        raise UserError("This needs TRL and peft. In a clone, run: pip install '.[tune]'")
-    if not settings["out"]:
-        raise UserError("tune needs out=, the folder to save the model in.")
-    if not (isinstance(own := settings["backend"], str) and Spec.parse(own).name == LOCAL_BACKEND):
-        raise UserError("Training needs the weights here. Leave out --backend.")
-    outcome = Outcome(Path(settings["out"]).expanduser(), settings["model"])
+    _check_settings(recipe, given, settings)
+    outcome = Outcome(Path(settings["out"] or "").expanduser(), settings["model"])
     teachers = [recipe.teacher or "daemon"] * recipe.uses_candidates
     run = Run({"decoders": [], **given, "out": outcome.evaluation}, FIT_SIZE, teachers)
-    context, encoding = run.context, settings["encoding"] or "utf-8"
+    context = run.context
     with context.tokenizer_model.cached_if_offline():
-        _check(recipe, run)
-        judged = judged_pairs(recipe, context, encoding) if recipe.judgments else []
-        _hold_out({prompt.strip() for (prompt, _), _ in judged}, run)
-        with outcome.claimed(_settings(recipe, run, judged)):
+        _check_run(recipe, run)
+        judged, documents = (
+            judged_pairs(recipe, run) if recipe.judgments else ([], documents_of(run.split.fit))
+        )
+        if steps is None:
+            recipe = recipe.through(len(judged or run.split.fit))
+        aims = list(context.constraints) * recipe.has_targets
+        with outcome.claimed(_settings(recipe, run, judged), aims, documents):
             if "history" not in outcome.record:
                 from daemon_eval.training.teaching import train
 
                 train(recipe, run, judged, outcome)
-    aims = list(context.constraints) * recipe.has_targets
-    after = Spec("trained", {"model": str(outcome.folder), "metrics": aims})
-    rows = {"before": "sample", "after": str(after)}
+    rows = {"before": "sample", "after": str(Spec("trained", {"model": str(outcome.folder)}))}
     run.put_first([Contestant(name, context.decoder(spec)) for name, spec in rows.items()])
-    summary = _summary(recipe, outcome.record["history"], outcome.folder)
-    run.split = replace(run.split, notes=[*run.split.notes, summary])
+    run.split.notes.append(_summary(recipe, outcome.record["history"], outcome.folder))
     results = run.execute()
     raise_any([run.failures], results)
     return results
 
 
-def _check(recipe: Recipe, run: Run) -> None:
+def _check_settings(recipe: Recipe, given: Settings, settings: Settings) -> None:
+    if not (find_spec("trl") and find_spec("peft")):
+        raise UserError("This needs TRL and peft. In a clone, run: pip install '.[tune]'")
+    if not settings["out"]:
+        raise UserError("tune needs out=, the folder to save the model in.")
+    if recipe.judgments and "data" not in given:
+        raise UserError(
+            "--judgments needs --data of the same kind, such as a chat's prompts and replies. "
+            "It says how the texts are read, and gives the prompts to compare on."
+        )
+    backend = Spec.parse(str(settings["backend"])) if isinstance(settings["backend"], str) else None
+    if backend is None or backend.name != LOCAL_BACKEND:
+        raise UserError("Training needs the weights here. Leave out --backend.")
+    if "device-map" in backend.options or ":" in str(backend.options.get("device")):
+        raise UserError("Training takes one whole device. Choose a GPU by CUDA_VISIBLE_DEVICES.")
+
+
+def _check_run(recipe: Recipe, run: Run) -> None:
     context = run.context
+    if hasattr(context.model.loaded, "peft_config"):
+        raise UserError("This model has adapters. Merge them in first, with merge_and_unload().")
     if recipe.has_targets:
         context.check_constraints(recipe.method)
         for metric in map(context.feature, context.constraints):
@@ -86,21 +114,10 @@ def _check(recipe: Recipe, run: Run) -> None:
                 metric.check(context)
     for teacher in run.teachers:
         teacher.check(context)
+        if teacher.saved:
+            teacher.saved.check_constraints(context, "Give those with --constrain")
         if not teacher.needs_fit:
             checked_teacher(teacher, context)
-
-
-def _hold_out(judged: set[str], run: Run) -> None:
-    """A sheet is made from a run's evaluation prompts, which are then no longer unseen."""
-    unseen = [example for example in run.split.evaluation if example.prompt.strip() not in judged]
-    if seen := len(run.split.evaluation) - len(unseen):
-        if len(unseen) < FEWEST_EXAMPLES:
-            raise UserError(
-                f"{seen} of the evaluation prompts are among the judgments, which leaves "
-                f"{len(unseen)} to compare on. Raise --eval-size, or give other --eval-data."
-            )
-        note = f"Left out {seen} evaluation prompts that are among the judgments."
-        run.split = replace(run.split, evaluation=unseen, notes=[*run.split.notes, note])
 
 
 def _settings(recipe: Recipe, run: Run, judged: Sequence[Sequence[Lesson]]) -> dict[str, Any]:
@@ -112,8 +129,9 @@ def _settings(recipe: Recipe, run: Run, judged: Sequence[Sequence[Lesson]]) -> d
             name: getattr(recipe, name)
             for name in ("method", "steps", "batch_size", "lora", "reuse")
         },
+        "weights": recipe.trained,
         "learning_rate": recipe.rate,
-        **vars(Conditions.of(context)),
+        **vars(replace(Conditions.of(context), model="")),  # by its revision, wherever it lies
         "seed": context.request.seed,
         "constraints": {
             fingerprint(spec, context): context.goals.get(spec) for spec in constraints

@@ -14,9 +14,9 @@ from tqdm.auto import tqdm
 from transformers import TrainerCallback
 
 from daemon_eval.energy import Array
-from daemon_eval.errors import UserError
 from daemon_eval.metric import Text
 from daemon_eval.progress import bar
+from daemon_eval.shrinking import Shrinking
 from daemon_eval.training.reward import Reward
 from daemon_eval.training.trainers import Course
 
@@ -51,13 +51,8 @@ class Watch(TrainerCallback):
             trainer.add_callback(self)
             with bar(recipe.method, recipe.steps, progress) as self.advance:
                 self.advance(history.steps)
-                try:
-                    trainer.train(resume_from_checkpoint=latest)
-                except OSError as error:
-                    raise UserError(
-                        f"Cannot write in {self.course.folder}: {error.strerror}. "
-                        "Once that is mended, run the command again."
-                    ) from error
+                # Nothing to split, but a lack of memory gets its message.
+                Shrinking().map([latest], lambda _: [trainer.train(resume_from_checkpoint=latest)])
         trainer._load_from_checkpoint(f"{self.course.folder}/checkpoint-{self._kept_update}")
         return history
 
@@ -107,7 +102,9 @@ class Watch(TrainerCallback):
 
     def _record(self, reward: Reward, features: Array) -> None:
         step, distance = self.history.steps, reward.dual.distance(features)
-        self.history.looks.append({"step": step, "distance": distance, **reward.shown(features)})
+        self.history.looks.append(
+            {"step": step, "distance": distance, "means": reward.shown(features)}
+        )
         if reward.context.work.progress:
             tqdm.write(f"step {step}: {distance:.2f} standard deviations to go", sys.stderr)
 

@@ -15,7 +15,7 @@ import daemon_eval
 from daemon_eval import Spec
 from daemon_eval.training.recipe import METHODS, Recipe
 
-BEST_TEMPERATURE = "sample:temperature=[0.9,0.925,0.95,0.975],tune=delta-ref"
+BEST_TEMPERATURE = "sample:temperature=[0.975,1,1.025],tune=delta-ref"
 
 
 def claims(results):

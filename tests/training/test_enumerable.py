@@ -59,7 +59,7 @@ def tuned(method, base, out, goals=("target=0.55", "target=2.2"), eval_size=8, *
         eval_size=eval_size,
         out=out,
         progress=False,
-        **{"learning_rate": 0.0015} | options,
+        **options,
     )
     return distribution(out), results
 
@@ -67,7 +67,16 @@ def tuned(method, base, out, goals=("target=0.55", "target=2.2"), eval_size=8, *
 @pytest.fixture(scope="module")
 def reinforced(base, tmp_path_factory):
     out = tmp_path_factory.mktemp("reinforced")
-    return tuned("reinforce", base, out, steps=80, batch_size=128, eval_size=400)
+    return tuned(
+        "reinforce",
+        base,
+        out,
+        weights="all",
+        learning_rate=0.0015,
+        steps=80,
+        batch_size=128,
+        eval_size=400,
+    )
 
 
 def test_reinforce_converges_to_the_exact_model(base, reinforced):
@@ -103,17 +112,21 @@ def test_the_table_has_the_true_divergence_perplexity_and_entropy_under_the_base
     ("method", "options"),
     [
         ("distill", {}),
-        ("dpo", {"learning_rate": 0.0005}),
-        ("risk", {"learning_rate": 0.001}),
+        ("dpo", {}),
+        ("risk", {}),
         ("reinforce", {"reuse": 2, "lora": 4, "learning_rate": 0.005}),
     ],
 )
 def test_each_method_moves_the_metrics_toward_their_targets(method, options, base, tmp_path):
-    found, _ = tuned(method, base, tmp_path, steps=16, batch_size=32, **options)
+    found, _ = tuned(
+        method, base, tmp_path, steps=16, batch_size=32, **{"learning_rate": 0.03} | options
+    )
     before, after = (np.abs(each @ toy.FEATURES - TARGETS) for each in (distribution(base), found))
     assert np.all(after < 0.6 * before)
 
 
 def test_a_bound_is_met_at_its_edge(base, tmp_path):
-    found, _ = tuned("reinforce", base, tmp_path, ("at-least=0.5", "at-most=2.9"), steps=40)
+    found, _ = tuned(
+        "reinforce", base, tmp_path, ("at-least=0.5", "at-most=2.9"), steps=40, learning_rate=0.03
+    )
     assert (found @ toy.FEATURES)[0] == pytest.approx(0.5, abs=0.08)

@@ -18,6 +18,7 @@ from daemon_eval import Context, Model, Request, Results, UserError
 from daemon_eval.cli import main
 from daemon_eval.training import outcome, watch
 from daemon_eval.training.policy import IGNORED, Policy
+from daemon_eval.training.recipe import Recipe
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +54,10 @@ def test_training_reads_a_padded_text_as_the_backend_does(architecture, may_end)
     context = Context(
         Model((module, tiny.shared_tokenizer())), request, "transformers:dtype=float32"
     )
-    policy, lessons = Policy(context, None), [("the old stone bridge", " was long"), ("a", " ship")]
+    policy, lessons = (
+        Policy(context, Recipe()),
+        [("the old stone bridge", " was long"), ("a", " ship")],
+    )
     pairs = [policy.tokens(*lesson) for lesson in lessons]
     rows = [(before + own, [IGNORED] * len(before) + own) for before, own in pairs]
     lefts = [[0] * (10 - len(ids)) for ids, _ in rows]
@@ -99,7 +103,8 @@ def test_the_command_saves_an_ordinary_model_and_sends_nothing(
 
 
 @pytest.mark.parametrize(
-    ("method", "options"), [("risk", {}), ("dpo", {"lora": 2}), ("reinforce", {"reuse": 2})]
+    ("method", "options"),
+    [("risk", {"weights": "all"}), ("dpo", {"lora": 2}), ("reinforce", {"reuse": 2})],
 )
 def test_a_stopped_training_resumes_to_the_same_weights(method, options, settings, monkeypatch):
     settings |= options
@@ -161,7 +166,7 @@ def test_after_an_overshoot_the_nearest_weights_are_kept(settings, monkeypatch):
         look(self, reward)
 
     monkeypatch.setattr(watch.Watch, "_look", looking)
-    daemon_eval.tune("dpo", **settings)
+    daemon_eval.tune("dpo", weights="all", **settings)
     saved = weights(settings["out"])["transformer.ln_f.weight"]
     assert [step for step in seen if torch.equal(saved, seen[step].cpu())] == [2]
 
@@ -175,6 +180,7 @@ def test_a_loaded_chat_model_learns_pairs_and_is_left_as_it_was(settings):
     results = daemon_eval.tune("finetune", **settings | {"model": (module, words), "data": pairs})
     assert results["after"].perplexity.gain.low > 1
     assert module.training
+    assert AutoModelForCausalLM.from_pretrained(settings["out"]).dtype == torch.bfloat16
     assert same(module.state_dict(), before)
     assert AutoTokenizer.from_pretrained(settings["out"]).chat_template == words.chat_template
 
@@ -189,16 +195,16 @@ def write_judgments(path, rows):
 def test_dpo_learns_peoples_preferences_and_compares_on_other_prompts(settings, small, tmp_path):
     seen = daemon_eval.run(**small | {"decoders": ["greedy"]}).texts[0]["prompt"]
     rows = [
-        [seen, "x", "y", " ship", " town", "model_a"],
-        ["the old", "y", "x", " town", " ship", "x"],
-        ["a new", "x", "y", " town", " ship", "tie"],
+        [seen, "x", "y", "ship", "town", "model_a"],  # a spreadsheet has trimmed the spaces
+        ["the old", "y", "x", "town", "ship", "x"],
+        ["a new", "x", "y", "town", "ship", "tie"],
     ]
     del settings["constraints"]
     results = daemon_eval.tune(
         "dpo", judgments=write_judgments(tmp_path / "j.csv", rows), **settings
     )
     assert seen not in {text["prompt"] for text in results.texts}
-    assert "Left out 1 evaluation prompts that are among the judgments." in results.notes
+    assert "Left out 1 evaluation prompts that the judgments touch." in results.notes
 
     def odds(folder):
         backend = tiny.context(str(folder)).backend
@@ -235,6 +241,8 @@ def test_useless_judgments_are_refused(rows, message, settings, tmp_path):
         ({"method": "finetune"}, "no use for constraints"),
         ({"method": "reinforce", "constraints": ["mauve"]}, "no value per text"),
         ({"backend": "openai"}, "needs the weights"),
+        ({"backend": "transformers:device=cuda:1"}, "one whole device"),
+        ({"backend": "transformers:device-map=auto"}, "one whole device"),
         ({"out": None}, "needs out="),
     ],
 )
@@ -260,11 +268,14 @@ def test_two_trainings_do_not_share_a_folder(settings):
 
 def test_a_saved_fit_can_teach_and_its_documents_stay_out_of_the_comparison(settings, fitting):
     fit = daemon_eval.fit(**fitting)
-    held_out = daemon_eval.tune("distill", teacher=fit, **settings).texts[0]["document"]
-    settings["out"] = settings["out"].with_name("other")
+    held_out = daemon_eval.run(**fitting, decoders=["greedy"], metrics=["length"]).texts[0][
+        "document"
+    ]
     wider = replace(fit, documents=[*fit.documents, held_out])
     results = daemon_eval.tune("distill", teacher=wider, **settings)
     assert held_out not in {text["document"] for text in results.texts}
+    with pytest.raises(UserError, match="Give those with --constrain"):
+        daemon_eval.tune("distill", teacher=fit, **settings | {"constraints": ["length"]})
 
 
 def test_a_trained_model_needs_its_base_models_vocabulary(small, tmp_path):
@@ -272,3 +283,70 @@ def test_a_trained_model_needs_its_base_models_vocabulary(small, tmp_path):
     tiny.tokenizer(sentencepiece=True).save_pretrained(tmp_path)
     with pytest.raises(UserError, match="another vocabulary"):
         daemon_eval.run(**small | {"decoders": [f"trained:model={tmp_path}"]})
+
+
+def test_a_later_run_leaves_out_the_documents_that_were_trained_on(settings, small):
+    del settings["constraints"]
+    daemon_eval.tune("finetune", **settings | {"eval_data": tiny.documents(20, seed=1)})
+    seen = set(daemon_eval.training_record(settings["out"])["documents"])
+
+    def documents(decoder):
+        results = daemon_eval.run(**small | {"decoders": [decoder]})
+        return {text["document"] for text in results.texts}
+
+    assert documents("sample") & seen
+    assert not documents(f"trained:model={settings['out']}") & seen
+
+
+def test_a_failed_start_does_not_claim_what_is_put_in_the_folder_later(settings):
+    with pytest.raises(UserError, match="no file or folder"):
+        daemon_eval.tune(**settings | {"data": "mistyped"})
+    tiny.save(settings["out"], seed=1)
+    with pytest.raises(UserError, match="new folder"):
+        daemon_eval.tune(**settings)
+
+
+def test_a_full_disk_is_named(settings, monkeypatch):
+    def failing(*_, **__):
+        raise RuntimeError("file write failed")
+
+    monkeypatch.setattr(torch, "save", failing)
+    with pytest.raises(UserError, match=r"Cannot write in .*file write failed"):
+        daemon_eval.tune("reinforce", **settings)
+
+
+def test_a_model_has_no_divergence_from_itself_whichever_token_ends_a_text():
+    module = tiny.model(eos_token_id=list(range(2, 60)))
+    context = Context(
+        Model((module, tiny.shared_tokenizer())), Request(8), "transformers:dtype=float32"
+    )
+    drawn = Policy(context, Recipe()).sample(tiny.prompts("the", "a ship"), 8)
+    assert any(len(each.token_ids) < 8 for each in drawn)
+    assert [each.log_ratio for each in drawn] == pytest.approx([0] * 16, abs=1e-3)
+
+
+def test_saving_in_bfloat16_keeps_changes_that_are_under_half_its_step(tmp_path):
+    module = tiny.model().to(torch.bfloat16)
+    policy = Policy(
+        Context(Model((module, tiny.shared_tokenizer())), Request(8)), Recipe(weights="all")
+    )
+    name = "transformer.h.0.mlp.c_fc.weight"
+    policy.plain.get_parameter(name).data *= 1.001
+    policy.save(tmp_path)
+    ratios = weights(tmp_path)[name].float() / module.get_parameter(name).float()
+    assert ratios.mean().item() == pytest.approx(1.001, abs=2e-4)
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "llama", "opt", "gpt_neox", "bloom"])
+def test_the_saved_model_and_the_sampler_are_the_one_that_was_trained(architecture, tmp_path):
+    source = Model((tiny.model(architecture), tiny.shared_tokenizer()))
+    context = Context(source, Request(8, stop_at_eos=False), "transformers:dtype=float32")
+    policy = Policy(context, Recipe())
+    for gains in (each for each in policy.module.parameters() if each.requires_grad):
+        gains.data.uniform_(0.5, 1.5)
+    (drawn,) = policy.sample(tiny.prompts("the old"))
+    policy.save(tmp_path)
+    saved = tiny.context(str(tmp_path)).backend
+    (scored,) = saved.score(["the old"], [drawn.token_ids], context.request, [context.request])
+    assert abs(drawn.log_ratio) > 0.01
+    assert scored.under[0] == pytest.approx(drawn.proposal_logprob, abs=1e-3)

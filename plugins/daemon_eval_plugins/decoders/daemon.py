@@ -30,6 +30,8 @@ class Daemon(FittedResampler):
     topic: float | None = None
     end: float | None = None
     fit_for: Literal["metrics", "likelihood"] = "metrics"
+    # For likelihood, whose μ does not depend on the count: the draws for each fitting prompt.
+    draws: Annotated[int, Ge(2)] | None = None
     ridge: Annotated[float, Gt(0)] | None = None  # by default the largest that meets the targets
 
     @property
@@ -43,6 +45,8 @@ class Daemon(FittedResampler):
 
     def check(self, context: Context) -> None:
         super().check(context)
+        if self.draws and self.fit_for == "metrics":
+            raise UserError("draws goes with fit-for=likelihood. Give candidates instead.")
         if self.fit_for == "likelihood" and context.goals:
             raise UserError(
                 "fit-for=likelihood fits the human texts, and takes no target or bound. "
@@ -58,7 +62,7 @@ class Daemon(FittedResampler):
         # No knob is turned: the exact model's proposal is the language model itself.
         proposal = base.biased(context, self.topic, self.end)
         evidence.one_word = True  # every human text must keep a probability
-        features = evidence.draw("fit", proposal, self.width)
+        features = evidence.draw("fit", proposal, self.draws or self.width)
         solution = energy.fit_likelihood(
             energy.with_missing_flags(features),
             energy.with_missing_flags(evidence.human),

@@ -1,6 +1,6 @@
 """A model that was trained from the run's, as a row beside the run's decoders."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from daemon_eval import (
@@ -14,6 +14,7 @@ from daemon_eval import (
     Register,
     UserError,
     hookimpl,
+    training_record,
 )
 
 
@@ -22,13 +23,15 @@ class Trained(Decoder):
     """Plain sampling from a model trained from the run's, which still scores its entropy."""
 
     model: str
-    metrics: tuple[str, ...] = ()  # those that it was trained toward, for the table to mark
 
     def needs(self, context: Context) -> set[Ability]:
         return {"sample", "score"}
 
     def aims(self, context: Context) -> Sequence[str]:
-        return self.metrics
+        return list(training_record(self.model).get("aims", []))
+
+    def seen_documents(self) -> Collection[str]:
+        return list(training_record(self.model).get("documents", []))
 
     def check(self, context: Context) -> None:
         if not self._own(context).model.tokenizer.is_like(context.model.tokenizer):
@@ -42,8 +45,7 @@ class Trained(Decoder):
         return own.backend.depends_on(own)
 
     def generate(self, prompts: Sequence[Prompt], context: Context) -> list[Continuation]:
-        drawn = self._own(context).sample(prompts, context.request)
-        return context.rescored(prompts, [only for (only,) in drawn])
+        return context.sample_from(self._own(context), prompts)
 
     def log_probability(
         self, examples: Sequence[Example], generated: Sequence[Continuation], context: Context

@@ -200,6 +200,7 @@ def test_goals_need_no_corpus_and_are_in_table_units(tiny_folder, tmp_path):
             [lambda prompt, text: None, "lambda:at-least=1"],
             "no value for any of the model",
         ),
+        ("daemon:draws=4", "length:target=2", "goes with fit-for=likelihood"),
         ("daemon:fit-for=likelihood", "length:target=2", "takes no target or bound"),
     ],
 )

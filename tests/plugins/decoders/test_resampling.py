@@ -47,7 +47,7 @@ def test_a_truncating_proposal_has_no_perplexity():
     assert sir.log_probability(held_out, decode(sir, context, held_out), context) is None
 
 
-@pytest.mark.parametrize("spec", ["daemon", "daemon-paper:temperature=1,candidates=40"])
+@pytest.mark.parametrize("spec", ["daemon", "daemon-paper:temperature=1,candidates=40,draws=8"])
 def test_a_fitted_decoder_matches_the_humans_on_new_prompts(spec):
     context, human = toy.context(), toy.tilted(np.array([-2.0, -0.5]))
     fit = context.decoder(spec).fit(examples(600, human), context)
@@ -60,13 +60,15 @@ def test_a_fitted_decoder_matches_the_humans_on_new_prompts(spec):
     assert all(constraint.met for constraint in fit.constraints) and not fit.notes
 
 
-def test_the_likelihood_fit_samples_the_model_itself_and_gains():
+@pytest.mark.parametrize(("option", "draws"), [("", 8), (",draws=3", 3)])
+def test_the_likelihood_fit_samples_the_model_itself_and_gains(option, draws):
     context, human = toy.context(), toy.tilted(MU)
-    daemon = context.decoder("daemon:fit-for=likelihood")
+    daemon = context.decoder(f"daemon:fit-for=likelihood{option}")
     fit = daemon.fit(examples(500, human), context)
     fitted, held_out = daemon.with_fit(fit.parameters, context), examples(500, human, seed=1)
     found = fitted.log_probability(held_out, decode(fitted, context, held_out), context)
-    assert fit.parameters["temperature"] == 1
+    assert (fit.parameters["temperature"], fit.parameters["candidates"]) == (1, 8)
+    assert fit.generated_tokens == 500 * draws * 3
     assert np.mean([each.bound - each.base for each in found]) > 0.1
 
 

@@ -1,0 +1,65 @@
+"""People's pairwise judgments, as pairs for `dpo`."""
+
+import random
+from dataclasses import replace
+from itertools import cycle
+from typing import Any
+
+from daemon_eval.corpus.outputs import Outputs
+from daemon_eval.corpus.side import FEWEST_EXAMPLES
+from daemon_eval.errors import UserError, excerpt
+from daemon_eval.harness.running import Run
+from daemon_eval.limits import check_prompt
+from daemon_eval.training.lessons import Lesson
+from daemon_eval.training.recipe import Recipe
+
+
+def judged_pairs(recipe: Recipe, run: Run) -> tuple[list[list[Lesson]], list[str]]:
+    """Each winner with its loser, in a random order; and their documents, which leave the run."""
+    from daemon_eval.human.judgments import read_judgments
+
+    context, encoding = run.context, run.settings["encoding"] or "utf-8"
+    judgments = read_judgments(recipe.judgments, recipe.keys, trait=recipe.trait, encoding=encoding)
+    if judgments.kind != "pairwise" or not judgments.table["has_texts"].all():
+        raise UserError(
+            "--judgments takes pairwise judgments with their texts: raters' answers to a sheet, or "
+            "the columns prompt, text_a, text_b, model_a, model_b and winner."
+        )
+    rows = list(judgments.table.query("value != 0").itertuples())
+    if not rows:
+        raise UserError("Every judgment is a tie, so there is nothing to learn from them.")
+    random.Random(context.request.seed).shuffle(rows)
+    prompts, texts = [], []
+    for row in rows:
+        if not row.prompt.strip():
+            raise UserError(f"{row.where} has no prompt for {excerpt(row.text_a)}. Fill it in.")
+        check_prompt(row.prompt)
+        prompts += [row.prompt] * 2
+        texts += [row.text_a, row.text_b] if row.value > 0 else [row.text_b, row.text_a]
+    context.backend.check_length(prompts, context.request)
+    # The corpus's references show whether a text should start with a space.
+    likes = [replace(e, prompt=prompt) for prompt, e in zip(prompts, cycle(run.split.fit))]
+    mended, remarks = Outputs(likes, texts).mended()
+    cut = context.tokenizer.cut_all(mended.texts, context.limit)
+    if longer := sum(map(str.__ne__, cut, mended.texts)):
+        remarks.append(f"{longer:,} of {len(cut):,} texts were cut to --max-new-tokens.")
+    run.split.notes.extend([*judgments.notes, *(f"In the judgments, {each}" for each in remarks)])
+    documents = sorted({row.document for row in rows} - {""})
+    _hold_out(rows, run)
+    lessons: list[Lesson] = list(zip(prompts, cut, strict=True))
+    return [lessons[first : first + 2] for first in range(0, len(lessons), 2)], documents
+
+
+def _hold_out(rows: list[Any], run: Run) -> None:
+    """A sheet is made from a run's evaluation prompts, which are then no longer unseen."""
+    prompts, documents = {row.prompt.strip() for row in rows}, {row.document for row in rows}
+    held = run.split.evaluation
+    unseen = [e for e in held if e.prompt.strip() not in prompts and e.document not in documents]
+    if seen := len(held) - len(unseen):
+        if len(unseen) < FEWEST_EXAMPLES:
+            raise UserError(
+                f"The judgments touch {seen} of the evaluation prompts or their documents, which "
+                f"leaves {len(unseen)} to compare on. Give other text as --eval-data."
+            )
+        run.split.notes.append(f"Left out {seen} evaluation prompts that the judgments touch.")
+        run.split = replace(run.split, evaluation=unseen)
