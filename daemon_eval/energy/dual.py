@@ -38,7 +38,8 @@ class Dual:
 
     def rewards(self, features: Array) -> Array:
         """−μ·f, up to a constant. A missing value counts as a usual one."""
-        return -gaps(features, self.level) @ self.mu
+        rewards: Array = -gaps(features, self.level) @ self.mu
+        return rewards
 
     def observe(self, features: Array) -> None:
         rows = np.concatenate([self.recent, features])
@@ -62,7 +63,8 @@ class Dual:
         """Of the values present. With none, a point within the bounds."""
         counts = np.isfinite(features).sum(0)
         means = np.nansum(features, axis=0) / np.maximum(counts, 1)
-        return np.where(counts, means, np.clip(0, self.bounds.low, self.bounds.high))
+        known: Array = np.where(counts, means, np.clip(0, self.bounds.low, self.bounds.high))
+        return known
 
     def _moved(self, steps: float) -> Array:
         """μ after so many Newton steps. A bound is a target for as long as its μ is not zero."""

@@ -79,7 +79,7 @@ class Candidates:
         """The first and the last in a ranking drawn by exp(−μ·f), so a near tie goes either way."""
         group, rewards = self.group(number), self.rewards(number)
         ranks = rewards + np.random.default_rng(self._seed(number)).gumbel(size=len(group))
-        return [group[np.argmax(ranks)], group[np.argmin(ranks)]]
+        return [group[int(ranks.argmax())], group[int(ranks.argmin())]]
 
     def _seed(self, number: int) -> int:
         return self.reward.context.request.stream(self.reward.prompt(number, "pick"), "pick")

@@ -9,6 +9,7 @@ from typing import Any
 from daemon_eval.errors import UserError, unknown
 from daemon_eval.limits import LARGEST_COUNT
 
+Paths = str | Path | Sequence[str | Path]
 METHODS = ("distill", "reinforce", "dpo", "risk", "finetune")
 WEIGHTS = ("gains", "all")
 GROUP = 4  # samples that `reinforce` draws for each prompt
@@ -27,8 +28,8 @@ class Recipe:
     lora: int | None = None  # the rank
     reuse: int = 1  # the updates that `reinforce` makes from each batch
     teacher: Any = None  # the decoder whose candidates are learnt from; by default `daemon`
-    judgments: Sequence[str | Path] = ()  # for `dpo`, in place of the candidates
-    keys: Sequence[str | Path] = ()  # the runs that their sheets were made from
+    judgments: Paths = ()  # for `dpo`, in place of the candidates
+    keys: Paths = ()  # the runs that their sheets were made from
     trait: str | None = None
 
     def __post_init__(self) -> None:

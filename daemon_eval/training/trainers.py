@@ -114,8 +114,8 @@ class _Offline(_Ours):
         rows = course.recipe.steps * at_once * passes
         super().__init__(course, config, rows, data_collator=identity)
 
-    def _prepare_inputs(self, rows: Sequence[dict[str, str]]) -> Batch:
-        batch = self.batch([int(row["prompt"]) for row in rows])
+    def _prepare_inputs(self, inputs: Any) -> Batch:
+        batch = self.batch([int(row["prompt"]) for row in inputs])
         return {name: tensor.to(self.policy.device) for name, tensor in batch.items()}
 
     def batch(self, numbers: Sequence[int]) -> Batch:

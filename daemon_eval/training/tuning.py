@@ -21,10 +21,9 @@ from daemon_eval.storage import to_json
 from daemon_eval.training.judged import judged_pairs
 from daemon_eval.training.lessons import Lesson, checked_teacher
 from daemon_eval.training.outcome import Outcome
-from daemon_eval.training.recipe import Recipe
+from daemon_eval.training.recipe import Paths, Recipe
 
 FIT_SIZE = 256
-Paths = str | Path | Sequence[str | Path]
 
 
 def tune(
@@ -45,18 +44,18 @@ def tune(
     """Train a copy of the model toward the targets, save it in `out`, and score both on held-out
     prompts, as the rows `before` and `after`. Any `decoders` are further rows, on the base model.
     """
-    files = ([each] if isinstance(each, str | Path) else each for each in (judgments, keys))
     recipe = Recipe(
-        method,
-        Recipe.steps if steps is None else steps,
-        batch_size,
-        learning_rate,
-        weights,
-        lora,
-        reuse,
-        teacher,
-        *files,
-        trait,
+        method=method,
+        steps=Recipe.steps if steps is None else steps,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        weights=weights,
+        lora=lora,
+        reuse=reuse,
+        teacher=teacher,
+        judgments=judgments,
+        keys=keys,
+        trait=trait,
     )
     refuse("tune", given, ("tokenizer",) if recipe.has_targets else ("tokenizer", "constraints"))
     settings = complete(given)

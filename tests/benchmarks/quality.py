@@ -1,6 +1,6 @@
 """The study: DAEMON beside the paper's recipe and every baseline, on prompts that none has seen.
 
-python tests/benchmarks/quality.py FOLDER [--part wikitext] [--size 256] [--decoder daemon]
+python tests/benchmarks/quality.py FOLDER [--part wikitext] [--fit-size N] [--eval-size N]
 
 FOLDER holds wiki.valid.raw, wiki.test.raw and wikinews.jsonl. The work is kept in runs/quality, and
 a stopped study resumes. Tables and charts are written there. It exits with 1 if a claim fails.
@@ -18,10 +18,11 @@ from daemon_eval import Spec
 from daemon_eval.reporting.charts import trade_offs
 
 UNSEEN = "coherence:model=intfloat/e5-small-v2"
-TUNED = "nucleus:p=[0.95,1],temperature=[0.85,0.9,0.95,1],tune=delta-ref"
+TUNED = "nucleus:p=[0.95,1],temperature=[0.925,0.95,0.975],tune=delta-ref"
+PAPER = "daemon-paper:draws=4"
 BASELINES = ["greedy", "top-k", "nucleus", "typical", "contrastive-search", "contrastive-decoding"]
-DAEMONS = ["daemon", "daemon:candidates=2", "daemon:candidates=8", "daemon-paper"]
-EVERY_ROW = [*BASELINES, TUNED, *DAEMONS, "daemon:fit-for=likelihood,candidates=25"]
+DAEMONS = ["daemon", "daemon:candidates=2", "daemon:candidates=8", PAPER]
+EVERY_ROW = [*BASELINES, TUNED, *DAEMONS, "daemon:fit-for=likelihood,candidates=25,draws=4"]
 FEW_ROWS = ["nucleus", TUNED, "daemon"]
 PARTS = {
     "wikitext": ("gpt2", "wikitext", 512, EVERY_ROW),
@@ -46,9 +47,9 @@ def claims(results):
     rivals = [min(baselines, key=value)] if baselines else []
     for best in rivals:
         yield f"at most half the Δref of {best.name}", value(ours) <= value(best) / 2
-    if "daemon-paper" in rows:
-        rivals.append(rows["daemon-paper"])
-        pair = {"daemon", "daemon-paper"}
+    if PAPER in rows:
+        rivals.append(rows[PAPER])
+        pair = {"daemon", PAPER}
         (test,) = [c for c in results.comparisons if c.metric == "delta-ref" and {c.a, c.b} == pair]
         is_worse = value(ours) > value(rivals[-1]) and test.p < 0.05
         yield "not significantly above daemon-paper", not is_worse
@@ -71,7 +72,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("--part", choices=PARTS, action="append")
-    parser.add_argument("--size", type=int, help="fewer fitting and evaluation prompts")
+    parser.add_argument("--fit-size", type=int, help="fewer fitting prompts")
+    parser.add_argument("--eval-size", type=int, help="fewer evaluation prompts")
     parser.add_argument("--decoder", action="append", help="fewer rows; `daemon` is always one")
     arguments, failed = parser.parse_args(), False
     corpora = {
@@ -87,8 +89,8 @@ def main():
             decoders=[*(arguments.decoder or decoders), "daemon"],
             metrics=["default", UNSEEN],
             max_new_tokens=TOKENS,
-            fit_size=arguments.size or size,
-            eval_size=arguments.size or size,
+            fit_size=arguments.fit_size or size,
+            eval_size=arguments.eval_size or size,
             out=out,
         )
         daemon_eval.report(results, out=out / "table.md")

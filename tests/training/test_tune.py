@@ -16,13 +16,16 @@ import daemon_eval
 import tiny
 from daemon_eval import Context, Model, Request, Results, UserError
 from daemon_eval.cli import main
-from daemon_eval.training import outcome, watch
+from daemon_eval.training import outcome, reward, watch
 from daemon_eval.training.policy import IGNORED, Policy
 from daemon_eval.training.recipe import Recipe
+
+NO_PILOT = {"teacher": "daemon:temperature=1,candidates=4"}  # which is quicker
 
 
 @pytest.fixture(autouse=True)
 def few_samples(monkeypatch):
+    monkeypatch.setattr(reward, "_BASE_SAMPLES", 32)
     monkeypatch.setattr(watch, "_GLANCE", 8)
     monkeypatch.setattr(watch, "_CLOSE_LOOK", 16)
     monkeypatch.setattr(watch, "_chance", lambda samples: 0.01)
@@ -104,7 +107,11 @@ def test_the_command_saves_an_ordinary_model_and_sends_nothing(
 
 @pytest.mark.parametrize(
     ("method", "options"),
-    [("risk", {"weights": "all"}), ("dpo", {"lora": 2}), ("reinforce", {"reuse": 2})],
+    [
+        ("risk", {"weights": "all", **NO_PILOT}),
+        ("dpo", {"lora": 2, **NO_PILOT}),
+        ("reinforce", {"reuse": 2}),
+    ],
 )
 def test_a_stopped_training_resumes_to_the_same_weights(method, options, settings, monkeypatch):
     settings |= options
@@ -152,7 +159,7 @@ def scripted(monkeypatch, distances):
 
 def test_training_stops_at_the_targets(settings, monkeypatch):
     scripted(monkeypatch, [None, 0.5, 0.001])
-    daemon_eval.tune("risk", **settings)
+    daemon_eval.tune("risk", **settings, **NO_PILOT)
     found = history(settings["out"])
     assert (found["steps"], found["kept"], found["arrived"]) == (2, 2, True)
 
@@ -166,7 +173,7 @@ def test_after_an_overshoot_the_nearest_weights_are_kept(settings, monkeypatch):
         look(self, reward)
 
     monkeypatch.setattr(watch.Watch, "_look", looking)
-    daemon_eval.tune("dpo", weights="all", **settings)
+    daemon_eval.tune("dpo", weights="all", **settings, **NO_PILOT)
     saved = weights(settings["out"])["transformer.ln_f.weight"]
     assert [step for step in seen if torch.equal(saved, seen[step].cpu())] == [2]
 
