@@ -113,6 +113,12 @@ class TextMetric(Metric, ABC):
             raise self.fault("has no value for any human text. Leave it out of --constrain.")
         return (fmean(present),) * 2
 
+    def valueless(self, example: Text) -> UserError:
+        return self.fault(
+            f"has no value for any of the model's texts, such as {excerpt(example.continuation)}. "
+            "Leave it out of --constrain."
+        )
+
     def checked_scores(self, texts: Sequence[Text], context: "Context") -> list[float | None]:
         """`score`, with any fault traced to the text that causes it."""
         if not texts:

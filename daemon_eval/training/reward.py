@@ -10,7 +10,6 @@ from daemon_eval.backend import Prompt
 from daemon_eval.context import Context
 from daemon_eval.decoder import Sampler
 from daemon_eval.energy import Array
-from daemon_eval.errors import excerpt
 from daemon_eval.example import Example
 from daemon_eval.metric import Text, TextMetric
 from daemon_eval.words import words
@@ -30,7 +29,7 @@ class Reward:
         low, high = np.transpose(list(map(TextMetric.wanted_range, self.metrics, goals, values.T)))
         # No metric may be met by having no value, as an empty text has none.
         missing = flags.mean(0)
-        bounds = energy.Bounds(np.append(low, -np.inf * (1 + missing)), np.append(high, missing))
+        bounds = energy.Bounds(np.append(low, [-np.inf] * len(low)), np.append(high, missing))
         self.base = self._of_the_base_model()
         self.dual = energy.Dual(self.base, bounds)
 
@@ -67,8 +66,5 @@ class Reward:
         features = self.features(texts, "base")
         for metric, values in zip(self.metrics, features.T, strict=False):
             if np.isnan(values).all():
-                raise metric.fault(
-                    f"has no value for any of the model's texts, such as "
-                    f"{excerpt(texts[0].continuation)}. Leave it out of --constrain."
-                )
+                raise metric.valueless(texts[0])
         return features

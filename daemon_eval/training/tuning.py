@@ -155,6 +155,6 @@ def _summary(recipe: Recipe, history: Mapping[str, Any], folder: Path) -> str:
         f" On the fitting prompts, the mean gap from the targets went from {before:.2f} to "
         f"{after:.2f} standard deviations."
     )
-    return told + " It came no nearer: try more --steps, or another --learning-rate." * (
-        after >= before and not history["arrived"]
-    )
+    if 0 < before <= after and not history["arrived"]:
+        told += " It came no nearer: try more --steps, or another --learning-rate."
+    return told

@@ -34,6 +34,7 @@ def main(folder, *methods):
         results, seconds = timed(
             lambda method=method, is_default=is_default: daemon_eval.tune(
                 method,
+                steps=32 if method == "finetune" else None,  # two passes over the human texts
                 model="distilbert/distilgpt2",
                 data=str(Spec("wikitext", {"path": folder})),
                 decoders=[BEST_TEMPERATURE] * is_default,

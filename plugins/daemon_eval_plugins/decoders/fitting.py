@@ -18,7 +18,6 @@ from daemon_eval import (
     TextMetric,
     UserError,
     energy,
-    excerpt,
 )
 from daemon_eval_plugins.decoders.biased import sampler_at
 from daemon_eval_plugins.decoders.knobs import Proposal
@@ -86,10 +85,7 @@ class Evidence:
         features = self._features("candidate", texts, self.metrics)
         for metric, values in zip(self.metrics, features.T, strict=True):
             if count > 1 and not np.isfinite(values).any():  # a pilot's may all be empty
-                raise metric.fault(
-                    f"has no value for any of the model's texts, such as "
-                    f"{excerpt(texts[0].continuation)}. Leave it out of --constrain."
-                )
+                raise metric.valueless(texts[0])
         return features.reshape(len(chosen), count, -1)
 
     def report(self, solution: energy.Solution, proposal: Proposal, candidates: int) -> Fit:
