@@ -144,9 +144,7 @@ def _settings(recipe: Recipe, run: Run, judged: Sequence[Sequence[Lesson]]) -> d
 
 
 def _summary(recipe: Recipe, history: Mapping[str, Any], folder: Path) -> str:
-    told = (
-        f"{recipe.method} took {history['steps']} steps, and {folder} has step {history['kept']}."
-    )
+    told = f"{recipe.method} ran to step {history['steps']}. {folder} has step {history['kept']}."
     if not recipe.has_targets:
         return told
     distances = {look["step"]: look["distance"] for look in history["looks"]}
