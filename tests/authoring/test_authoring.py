@@ -25,6 +25,7 @@ def test_the_built_ins_conform(models, tiny_folder, tmp_path):
         "sir:mu=[3]",
         f"contrastive-decoding:amateur={tiny.save(tmp_path, seed=1)}",
         f"mauve:model={tiny_folder}",
+        f"trained:model={tmp_path}",
     ]
     # `openai` is checked where a server runs.
     named = ["openai", *(spec.partition(":")[0] for spec in with_options)]
