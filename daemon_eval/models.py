@@ -162,6 +162,11 @@ class Model:
         return sorted(ids)
 
     @property
+    def dtype(self) -> Any:
+        """Of the weights as they are stored, or as the caller loaded them."""
+        return (self.config if self.loaded is None else self.loaded).dtype
+
+    @property
     def context_length(self) -> int | None:
         """None where the architecture has no limit."""
         config = self.config.get_text_config()

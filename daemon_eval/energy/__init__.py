@@ -8,7 +8,16 @@ from daemon_eval.energy.bounds import Bounds, fit_gently, fit_within
 from daemon_eval.energy.dual import Dual
 from daemon_eval.energy.fit import RIDGE, Solution, fit_likelihood, fit_pooled, fit_sampler
 from daemon_eval.energy.perplexity import log_gains
-from daemon_eval.energy.resample import Array, gaps, log_weights, pick, softmax, with_missing_flags
+from daemon_eval.energy.resample import (
+    Array,
+    gaps,
+    log_weights,
+    means,
+    pick,
+    race,
+    softmax,
+    with_missing_flags,
+)
 
 __all__ = [
     "RIDGE",
@@ -24,7 +33,9 @@ __all__ = [
     "gaps",
     "log_gains",
     "log_weights",
+    "means",
     "pick",
+    "race",
     "softmax",
     "with_missing_flags",
 ]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from daemon_eval.energy.bounds import Bounds
-from daemon_eval.energy.resample import Array, gaps
+from daemon_eval.energy.resample import Array, gaps, means
 
 _RIDGE = 0.1  # collinear features are told apart poorly by so few samples
 _FOR_THE_MEAN, _FOR_THE_COVARIANCE = 64, 256  # the latest samples
@@ -61,9 +61,8 @@ class Dual:
 
     def means(self, features: Array) -> Array:
         """Of the values present. With none, a point within the bounds."""
-        counts = np.isfinite(features).sum(0)
-        means = np.nansum(features, axis=0) / np.maximum(counts, 1)
-        known: Array = np.where(counts, means, np.clip(0, self.bounds.low, self.bounds.high))
+        within = np.clip(0, self.bounds.low, self.bounds.high)
+        known: Array = np.where(np.isfinite(features).any(0), means(features), within)
         return known
 
     def _moved(self, steps: float) -> Array:
@@ -82,6 +81,6 @@ class Dual:
         return gaps(features, self.means(features))
 
     @staticmethod
-    def _excess(means: Array, bounds: Bounds) -> Array:
-        excess: Array = means - np.clip(means, bounds.low, bounds.high)
+    def _excess(level: Array, bounds: Bounds) -> Array:
+        excess: Array = level - np.clip(level, bounds.low, bounds.high)
         return excess

@@ -13,6 +13,13 @@ def gaps(features: Array, targets: Array) -> Array:
     return np.nan_to_num(features - targets, nan=0.0, posinf=0.0)
 
 
+def means(features: Array) -> Array:
+    """Of each metric's values that are present; 0 where there are none."""
+    present, texts = np.isfinite(features), tuple(range(features.ndim - 1))
+    found: Array = np.where(present, features, 0).sum(texts) / np.maximum(present.sum(texts), 1)
+    return found
+
+
 def with_missing_flags(features: Array) -> Array:
     """A further feature for each metric: whether its value is missing.
 
@@ -41,6 +48,11 @@ def softmax(values: Array) -> Array:
     return normalised
 
 
+def race(log_weights: Array, seed: int) -> Array:
+    """Scores whose order is a draw without replacement by softmax(log_weights)."""
+    return log_weights + np.random.default_rng(seed).gumbel(size=len(log_weights))
+
+
 def pick(log_weights: Array, seed: int) -> int:
     """One index, drawn with probability softmax(log_weights)."""
-    return int(np.argmax(log_weights + np.random.default_rng(seed).gumbel(size=len(log_weights))))
+    return int(np.argmax(race(log_weights, seed)))

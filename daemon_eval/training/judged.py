@@ -3,7 +3,6 @@
 import random
 from dataclasses import replace
 from itertools import cycle
-from typing import Any
 
 from daemon_eval.corpus.outputs import Outputs
 from daemon_eval.corpus.side import FEWEST_EXAMPLES
@@ -44,15 +43,14 @@ def judged_pairs(recipe: Recipe, run: Run) -> tuple[list[list[Lesson]], list[str
     if longer := sum(map(str.__ne__, cut, mended.texts)):
         remarks.append(f"{longer:,} of {len(cut):,} texts were cut to --max-new-tokens.")
     run.split.notes.extend([*judgments.notes, *(f"In the judgments, {each}" for each in remarks)])
-    documents = sorted({row.document for row in rows} - {""})
-    _hold_out(rows, run)
+    documents = {row.document for row in rows} - {""}
+    _hold_out({prompt.strip() for prompt in prompts}, documents, run)
     lessons: list[Lesson] = list(zip(prompts, cut, strict=True))
-    return [lessons[first : first + 2] for first in range(0, len(lessons), 2)], documents
+    return [lessons[first : first + 2] for first in range(0, len(lessons), 2)], sorted(documents)
 
 
-def _hold_out(rows: list[Any], run: Run) -> None:
+def _hold_out(prompts: set[str], documents: set[str], run: Run) -> None:
     """A sheet is made from a run's evaluation prompts, which are then no longer unseen."""
-    prompts, documents = {row.prompt.strip() for row in rows}, {row.document for row in rows}
     held = run.split.evaluation
     unseen = [e for e in held if e.prompt.strip() not in prompts and e.document not in documents]
     if seen := len(held) - len(unseen):

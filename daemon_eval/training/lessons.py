@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-import numpy as np
-
 from daemon_eval import energy
 from daemon_eval.context import Context
 from daemon_eval.decoder import Sampler
@@ -77,8 +75,7 @@ class Candidates:
 
     def pair(self, number: int) -> list[Lesson]:
         """The first and the last in a ranking drawn by exp(−μ·f), so a near tie goes either way."""
-        group, rewards = self.group(number), self.rewards(number)
-        ranks = rewards + np.random.default_rng(self._seed(number)).gumbel(size=len(group))
+        group, ranks = self.group(number), energy.race(self.rewards(number), self._seed(number))
         return [group[int(ranks.argmax())], group[int(ranks.argmin())]]
 
     def _seed(self, number: int) -> int:

@@ -11,6 +11,7 @@ import torch
 from peft import IA3Config, LoraConfig, get_peft_model
 from torch import Tensor
 from transformers import AutoModelForCausalLM, GenerationConfig
+from transformers.pytorch_utils import Conv1D
 from trl.trainer.utils import FusedCausalLMOutput
 
 from daemon_eval.backend import Continuation, Prompt
@@ -31,8 +32,6 @@ class Policy:
             plain: Any = copy.deepcopy(source.loaded) or AutoModelForCausalLM.from_pretrained(
                 source.name, dtype=torch.float32, trust_remote_code=False
             )
-        stored = source.config.dtype if source.loaded is None else source.loaded.dtype
-        self.was_bfloat16 = stored == torch.bfloat16
         self.plain = plain.to(self.device, torch.float32).requires_grad_(True)
         # So few texts hold too little of the vocabulary to learn its embeddings from.
         plain.get_input_embeddings().requires_grad_(False)
@@ -113,15 +112,13 @@ class Policy:
             pad_token_id=earlier.pad_token_id,
             eos_token_id=self.context.model.eos_ids or None,
         )
-        if self.was_bfloat16:
+        if self.context.model.dtype == torch.bfloat16:
             _round_at_random(whole, self.context.request.seed)
         whole.save_pretrained(folder)
         self.context.model.tokenizer.inner.save_pretrained(folder)
 
     def _with_adapters(self, rank: int | None) -> Any:
         """LoRA, or with no rank (IA)³: a gain for each output of each linear layer."""
-        from transformers.pytorch_utils import Conv1D
-
         torch.manual_seed(self.context.request.seed % 2**32)
         is_transposed = any(isinstance(layer, Conv1D) for layer in self.plain.modules())
         layers: dict[str, Any] = {"target_modules": "all-linear", "fan_in_fan_out": is_transposed}

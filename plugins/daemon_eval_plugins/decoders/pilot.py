@@ -42,7 +42,7 @@ class Survey:
         corners = CORNERS[:, : len(centre)]
         positions = centre + corners * widths
         features = with_emptiness(draw(positions))
-        gaps = energy.gaps(features, _means(features))
+        gaps = energy.gaps(features, energy.means(features))
         slopes = (corners.T @ gaps).mean(0) / len(corners) / widths[:, None]
         # Chasing the noise in a metric that no knob moves, or in a knob that moves no metric, would
         # spoil the rest. It is judged by ranks, since one loop can hide any effect on repetition.
@@ -60,7 +60,7 @@ class Survey:
         from scipy.optimize import minimize
 
         centre, floor = self.positions.mean(0), least_sample_size(candidates)
-        spread = energy.gaps(self.features, _means(self.features)).std((0, 1))[:-1]
+        spread = energy.gaps(self.features, energy.means(self.features)).std((0, 1))[:-1]
 
         def cost(position: Array) -> float:
             features = self.at(position)
@@ -134,7 +134,7 @@ def explore(
 
 def shifted(features: Array, shifts: Array) -> Array:
     """With the means moved. A metric that piles up at one end, like repetition, is scaled."""
-    means = _means(features)
+    means = energy.means(features)
     gaps = energy.gaps(features, means)
     skew = (gaps**3).mean((0, 1)) / np.maximum(gaps.std((0, 1)), 1e-100) ** 3
     to_end = np.where(skew > 1, -gaps.min((0, 1)), np.where(skew < -1, -gaps.max((0, 1)), np.inf))
@@ -145,7 +145,7 @@ def shifted(features: Array, shifts: Array) -> Array:
 
 
 def moved_like(features: Array, others: Array) -> Array:
-    return shifted(features, _means(others) - _means(features))
+    return shifted(features, energy.means(others) - energy.means(features))
 
 
 def _fit(features: Array, bounds: energy.Bounds, candidates: int) -> energy.Solution:
@@ -153,18 +153,12 @@ def _fit(features: Array, bounds: energy.Bounds, candidates: int) -> energy.Solu
     return energy.fit_within(_regrouped(features[..., :-1], candidates), bounds, _RIDGE)
 
 
-def _means(features: Array) -> Array:
-    present = np.isfinite(features)
-    means: Array = np.where(present, features, 0).sum((0, 1)) / np.maximum(present.sum((0, 1)), 1)
-    return means
-
-
 def _regrouped(features: Array, candidates: int) -> Array:
     """Groups of another size. A larger one borrows how other prompts' candidates vary."""
     have = features.shape[1]
     if candidates < have:
         return np.concatenate([features[:, :candidates], features[:, -candidates:]])
-    levels = energy.gaps(features, _means(features)).mean(1, keepdims=True)
+    levels = energy.gaps(features, energy.means(features)).mean(1, keepdims=True)
     turns = range(-(-candidates // have))
     borrowed = [np.roll(features - levels, turn, axis=0) + levels for turn in turns]
     return np.concatenate(borrowed, axis=1)[:, :candidates]

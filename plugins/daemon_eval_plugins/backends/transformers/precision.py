@@ -58,7 +58,7 @@ def has_full_attention(model: Model) -> bool:
 
 def cuda_default(model: Model) -> str:
     """float16 has three more bits, which GPT-2 needs. A model made in bfloat16 may overflow it."""
-    stored = model.config.dtype if model.loaded is None else model.loaded.dtype
+    stored = model.dtype
     if stored == torch.bfloat16:
         return "bfloat16"
     # Gemma and state-space models are among those that come in float32 and overflow float16.
