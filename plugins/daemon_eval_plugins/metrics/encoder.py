@@ -5,17 +5,25 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
 
 from daemon_eval import Model
+from daemon_eval_plugins.backends.transformers.cpu_layers import pack_linears
+
+# Other architectures may reach into their layers' weights, which packing takes away.
+_PACKABLE = ("bert", "distilbert", "mpnet", "roberta", "xlm-roberta")
 
 
 class Encoder:
     def __init__(self, model: Model, pooling: Any) -> None:
         with model.loading():
-            self.network = _load(model.name, pooling).float()
+            self.network = _load(model.name, pooling).float().requires_grad_(False)
+        inner = self.network.transformers_model
+        if inner and inner.device.type == "cpu" and inner.config.model_type in _PACKABLE:
+            pack_linears(inner, torch.float32)
         tokenizer = self.network.tokenizer
         self.window = (self.network.max_seq_length or 512) - tokenizer.num_special_tokens_to_add()
 

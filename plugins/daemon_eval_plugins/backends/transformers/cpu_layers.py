@@ -80,6 +80,10 @@ def tune(module: PreTrainedModel, dtype: torch.dtype) -> None:
     if type(head) is nn.Linear and dtype != torch.float32:
         module.set_output_embeddings(CentredHead(head, dtype))
     fuse_gelu(module, lambda layer: PackedLinear(layer.weight.T, layer.bias, dtype, gelu=True))
+    pack_linears(module, dtype)
+
+
+def pack_linears(module: nn.Module, dtype: torch.dtype) -> None:
     for parent in list(module.modules()):
         for name, child in parent.named_children():
             if isinstance(child, nn.Linear | Conv1D) and _is_plain(child):
