@@ -37,9 +37,10 @@ def _reason(pairs: Sequence[tuple[float, float]]) -> str | None:
     longer = [human for own, human in pairs if _is_far_shorter(human, own)]
     stubs, human_stubs = (sum(n < _FEWEST_WORDS for n in side) for side in (shorter, longer))
     of_all = f"of its {len(pairs)} texts have"
-    if stubs - human_stubs > _TOLERATED_STUBS * len(pairs):
-        return f"{stubs} {of_all} fewer than {_FEWEST_WORDS} words"
     has_references = math.isfinite(pairs[0][1])
+    if stubs - human_stubs > _TOLERATED_STUBS * len(pairs):
+        share = " and at most a quarter of their reference's" if has_references else ""
+        return f"{stubs} {of_all} fewer than {_FEWEST_WORDS} words{share}"
     if has_references and len(shorter) - len(longer) > _TOLERATED_FAR_SHORTER * len(pairs):
         return f"{len(shorter)} {of_all} at most a quarter of their reference's words"
     return None
