@@ -1,7 +1,7 @@
 """Finding the proposal's knobs from small samples. Positions are in the knobs' strides."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -50,6 +50,22 @@ class Survey:
         errors = contrasts.std(0) / np.sqrt(len(contrasts))
         is_clear = np.abs(contrasts.mean(0)) > _CLEAR_EFFECT * errors
         return cls(features, positions, slopes * is_clear.any(0) * is_clear.any(1)[:, None])
+
+    def since(self, earlier: "Survey", leaps: Array) -> "Survey":
+        """With slopes for the metrics that a leap moved, though neither survey's corners did.
+
+        Without them the leap would seem to have done nothing, and would be taken back.
+        """
+        way = (self.positions.mean(0) - earlier.positions.mean(0)) * (leaps > 0)
+        if way @ way < 1:
+            return self
+        change, variance = energy.means(self.features) - energy.means(earlier.features), 0.0
+        for features in (self.features, earlier.features):
+            variance += energy.gaps(features, energy.means(features)).mean(1).var(0) / len(features)
+        is_moved = np.abs(change) > _CLEAR_EFFECT * np.sqrt(variance)
+        is_moved &= ~self.slopes[leaps > 0].any(0) & ~earlier.slopes.any(0)
+        chords = np.outer(way / (way @ way), np.where(is_moved, change, 0))
+        return replace(self, slopes=self.slopes + chords)
 
     def at(self, position: Array) -> Array:
         """The features as they would be, had all been drawn at `position`."""
@@ -111,9 +127,10 @@ def explore(
     """
     centre, widths = np.zeros(len(leaps)), np.ones(len(leaps))
     sought: set[int] = set()
-    has_looked = False
+    start: Survey | None = None  # the last survey before it looked further afield
     for number in range(rounds):
         survey = Survey.around(centre, widths, partial(draw, number))
+        survey = survey.since(start, leaps) if start else survey
         best = survey.best(_REACH * widths, limits, bounds, candidates)
         lost, moves = survey.lost(best, bounds, candidates), np.abs(best - centre)
         if sought and sought <= lost:
@@ -124,9 +141,9 @@ def explore(
         found, sought = (best, survey.slopes), set()
         if (moves > 1).any() or (widths > 1.5).any():
             centre, widths = best, np.maximum(moves / 2, 1)
-        elif lost and not has_looked:
+        elif lost and not start:
             centre, widths = (best + leaps).clip(*limits), np.where(leaps, 2.0, _REACH)
-            sought, has_looked = lost, True
+            sought, start = lost, survey
         else:
             break
     return found

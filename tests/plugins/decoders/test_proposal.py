@@ -16,7 +16,7 @@ from daemon_eval_plugins.decoders import pilot
 LIMITS = np.array([[-24.0, -4], [14, 4]])
 
 
-def explore(respond, targets, leaps=(0.0, 0.0), candidates=4):
+def explore(respond, targets, leaps=(0.0, 0.0), candidates=4, limits=LIMITS):
     noise, rounds = np.random.default_rng(0), []
 
     def draw(number, positions):
@@ -25,7 +25,7 @@ def explore(respond, targets, leaps=(0.0, 0.0), candidates=4):
         return means + noise.normal(size=(64, *means.shape))
 
     bounds = energy.Bounds(*[np.array(targets, dtype=float)] * 2)
-    return pilot.explore(draw, 6, LIMITS, np.array(leaps), bounds, candidates)[0], len(rounds)
+    return pilot.explore(draw, 6, limits, np.array(leaps), bounds, candidates)[0], len(rounds)
 
 
 @pytest.mark.parametrize("candidates", [2, 4, 8])
@@ -52,6 +52,11 @@ def test_a_metric_that_no_knob_moves_does_not_drag_them_about(leaps):
 def test_a_target_past_a_plateau_is_found():
     position, _ = explore(lambda a, b: (a, -3 * max(b - 2, 0)), (0, -4), leaps=(0.0, 4.0))
     assert position == pytest.approx([0, 3.2], abs=0.6)
+
+
+def test_a_leap_onto_a_second_plateau_is_not_taken_back():
+    position, _ = explore(lambda a, b: (a, -4 * (b > 2.7)), (0, -4), (0.0, 5.0), limits=4 * LIMITS)
+    assert position[1] > 2.7
 
 
 @dataclass
