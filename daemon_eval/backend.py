@@ -17,7 +17,15 @@ if TYPE_CHECKING:
     from daemon_eval.context import Context
 
 Ability = Literal[
-    "sample", "score", "start", "states", "last_states", "processors", "bias", "prompt_bias"
+    "sample",
+    "score",
+    "start",
+    "states",
+    "last_states",
+    "processors",
+    "bias",
+    "prompt_bias",
+    "sentence_end",
 ]
 # As in transformers: (token ids so far, logits) to logits.
 LogitsProcessor = Callable[["Tensor", "Tensor"], "Tensor"]
@@ -55,6 +63,8 @@ class Request:
     processors: tuple[Callable[[], LogitsProcessor], ...] = ()
     # With the ability of that name: from prompts to what is added to their logits at each step.
     prompt_bias: "Callable[[Sequence[str]], NDArray[Any]] | None" = None
+    # Likewise: added to the end-of-text logits wherever the text has just finished a sentence.
+    sentence_end: float = 0.0
 
     @property
     def truncates(self) -> bool:

@@ -1,23 +1,37 @@
-"""SmolLM2 steered to short, plain replies by two metrics. The replies were written by a model.
+"""SmolLM2 steered to short replies by two metrics. The replies were written by a model.
 
-python tests/benchmarks/steering.py
+python tests/benchmarks/steering.py [sentence] [terse]
 """
 
 from pathlib import Path
 
-import timing  # noqa: F401 - for the environment
+from timing import run_named
 
 import daemon_eval
 
-if __name__ == "__main__":
+
+def steer(name):
     results = daemon_eval.run(
         model="HuggingFaceTB/SmolLM2-135M-Instruct",
-        data=Path(__file__).with_name("short_replies.tsv"),
+        data=Path(__file__).with_name(f"{name}_replies.tsv"),
         decoders=["sample", "daemon"],
         constraints=["length", "reading-ease"],
         metrics=["length", "reading-ease", "cut-off"],
-        out="runs/steering",
+        out=Path("runs/steering") / name,
     )
     print(results)
-    for text in results.texts[-20:]:
-        print(repr(text["prompt"]), repr(text["text"]))
+    for text in results.texts:
+        if text["row"] == "daemon":
+            print(repr(text["prompt"]), repr(text["text"]))
+
+
+def sentence():
+    steer("sentence")
+
+
+def terse():
+    steer("terse")
+
+
+if __name__ == "__main__":
+    run_named([sentence, terse])

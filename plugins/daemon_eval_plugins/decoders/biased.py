@@ -33,12 +33,15 @@ class Biased(Sampler):
     topic: float = 0.0
     end: float = 0.0
     coherence: str = "coherence"  # the metric whose encoder says what is on topic
+    sentence_end: float = 0.0  # on top of `end`, where a sentence has just ended
 
     def request(self, context: Context) -> Request:
         request = self._base(context).request(context)
         if self.end:
             ends = {at: request.bias.get(at, 0) + self.end for at in context.model.eos_ids}
             request = replace(request, bias={**request.bias, **ends})
+        if self.sentence_end:
+            request = replace(request, sentence_end=request.sentence_end + self.sentence_end)
         if not self.topic:
             return request
 
@@ -51,7 +54,11 @@ class Biased(Sampler):
         return replace(request, prompt_bias=on_topic)
 
     def needs(self, context: Context) -> set[Ability]:
-        used: dict[Ability, float] = {"prompt_bias": self.topic, "bias": self.end}
+        used: dict[Ability, float] = {
+            "prompt_bias": self.topic,
+            "bias": self.end,
+            "sentence_end": self.sentence_end,
+        }
         return {ability for ability in used if used[ability]} | self._base(context).needs(context)
 
     def aims(self, context: Context) -> Sequence[str]:
@@ -61,8 +68,10 @@ class Biased(Sampler):
         if "temperature" in Spec.parse(self.base).options and self.temperature == 1:
             raise UserError(f"Give the temperature to biased, not to its base {self.base}.")
         self._base(context).check(context)
-        if self.end and not context.request.stop_at_eos:
-            raise UserError("Texts cut from documents never end early, so leave out end=.")
+        if (self.end or self.sentence_end) and not context.request.stop_at_eos:
+            raise UserError(
+                "Texts cut from documents never end early, so leave out end= and sentence-end=."
+            )
         super().check(context)
 
     def depends_on(self, context: Context) -> Mapping[str, object]:

@@ -29,6 +29,7 @@ class Daemon(FittedResampler):
     candidates: Annotated[int, Ge(2)] | None = None  # type: ignore[assignment]
     topic: float | None = None
     end: float | None = None
+    sentence_end: float | None = None
     fit_for: Literal["metrics", "likelihood"] = "metrics"
     # For likelihood, whose μ does not depend on the count: the draws for each fitting prompt.
     draws: Annotated[int, Ge(2)] | None = None
@@ -40,7 +41,7 @@ class Daemon(FittedResampler):
 
     def sampler(self, context: Context) -> Sampler:
         """With the knobs that the user has set."""
-        given = self._base(context).biased(context, self.topic, self.end)
+        given = self._base(context).biased(context, self._biases)
         return sampler_at(given.spec, given.temperature, context)
 
     def check(self, context: Context) -> None:
@@ -57,10 +58,10 @@ class Daemon(FittedResampler):
         evidence, base = Evidence(self, examples, context), self._base(context)
         if self.fit_for == "metrics":
             temperature = base.temperature if self.has_temperature else None
-            fixed = {"temperature": temperature, "topic": self.topic, "end": self.end}
+            fixed = {"temperature": temperature, **self._biases}
             return _Fitter(self, evidence, Knobs(base, fixed, context)).fit()
         # No knob is turned: the exact model's proposal is the language model itself.
-        proposal = base.biased(context, self.topic, self.end)
+        proposal = base.biased(context, self._biases)
         evidence.one_word = True  # every human text must keep a probability
         features = evidence.draw("fit", proposal, self.draws or self.width)
         solution = energy.fit_likelihood(
@@ -70,6 +71,10 @@ class Daemon(FittedResampler):
         )
         fit = evidence.report(solution, proposal, self.width)
         return replace(fit, notes=["This fit is for likelihood, and does not aim at the targets."])
+
+    @property
+    def _biases(self) -> dict[str, float | None]:
+        return {"topic": self.topic, "end": self.end, "sentence-end": self.sentence_end}
 
     def _base(self, context: Context) -> Proposal:
         return Proposal(self.proposal, super().sampler(context).temperature)

@@ -24,6 +24,10 @@ class Knob:
 _TEMPERATURE = Knob("temperature", 0.05, math.log(0.3), math.log(2))  # on a log scale
 _TOPIC = Knob("topic", 2.0, -8, 8)  # more, and texts fill with their prompts' words
 _END = Knob("end", 1.5, -24, 24, leap=5)  # if every text runs into the token limit
+# Past this bias, `end` alone would cut some texts in mid-sentence while others still ran on. So
+# the knob also turns `sentence-end`, this many times as fast.
+_GENTLE_END, _SENTENCE_GEAR = 3, 3
+_BIASES = ("topic", "end", "sentence-end")
 
 
 @dataclass(frozen=True)
@@ -31,15 +35,15 @@ class Proposal:
     spec: str
     temperature: float
 
-    def biased(self, context: Context, topic: float | None, end: float | None) -> "Proposal":
-        options: dict[str, object] = {n: x for n, x in (("topic", topic), ("end", end)) if x}
+    def biased(self, context: Context, settings: Mapping[str, float | None]) -> "Proposal":
+        options: dict[str, object] = {name: x for name in _BIASES if (x := settings[name])}
         if not options:
             return self
         base = Spec.parse(self.spec).without("temperature")
         if str(base) != "sample":
             options["base"] = str(base)
         # A saved fit checks its constraints' encoders. Any other has to be spelled out.
-        if topic and (own := _coherence(context)) != "coherence":
+        if "topic" in options and (own := _coherence(context)) != "coherence":
             options["coherence"] = own or context.metric("coherence").identity.spec
         return Proposal(str(Spec("biased", options)), self.temperature)
 
@@ -66,7 +70,10 @@ class Knobs:
         if "temperature" in turned:
             base = Proposal(base.spec, round(base.temperature * math.exp(turned["temperature"]), 3))
         values = {**self.fixed, **{name: round(x, 2) for name, x in turned.items()}}
-        return base.biased(self.context, values["topic"], values["end"])
+        if values["sentence-end"] is None and "sentence_end" in self.context.backend.abilities:
+            beyond = max(0, turned.get("end", 0) - _GENTLE_END)
+            values["sentence-end"] = round(_SENTENCE_GEAR * beyond, 2)
+        return base.biased(self.context, values)
 
 
 def _coherence(context: Context) -> str | None:

@@ -205,6 +205,7 @@ def test_a_request_that_cannot_be_sent_whole_is_refused(server, connect):
     for asked, message in [
         ({"processors": (list,)}, "processors"),
         ({"prompt_bias": list}, "prompt_bias"),
+        ({"sentence_end": 3}, "sentence_end"),
         ({"epsilon": 0.1}, "epsilon"),
         ({"top_k": 5, "min_p": 0.1}, "top_k together with min_p"),
         ({"bias": {5: 101}}, "bias beyond"),

@@ -65,7 +65,7 @@ class Transformers(Backend):
 
     @property
     def abilities(self) -> set[Ability]:
-        return super().abilities | {"processors", "states", "bias", "prompt_bias"}
+        return super().abilities | {"processors", "states", "bias", "prompt_bias", "sentence_end"}
 
     @property
     def tokenizer(self) -> Tokenizer:

@@ -14,6 +14,7 @@ from transformers import AutoModelForCausalLM, PreTrainedModel
 from daemon_eval import Model, Stepper
 from daemon_eval_plugins.backends.transformers import attention, cpu_layers, cuda_layers
 from daemon_eval_plugins.backends.transformers.precision import Placement, has_full_attention
+from daemon_eval_plugins.backends.transformers.sentences import Sentences
 from daemon_eval_plugins.backends.transformers.steppers import PlainStepper, SharedPromptStepper
 
 if TYPE_CHECKING:
@@ -61,6 +62,10 @@ class Network:
         except Exception:
             logging.getLogger(__name__).info("Steps are not captured.", exc_info=True)
         return None
+
+    @cached_property
+    def sentences(self) -> Sentences:
+        return Sentences(self.model, self.device)
 
     def start(self, prompts: Sequence[Sequence[int]], count: int, steps: int) -> Stepper:
         if self.graphs is not None:

@@ -88,8 +88,13 @@ class _Loop:
             history = None
             if request.processors:
                 history = torch.cat([context[rows], tokens[rows, :step]], 1)
+            given = stepper.logits
+            if request.sentence_end:
+                sentences = self.network.sentences
+                ended = sentences.ended(tokens[rows, max(0, step - 2) : step])[:, -1]
+                given = sentences.hurried(given, ended, request.sentence_end)
             chosen, logprobs[rows, step] = self._choose(
-                stepper.logits, history, rows // count, stream_of_row[rows], position
+                stepper.logits, given, history, rows // count, stream_of_row[rows], position
             )
             tokens[rows, step] = chosen
             if step == steps - 1:
@@ -114,15 +119,22 @@ class _Loop:
         ]
 
     def _choose(
-        self, logits: Tensor, history: Tensor | None, prompts: Tensor, streams: Tensor, step: Tensor
+        self,
+        logits: Tensor,
+        given: Tensor,
+        history: Tensor | None,
+        prompts: Tensor,
+        streams: Tensor,
+        step: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        whole = None if history is None else self.rules.adjust(logits, history, prompts)
+        """`logits` are the model's own, and the rules start from those `given`."""
+        whole = None if history is None else self.rules.adjust(given, history, prompts)
         size = _ROWS_IN_CPU_CACHE if logits.is_cpu else len(logits)
         tokens, logprobs = [], []
         for first in range(0, len(logits), size):
             part = slice(first, first + size)
             scores = (
-                self.rules.adjust(logits[part], None, prompts[part])
+                self.rules.adjust(given[part], None, prompts[part])
                 if whole is None
                 else whole[part]
             )

@@ -66,13 +66,17 @@ def _likelihood(
     logprobs = []
     for each in under:
         rules = Rules(each, eos_ids, network.device, [prompt])
+        given = logits
+        if each.sentence_end:
+            sentences = network.sentences
+            given = sentences.hurried(logits, sentences.ended(sequence[start:]), each.sentence_end)
         if each.processors:
             steps = range(length + 1)
             scores = torch.cat(
-                [rules.adjust(logits[t, None], sequence[None, : start + t], 0) for t in steps]
+                [rules.adjust(given[t, None], sequence[None, : start + t], 0) for t in steps]
             )
         else:
-            scores = rules.adjust(logits, None, 0)
+            scores = rules.adjust(given, None, 0)
         probabilities = rules.probabilities(scores)
         totals = probabilities.sum(1)
         logprob = (probabilities[:-1].gather(1, targets)[:, 0] / totals[:-1]).log().double().sum()
