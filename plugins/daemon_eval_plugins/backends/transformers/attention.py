@@ -12,6 +12,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from daemon_eval_plugins.backends.transformers.cache_products import with_keys, with_values
+
 NAME = "daemon_eval"
 _VARIANTS = ("sliding_window", "softcap", "s_aux", "position_bias", "alibi")
 # cuDNN's attention, torch's first choice on an H100, spends 50 ms planning each new shape.
@@ -76,9 +78,9 @@ class SharedPromptCache:
         on_prompt = self._by_prompt(grouped) @ layer.prompt_keys.mT
         if self.padded:
             on_prompt.masked_fill_(~self.is_token[:, None, None], -torch.inf)
-        on_own = (layer.keys[:, :, :used] @ grouped.mT).mT  # this way round is faster on a CPU
+        on_own = with_keys(grouped, layer.keys, used)
         weights = torch.cat([self._by_row(on_prompt), on_own], -1).softmax(-1)
-        output = weights[..., -used:] @ layer.values[:, :, :used]
+        output = with_values(weights[..., -used:], layer.values)
         output += self._by_row(self._by_prompt(weights[..., :-used]) @ layer.prompt_values)
         return output.reshape(*query.shape[:-1], -1)
 
