@@ -1,5 +1,6 @@
 """Finding the proposal's knobs from small samples. Positions are in the knobs' strides."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,6 +14,7 @@ from daemon_eval.energy import Array
 CORNERS = np.array([[1.0, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
 _REACH = 3  # how far past a sample it is trusted, in its own half-widths
 _CLEAR_EFFECT = 2.5  # standard errors
+_CLEAR_P = 0.002
 # Heavier than the final fit's, or so few prompts would seem to meet every target anywhere.
 _RIDGE = 0.01
 # What a stride from the base model, a standard deviation missed and too sure a pick each cost.
@@ -56,14 +58,18 @@ class Survey:
 
         Without them the leap would seem to have done nothing, and would be taken back.
         """
+        from scipy.stats import ttest_ind
+
         way = (self.positions.mean(0) - earlier.positions.mean(0)) * (leaps > 0)
         if way @ way < 1:
             return self
-        change, variance = energy.means(self.features) - energy.means(earlier.features), 0.0
-        for features in (self.features, earlier.features):
-            variance += energy.gaps(features, energy.means(features)).mean(1).var(0) / len(features)
-        is_moved = np.abs(change) > _CLEAR_EFFECT * np.sqrt(variance)
+        # Where the other knobs were then, so that their effect is not counted twice.
+        now = self.at(earlier.positions.mean(0) + way)
+        levels = [np.ma.masked_invalid(x).mean(1).filled(np.nan) for x in (now, earlier.features)]
+        with warnings.catch_warnings(action="ignore"):  # a constant or absent metric has no p
+            is_moved = ttest_ind(*levels, equal_var=False, nan_policy="omit").pvalue < _CLEAR_P
         is_moved &= ~self.slopes[leaps > 0].any(0) & ~earlier.slopes.any(0)
+        change = energy.means(now) - energy.means(earlier.features)
         chords = np.outer(way / (way @ way), np.where(is_moved, change, 0))
         return replace(self, slopes=self.slopes + chords)
 

@@ -59,6 +59,14 @@ def test_a_leap_onto_a_second_plateau_is_not_taken_back():
     assert position[1] > 2.7
 
 
+@pytest.mark.parametrize("level", [-3.0, np.nan])
+def test_a_leap_gets_no_credit_for_another_knobs_effect_or_for_silence(level):
+    noise = np.random.default_rng(0).normal(size=(2, 64, 4, 1))
+    earlier = pilot.Survey(50 + noise[0], np.zeros((4, 2)), np.zeros((2, 1)))
+    later = pilot.Survey(50 + level + noise[1], np.tile([3.0, 5], (4, 1)), np.array([[-1.0], [0]]))
+    assert later.since(earlier, np.array([0, 5.0])).slopes.tolist() == [[-1], [0]]
+
+
 @dataclass
 class Gaussian(Backend):
     """A text is two numbers. The first follows the temperature, and the second nothing."""

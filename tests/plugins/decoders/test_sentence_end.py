@@ -21,11 +21,13 @@ from daemon_eval_plugins.decoders.knobs import Knobs, Proposal
         ("the ship. the", False),
         ("the ship 1.", False),
         ("the J.", False),
+        ("the e.g.", False),
+        ("the ship...", False),
         (".", False),
         ("", False),
     ],
 )
-def test_a_full_stop_ends_a_sentence_unless_it_follows_a_numeral_or_initial(
+def test_a_full_stop_ends_a_sentence_unless_it_follows_a_numeral_or_letter(
     tiny_folder, text, has_ended
 ):
     model = tiny.context(tiny_folder).model
@@ -41,6 +43,7 @@ def test_it_is_drawn_and_scored_with_the_bias_after_sentences_alone(tiny_folder,
     request = context.decoder("biased:sentence-end=15,temperature=0.8").request(context)
     # So that every text is made of these two. The prompt's own full stop does not count.
     request = replace(request, bias={stop: 14, ship: 15}, count=16, processors=processors)
+    request = replace(request, sentence_end=int(request.sentence_end))  # as a plugin may give it
     (drawn,) = context.sample(tiny.prompts("the town."), request)
     texts = [list(each.token_ids) for each in drawn]
     scored = context.backend.score(["the town."] * 16, texts, context.request, [request])
@@ -49,7 +52,7 @@ def test_it_is_drawn_and_scored_with_the_bias_after_sentences_alone(tiny_folder,
         plain = tiny.plain_logprobs(tiny.model(), words.encode(["the town."])[0], whole)
         bias = torch.zeros_like(plain)
         bias[:, stop], bias[:, ship] = 14, 15
-        bias[[at for at in range(2, len(whole)) if whole[at - 1] == stop], eos] = 15
+        bias[[at for at in range(2, len(whole)) if whole[at - 2 : at] == [ship, stop]], eos] = 15
         expected = tiny.total(((plain + bias) / 0.8).log_softmax(-1), whole)
         assert [each.proposal_logprob, *likelihood.under] == pytest.approx([expected] * 2, abs=1e-3)
         assert each.logprob == pytest.approx(tiny.total(plain, ids), abs=1e-3)

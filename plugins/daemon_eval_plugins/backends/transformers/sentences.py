@@ -8,8 +8,9 @@ from torch import Tensor
 from daemon_eval import Model
 
 # Not ! or ?, or a chat model's "Sure!" would pass for an answer.
-_FULL_STOP = re.compile(r"""[.。।\u06d4]["'”’)\]*]*\s*$""")  # noqa: RUF001
-_NUMERAL_OR_INITIAL = re.compile(r"\s*(\d+|[A-Z])")
+_FULL_STOP = re.compile(r"""(?<!\.)[.。।\u06d4]["'”’)\]*]*\s*$""")  # noqa: RUF001
+# After these it is more often part of a list's numeral, an abbreviation or an ellipsis.
+_NOT_LAST = re.compile(r"\s*(\d+|[A-Za-z]|Mrs?|Ms|Dr|St|vs|www|\.+)")
 
 
 class Sentences:
@@ -19,13 +20,12 @@ class Sentences:
         pieces = tokenizer.batch_decode([[token] for token in range(count)])
         self.eos = torch.tensor(model.eos_ids, dtype=torch.long, device=device)
         self.closes = torch.tensor([bool(_FULL_STOP.search(p)) for p in pieces], device=device)
-        self.may_be_last = torch.tensor(
-            [not _NUMERAL_OR_INITIAL.fullmatch(p) for p in pieces], device=device
-        )
+        self.may_be_last = torch.tensor([not _NOT_LAST.fullmatch(p) for p in pieces], device=device)
 
     def hurried(self, logits: Tensor, ended: Tensor, bias: float) -> Tensor:
         """A copy, with `bias` on the end-of-text tokens of the rows that are `ended`."""
-        return logits.index_add(1, self.eos, bias * ended[:, None].expand(-1, len(self.eos)))
+        added = bias * ended[:, None].to(logits.dtype)
+        return logits.index_add(1, self.eos, added.expand(-1, len(self.eos)))
 
     def ended(self, tokens: Tensor) -> Tensor:
         """Whether one has just ended, before each of the tokens and after the last."""
