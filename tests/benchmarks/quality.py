@@ -21,7 +21,7 @@ UNSEEN = "coherence:model=intfloat/e5-small-v2"
 TUNED = "nucleus:p=[0.95,1],temperature=[0.925,0.95,0.975],tune=delta-ref"
 PAPER = "daemon-paper:draws=4"
 BASELINES = ["greedy", "top-k", "nucleus", "typical", "contrastive-search", "contrastive-decoding"]
-DAEMONS = ["daemon", "daemon:candidates=2", "daemon:candidates=8", PAPER]
+DAEMONS = ["daemon:candidates=2", "daemon", "daemon:candidates=8", PAPER]
 EVERY_ROW = [*BASELINES, TUNED, *DAEMONS, "daemon:fit-for=likelihood,candidates=25,draws=4"]
 FEW_ROWS = ["nucleus", TUNED, "daemon"]
 PARTS = {
