@@ -215,7 +215,11 @@ def test_a_request_that_cannot_be_sent_whole_is_refused(server, connect):
     assert server.seen == []
 
 
-def test_a_server_that_tempers_its_log_probabilities_gives_the_true_entropy(server, small):
+def test_a_server_that_tempers_its_log_probabilities_gives_the_true_entropy(
+    server, small, monkeypatch
+):
+    # The evaluator would take bfloat16 on a CPU that has it, and the server does not.
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: False)
     small |= {"decoders": ["sample:temperature=0.5"], "backend": f"openai:base_url={server.url}"}
     own, local = daemon_eval.run(**small), daemon_eval.run(**small, evaluator=small["model"])
     for one, other in zip(own.rows, local.rows, strict=True):
