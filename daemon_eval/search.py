@@ -68,7 +68,7 @@ class Search:
         """Up to the first end-of-text token, and charged with all its prompt's steps so far."""
         tokenizer, request = self._model.tokenizer, self._request
         ids = tokens[: next((i for i, t in enumerate(tokens) if t in self._model.eos_ids), None)]
-        before = tokenizer.encode_prompt(self._prompts[prompt].text, request.chat, request.system)
+        before = tokenizer.encode_prompt(self._prompts[prompt].text, request)
         cost = max(self._cost[prompt], len(tokens))
         return Continuation(tokenizer.decode(ids, after=before), ids, generated_tokens=cost)
 

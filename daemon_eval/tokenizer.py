@@ -1,9 +1,12 @@
 """Text to tokens and back, with the boundary between prompt and continuation kept intact."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from daemon_eval.errors import UserError
+
+if TYPE_CHECKING:
+    from daemon_eval.backend import Request
 
 HEADROOM = 1.25  # how many more of its own tokens another model may need for the same text
 _TEXTS_PER_CALL = 1000  # the tokenizer keeps some 150 bytes for each token of a call
@@ -53,19 +56,20 @@ class Tokenizer:
     def is_like(self, other: "Tokenizer") -> bool:
         return other is self or bool(self.inner.get_vocab() == other.inner.get_vocab())
 
-    def encode_prompt(self, prompt: str, chat: bool, system: str | None) -> list[int]:
-        return self._started(self.encode([self._framed(prompt, chat, system)])[0], chat)
+    def encode_prompt(self, prompt: str, request: "Request | None" = None) -> list[int]:
+        """The ids that the model reads, in its chat template if the request asks for that."""
+        return self._started(self.encode([self._framed(prompt, request)])[0], request)
 
     def encode_pair(
-        self, prompt: str, text: str | Sequence[int], chat: bool, system: str | None
+        self, prompt: str, text: str | Sequence[int], request: "Request | None" = None
     ) -> tuple[list[int], list[int]]:
         """The ids of the context and of the text. A token that spans both goes to the text."""
         if not isinstance(text, str):
-            return self.encode_prompt(prompt, chat, system), list(text)
-        framed = self._framed(prompt, chat, system)
+            return self.encode_prompt(prompt, request), list(text)
+        framed = self._framed(prompt, request)
         alone, joined = self.encode([framed, framed + text])
         shared = _shared_length(alone, joined)
-        return self._started(joined[:shared], chat), joined[shared:]
+        return self._started(joined[:shared], request), joined[shared:]
 
     def decode(self, token_ids: Sequence[int], after: Sequence[int] = ()) -> str:
         """The text that the tokens add to `after`. Alone, some would lose their leading space."""
@@ -98,10 +102,10 @@ class Tokenizer:
         for first in range(0, len(texts), _TEXTS_PER_CALL):
             yield self.inner(list(texts[first : first + _TEXTS_PER_CALL]), **options)
 
-    def _framed(self, prompt: str, chat: bool, system: str | None) -> str:
-        if not chat:
+    def _framed(self, prompt: str, request: "Request | None") -> str:
+        if not (request and request.chat):
             return prompt
-        turns = [{"role": "system", "content": system}] if system else []
+        turns = [{"role": "system", "content": request.system}] if request.system else []
         turns.append({"role": "user", "content": prompt})
         if not self.has_chat_template:  # a plain evaluator model, judging a chat
             return "".join(f"{turn['content']}\n\n" for turn in turns)
@@ -114,9 +118,9 @@ class Tokenizer:
         except TemplateError as error:
             raise UserError(f"The model's chat template refuses this prompt: {error}") from error
 
-    def _started(self, ids: list[int], chat: bool) -> list[int]:
+    def _started(self, ids: list[int], request: "Request | None") -> list[int]:
         """With one BOS if the model wants it, and never empty. A template writes its own."""
-        bos = self.inner.bos_token_id
+        bos, chat = self.inner.bos_token_id, request and request.chat
         wants_bos = not (chat and self.has_chat_template) and self.inner.encode("a")[:1] == [bos]
         if wants_bos and ids[:1] != [bos]:
             return [bos, *ids]

@@ -13,7 +13,7 @@ def test_a_sentencepiece_continuation_keeps_its_space():
     tokenizer = Tokenizer(tiny.tokenizer(sentencepiece=True))
     prompt, text = tokenizer.encode(["good", "morning"])
     assert "good" + tokenizer.decode(text, after=prompt) == "good morning"
-    assert tokenizer.encode_pair("good", " morning", False, None) == (prompt, text)
+    assert tokenizer.encode_pair("good", " morning") == (prompt, text)
 
 
 @pytest.mark.parametrize(("prompt", "text"), [("the harb", "our"), ("t", "he"), ("", "the")])
@@ -26,19 +26,21 @@ def test_a_boundary_inside_a_word_still_gets_a_score(prompt, text):
 @pytest.mark.parametrize("chat", [False, True])
 def test_exactly_one_bos_in_sampling_and_in_scoring(chat):
     tokenizer = Tokenizer(tiny.tokenizer(bos=True, chat_template=TEMPLATE))
-    sampled = tokenizer.encode_prompt("the ship", chat, None)
-    context, text = tokenizer.encode_pair("the ship", " was old", chat, None)
+    sampled = tokenizer.encode_prompt("the ship", Request(1, chat=chat))
+    context, text = tokenizer.encode_pair("the ship", " was old", Request(1, chat=chat))
     assert sampled == context
     assert context[0] == 1 and (context + text).count(1) == 1
 
 
 def test_a_model_without_bos_gets_none():
-    assert 1 not in Tokenizer(tiny.shared_tokenizer()).encode_prompt("the ship", False, None)
+    assert 1 not in Tokenizer(tiny.shared_tokenizer()).encode_prompt("the ship")
 
 
 def test_the_system_prompt_goes_through_the_template():
     tokenizer = Tokenizer(tiny.tokenizer(chat_template=TEMPLATE))
-    framed = tokenizer.decode(tokenizer.encode_prompt("hello", True, "be brief"))
+    framed = tokenizer.decode(
+        tokenizer.encode_prompt("hello", Request(1, chat=True, system="be brief"))
+    )
     assert framed == "<s>system: be brief\nuser: hello\nreply:"
 
 

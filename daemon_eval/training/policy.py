@@ -79,7 +79,7 @@ class Policy:
     def tokens(self, prompt: str, text: str | Sequence[int]) -> tuple[list[int], list[int]]:
         """Of the context and of the text, which has an end-of-text token if it ended."""
         model, request = self.context.model, self.context.request
-        before, ids = model.tokenizer.encode_pair(prompt, text, request.chat, request.system)
+        before, ids = model.tokenizer.encode_pair(prompt, text, request)
         has_ended = request.stop_at_eos and len(ids) < request.max_new_tokens
         return before, ids + model.eos_ids[: int(has_ended)]
 

@@ -76,7 +76,7 @@ def test_windows_are_exact_slices_that_start_at_words_and_never_overlap(split, t
     result = split(corpus, fit=100, evaluate=100, tokenizer=tokenizer)
     covered = Counter()
     for example in result.fit + result.evaluation:
-        context, reference = tokenizer.encode_pair(example.prompt, example.reference, False, None)
+        context, reference = tokenizer.encode_pair(example.prompt, example.reference)
         assert (len(context), len(reference)) == (8 + bos, 24)
         index = source_of(example, corpus)
         window = example.prompt + example.reference
@@ -102,7 +102,7 @@ def test_other_scripts_are_cut_between_characters(split, tokenizer, words):
     for example in result.fit + result.evaluation:
         assert any(example.prompt + example.reference in text for text in corpus)
         assert not {example.prompt[0], example.reference[0]} & set("้ี่ิ")
-        ids = tokenizer.encode_pair(example.prompt, example.reference, False, None)
+        ids = tokenizer.encode_pair(example.prompt, example.reference)
         assert list(map(len, ids)) == [8, 24]
 
 

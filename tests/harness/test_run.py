@@ -95,7 +95,7 @@ def test_the_paper_preset(test_data):
     context, split = read_split(open_context(settings), settings, fit=True, evaluate=True)
     assert (len(split.fit), len(split.evaluation), context.request.stop_at_eos) == (512, 512, False)
     example = split.evaluation[0]
-    pair = context.tokenizer.encode_pair(example.prompt, example.reference, False, None)
+    pair = context.tokenizer.encode_pair(example.prompt, example.reference)
     assert list(map(len, pair)) == [32, 256]
     columns = Columns(settings["metrics"], context)
     assert context.metric("coherence").effective_pooling == "pooler"

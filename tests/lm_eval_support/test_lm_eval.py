@@ -77,7 +77,7 @@ def test_the_pinned_tasks_ignore_the_models_arguments(test_data):
         load("daemon_wikitext", daemon_path=str(test_data)),
     ):
         doc = task.eval_docs[0]
-        pair = task.context.tokenizer.encode_pair(doc["prompt"], doc["reference"], False, None)
+        pair = task.context.tokenizer.encode_pair(doc["prompt"], doc["reference"])
         assert (len(task.eval_docs), *map(len, pair), task.VERSION) == (256, 32, 128, 1.0)
         assert task.config.generation_kwargs.items() >= {"top_k": 0, "max_gen_toks": 160}.items()
 

@@ -44,7 +44,7 @@ class ContrastiveDecoding(Beam):
 
         request, seen = context.request, []
         for prompt in prompts:
-            ids = context.model.tokenizer.encode_prompt(prompt.text, request.chat, request.system)
+            ids = context.model.tokenizer.encode_prompt(prompt.text, request)
             seen.append(replace(prompt, token_ids=ids if self.whole_prompt else ids[-1:]))
         amateur = Search(context.language_model(self.amateur), seen, request)
         return ContrastScorer(

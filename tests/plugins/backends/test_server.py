@@ -80,7 +80,7 @@ def test_draws_follow_the_local_distribution_whatever_the_servers_defaults(backe
     ids = letters(backend.tokenizer, "abcdefgh")
     bias = {token: 30 + 0.1 * n for n, token in enumerate(ids)}
     request = Request(1, count=150, temperature=1.8, bias=bias, **truncation)
-    prompt_ids = backend.tokenizer.encode_prompt(PROMPTS[0].text, False, None)
+    prompt_ids = backend.tokenizer.encode_prompt(PROMPTS[0].text)
     rules = Rules(request, [], "cpu", [])
     logits = tiny.plain_logprobs(tiny.model(), prompt_ids, [0]).float()
     chances = rules.probabilities(rules.adjust(logits, None, 0))[0, ids].double()

@@ -108,7 +108,7 @@ class OpenAi(Backend):
     ) -> list[Likelihood]:
         """Each of `under` gets NaN, since it would take the whole distribution at every token."""
         pairs = [
-            self.tokenizer.encode_pair(prompt, text, request.chat, request.system)
+            self.tokenizer.encode_pair(prompt, text, request)
             for prompt, text in zip(prompts, texts, strict=True)
         ]
         for prompt, (start, ids) in zip(prompts, pairs, strict=True):
@@ -119,7 +119,7 @@ class OpenAi(Backend):
         ]
 
     def _encode(self, prompts: Sequence[str], request: Request) -> list[list[int]]:
-        encoded = [self.tokenizer.encode_prompt(p, request.chat, request.system) for p in prompts]
+        encoded = [self.tokenizer.encode_prompt(p, request) for p in prompts]
         for prompt, ids in zip(prompts, encoded, strict=True):
             self._check_room(prompt, len(ids), request.max_new_tokens)
         return encoded

@@ -29,7 +29,7 @@ class Probes:
 
     def __init__(self, served: ServedModel) -> None:
         self._served, self._tokenizer = served, served.model.tokenizer
-        self._prompt_ids = self._tokenizer.encode_prompt(_PROMPT.text, False, None)
+        self._prompt_ids = self._tokenizer.encode_prompt(_PROMPT.text)
         self._honoured: set[str] = set()
         self._check_vocabulary()
         # Neighbours in the vocabulary are about as common, so no one of them wins every draw.

@@ -138,7 +138,7 @@ class Transformers(Backend):
         return self.network.rows_that_fit(longest, request.max_new_tokens, request.count)
 
     def _encode(self, prompts: Sequence[str], request: Request) -> list[list[int]]:
-        encoded = [self.tokenizer.encode_prompt(p, request.chat, request.system) for p in prompts]
+        encoded = [self.tokenizer.encode_prompt(p, request) for p in prompts]
         for prompt, ids in zip(prompts, encoded, strict=True):
             self._check_room(prompt, ids, request)
         return encoded

@@ -26,7 +26,7 @@ def score(
 ) -> list[Likelihood]:
     model = network.model
     pairs = [
-        network.tokenizer.encode_pair(prompt, text, request.chat, request.system)
+        network.tokenizer.encode_pair(prompt, text, request)
         for prompt, text in zip(prompts, texts, strict=True)
     ]
     sequences = [context + ids for context, ids in pairs]
@@ -91,7 +91,7 @@ def _likelihood(
 @without_cudnn
 def last_states(network: Network, texts: Sequence[str], max_tokens: int) -> NDArray[Any]:
     limit = min(max_tokens, network.model.context_length or max_tokens)
-    sequences = [network.tokenizer.encode_prompt(text, False, None)[:limit] for text in texts]
+    sequences = [network.tokenizer.encode_prompt(text)[:limit] for text in texts]
     found: dict[int, Tensor] = {}
     for batch, ids in _batches(network, sequences):
         states = network.module.base_model(ids, use_cache=False).last_hidden_state
