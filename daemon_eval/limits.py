@@ -1,5 +1,7 @@
 """Limits far above real use, so that a mistake or a hostile file is refused at once."""
 
+from pathlib import Path
+
 from daemon_eval.errors import UserError, excerpt
 
 LONGEST_ROW = 100_000_000  # characters
@@ -19,6 +21,15 @@ def row_too_long(where: str) -> UserError:
         f"{where} is over the limit of {LONGEST_ROW:,} characters for a row. Divide its text "
         "or, if it is many rows, write each on a line of its own."
     )
+
+
+def check_expansion(path: Path, packed: int, unpacked: int) -> None:
+    """Refuse a compressed file that has grown more than text can. The sizes are in bytes."""
+    if unpacked > FREE_EXPANSION + MOST_EXPANSION * packed:
+        raise UserError(
+            f"{path} unpacks to over {MOST_EXPANSION} times its size, which is the limit. "
+            "If it really holds your text, unpack it first, or save it as CSV."
+        )
 
 
 def check_prompt(prompt: str) -> None:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from daemon_eval.corpus.tidy import check_characters
 from daemon_eval.errors import UserError
 
 USUAL_NAMES: Mapping[str, Sequence[str]] = {
@@ -39,17 +38,28 @@ def simplified(name: object) -> str:
     return re.sub(r"[\s_-]+", "", str(name).casefold())
 
 
+def has_usual_name(column: object) -> bool:
+    return simplified(column) in {simplified(n) for names in USUAL_NAMES.values() for n in names}
+
+
 @dataclass(frozen=True)
 class Field:
     path: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return repr(".".join(self.path))
+
+    def is_missing(self, row: Row) -> bool:
+        """Whether the row has no value here. An empty text is a value."""
+        value = _follow(row, self.path)
+        return value is _ABSENT or value is None or (isinstance(value, float) and math.isnan(value))
 
     def text(self, row: Row) -> str:
         """Empty where the row has no value."""
         value = _follow(row, self.path)
         if type(value) is str:
-            check_characters(value, row.where)
             return value
-        if value is _ABSENT or value is None or (isinstance(value, float) and math.isnan(value)):
+        if self.is_missing(row):
             return ""
         name = ".".join(self.path)
         if isinstance(value, Collection) and not isinstance(value, str):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from daemon_eval import limits
-from daemon_eval.corpus.fields import Row
+from daemon_eval.corpus.fields import Row, has_usual_name
 from daemon_eval.corpus.opening import lines_of
 from daemon_eval.errors import UserError
 
@@ -34,21 +34,34 @@ def read_json_lines(file: TextIO, path: Path) -> Iterator[Row]:
 
 
 def read_json(file: TextIO, path: Path) -> Iterator[Row]:
-    """A list, an object around one list, or objects in a row as `datasets` writes them."""
+    """Read a list, an object around one list or around parallel lists, or objects in a row."""
     name = str(path)
-    for number, item in enumerate(_items(_Stream(file, path)), 1):
+    for number, item in enumerate(_items(_Stream(file, path), path), 1):
         yield _row(item, f"{name}, item {number}")
 
 
-def _items(stream: "_Stream") -> Iterator[Any]:
+def _items(stream: "_Stream", path: Path) -> Iterator[Any]:
     if stream.peek() in ("[", ""):
         return chain(stream.items(), stream.values())
     first = stream.value()
     if isinstance(first, dict) and not stream.peek():
-        lists = [value for value in first.values() if isinstance(value, list) and value]
-        if len(lists) == 1 and isinstance(lists[0][0], dict):
-            return iter(lists[0])
+        lists = {name: value for name, value in first.items() if isinstance(value, list) and value}
+        if len(lists) == 1 and isinstance((only := next(iter(lists.values())))[0], dict):
+            return iter(only)
+        is_a_row = any(isinstance(first[name], str) for name in first if has_usual_name(name))
+        if len(lists) > 1 and not is_a_row:
+            return _zipped(lists, path)
     return chain([first], stream.values())
+
+
+def _zipped(columns: dict[str, list[Any]], path: Path) -> Iterator[dict[str, Any]]:
+    if len(set(map(len, columns.values()))) > 1:
+        lengths = ", ".join(f"{name!r} has {len(values)}" for name, values in columns.items())
+        raise UserError(
+            f"The lists in {path} differ in length, so they cannot be columns: {lengths}. "
+            "Keep only those that have an item for each row."
+        )
+    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
 class _Stream:

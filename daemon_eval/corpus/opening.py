@@ -47,11 +47,7 @@ class _Unpacked(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         count = self._file.readinto(buffer)
         self._size += count
-        if self._size > limits.FREE_EXPANSION + limits.MOST_EXPANSION * self._packed.tell():
-            raise UserError(
-                f"{self._path} unpacks to over {limits.MOST_EXPANSION} times its size, which is "
-                "the limit. If it really holds your text, unpack it first."
-            )
+        limits.check_expansion(self._path, self._packed.tell(), self._size)
         return count
 
 

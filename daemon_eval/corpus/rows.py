@@ -1,4 +1,4 @@
-"""Tables, JSON and Parquet files, as rows."""
+"""Tables, JSON, Parquet files and workbooks, as rows."""
 
 import gzip
 from collections.abc import Collection, Iterator
@@ -10,9 +10,10 @@ from daemon_eval.corpus.fields import Row
 from daemon_eval.corpus.json_rows import read_json, read_json_lines
 from daemon_eval.corpus.opening import format_of, open_text, reading
 from daemon_eval.corpus.table import read_table
+from daemon_eval.corpus.workbook import read_workbook
 from daemon_eval.errors import UserError
 
-ROW_FORMATS = ("jsonl", "ndjson", "json", "csv", "tsv", "parquet")
+ROW_FORMATS = ("jsonl", "ndjson", "json", "csv", "tsv", "parquet", "xlsx")
 _PARQUET_BYTES = 1 << 22  # read and decoded at a time
 
 
@@ -31,6 +32,9 @@ def read_rows(
         )
     if kind == "parquet":
         yield from _parquet(path)
+        return
+    if kind == "xlsx":
+        yield from read_workbook(path, names)
         return
     with open_text(path, encoding) as file:
         if kind in ("csv", "tsv"):

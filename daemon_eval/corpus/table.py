@@ -14,6 +14,7 @@ from daemon_eval.errors import UserError
 
 _HEADER_WITHIN = 20  # lines
 _HEADER_CHARACTERS = 100_000  # of each of those, to know the header by
+_SEPARATORS = {"csv": ",;\t|", "tsv": "\t,;|", "xlsx": ","}  # the likeliest first
 _QUOTING = "Put a cell that holds a separator, a line break or a quotation mark in double quotes"
 
 
@@ -23,7 +24,7 @@ def read_table(file: TextIO, path: Path, names: Collection[str], quoted: bool) -
     head = list(islice(lines, _HEADER_WITHIN))
     if not any(map(str.strip, head)):
         return
-    above, separator = _find_header(head, "\t,;|" if format_of(path) == "tsv" else ",;\t|", names)
+    above, separator = _find_header(head, _SEPARATORS[format_of(path)], names)
     later_names = head[above].split(separator)[1:]
     records = csv.reader(
         chain(head[above:], lines),

@@ -8,14 +8,15 @@ from pathlib import Path
 from daemon_eval import Context, Corpus, Document, Pair, Register, UserError, hash_file, hookimpl
 from daemon_eval.corpus import ROW_FORMATS, Layout, format_of, open_text, read_rows
 
-_FORMATS = ("txt", *ROW_FORMATS)
+# A workbook in a folder is more often notes on the corpus than a part of it.
+_FORMATS = ("txt", *(kind for kind in ROW_FORMATS if kind != "xlsx"))
 _PART_CHARACTERS = 1_000_000
 _PARTS_IN_ONE_DOCUMENT = 16
 
 
 @dataclass
 class Files(Corpus):
-    """A txt, jsonl, json, csv, tsv or parquet file, or a folder of them."""
+    """A txt, jsonl, json, csv, tsv, parquet or xlsx file, or a folder of files."""
 
     path: str
     text_field: str | None = None
