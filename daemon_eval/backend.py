@@ -65,6 +65,7 @@ class Request:
     prompt_bias: "Callable[[Sequence[str]], NDArray[Any]] | None" = None
     # Likewise: added to the end-of-text logits wherever the text has just finished a sentence.
     sentence_end: float = 0.0
+    template_options: Mapping[str, Any] = field(default_factory=dict)  # the template's variables
 
     @property
     def truncates(self) -> bool:

@@ -1,6 +1,6 @@
 """What a plugin can ask of the run that it is part of."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from daemon_eval.example import Example
 from daemon_eval.goal import Goal
 from daemon_eval.metric import Metric, Text, TextMetric
 from daemon_eval.models import Model
+from daemon_eval.reasoning import answer_in, has_reasoned
 from daemon_eval.registry import Registry
 from daemon_eval.search import Search
 from daemon_eval.shrinking import Shrinking
@@ -38,6 +39,7 @@ class Context:
     goals: Mapping[str, Goal] = field(default_factory=dict)  # of those that have one
     registry: Registry = field(default_factory=Registry)
     work: Work = field(default_factory=Work)
+    named_constraints: Collection[str] = ()  # those that the user spelled out
     _loaded: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     def shared(self, key: Hashable, load: Callable[[], Shared]) -> Shared:
@@ -77,6 +79,15 @@ class Context:
         """The length of the texts that are scored, in that tokenizer's tokens."""
         return self.pinned_limit or self.request.max_new_tokens
 
+    @property
+    def reasons(self) -> bool:
+        """Whether the chat template has the model reason first.
+
+        An answer's probability is then a sum over all reasonings, which nothing can compute.
+        """
+        words = self.backend.tokenizer
+        return words is not None and words.reasons(self.request)
+
     def metric(self, spec: str) -> Metric:
         return self.shared((Metric, spec), lambda: self.registry.build("metric", spec))  # type: ignore[no-any-return]
 
@@ -89,6 +100,16 @@ class Context:
         if metric.needs_reference:
             raise UserError(f"{spec} reads the reference, so picking by it would leak it.")
         return metric
+
+    @property
+    def pursued_constraints(self) -> Sequence[str]:
+        """The constraints that `daemon` and `tune` fit: on a chat, exp-entropy only if it is named.
+
+        A chat model finds human replies far less likely than its own. Only noise closes that gap.
+        """
+        if self.request.chat and "exp-entropy" not in self.named_constraints:
+            return [spec for spec in self.constraints if spec != "exp-entropy"]
+        return self.constraints
 
     def check_constraints(self, user: str) -> None:
         if not self.constraints:
@@ -115,9 +136,27 @@ class Context:
             )
 
     def sample(self, prompts: Sequence[Prompt], request: Request) -> list[list[Continuation]]:
-        """The backend's `sample`, checked, with every cost filled in."""
-        drawn = draw(prompts, request, self)
-        return [[self.within_limits(each) for each in group] for group in drawn]
+        """The backend's `sample`, checked, with every cost filled in and any reasoning left out."""
+        groups = self._answers(prompts, request, request)
+        # A stop is for the answer, and a backend would end the reasoning at it.
+        cut = [at for at, group in enumerate(groups) if any(map(has_reasoned, group))]
+        if request.stops and cut:
+            again = self._answers([prompts[at] for at in cut], replace(request, stops=()), request)
+            for at, group in zip(cut, again, strict=True):
+                groups[at] = group
+        return groups
+
+    def _answers(
+        self, prompts: Sequence[Prompt], sent: Request, wanted: Request
+    ) -> list[list[Continuation]]:
+        words = self.backend.tokenizer
+        opened = [bool(words and words.opens_reasoning(each.text, sent)) for each in prompts]
+        stops = (*self.request.stops, *wanted.stops)
+        ruled = replace(self, request=replace(self.request, stops=stops))
+        return [
+            [ruled.within_limits(each, is_open) for each in group]
+            for group, is_open in zip(draw(prompts, sent, self), opened, strict=True)
+        ]
 
     def in_pieces(
         self,
@@ -134,25 +173,31 @@ class Context:
             raise UserError(f"A search steps the model, which {self.backend_spec} cannot do.")
         return Search(self.backend, prompts, replace(self.request, states=states))
 
-    def within_limits(self, output: Continuation | str) -> Continuation:
-        """Repetition grows with length, so no decoder's text may outrun the references."""
+    def within_limits(self, output: Continuation | str, opened: bool = False) -> Continuation:
+        """The text to score: the answer alone, and no longer than the references may be.
+
+        Repetition grows with length. `opened` says that the prompt has opened the reasoning.
+        """
         output = Continuation(output) if isinstance(output, str) else output
+        if output.generated_tokens is None:
+            ids = output.token_ids
+            cost = len(self.tokenizer.encode([output.text])[0] if ids is None else ids)
+            output = replace(output, generated_tokens=cost)
+        if self.request.stop_at_eos:  # a piece of a document is no reply
+            output = answer_in(output, opened)
         limit, ids = self.limit, output.token_ids
         text = self.request.before_stop(output.text)
         if ids is None or len(ids) > limit or self.pinned_tokenizer:
             text = self.tokenizer.cut(text, limit)
-        cost = output.generated_tokens
-        if cost is None:
-            cost = len(self.tokenizer.encode([output.text])[0] if ids is None else ids)
-        if text != output.text:
-            return Continuation(text, generated_tokens=cost, details=output.details)
-        return replace(output, generated_tokens=cost)
+        if text == output.text:
+            return output
+        return Continuation(text, generated_tokens=output.generated_tokens, details=output.details)
 
     def score_references(
         self, examples: Sequence[Example], proposal: Request
     ) -> list[Likelihood] | None:
         """Under the model and under the proposal. None where the latter has no finite value."""
-        if proposal.truncates or "score" not in self.backend.abilities:
+        if proposal.truncates or "score" not in self.backend.abilities or self.reasons:
             return None
         prompts, references = [e.prompt for e in examples], [e.reference for e in examples]
         as_cut = replace(self.request, max_new_tokens=self.limit)
@@ -229,6 +274,7 @@ class Context:
                 self.backend.signature(self),
                 self.registry.defaults,
                 self.constraints,
+                self.pursued_constraints,
                 self.goals,
             ]
         return signature

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from daemon_eval.backend import Backend, Continuation, Prompt, Request
 from daemon_eval.errors import UserError, excerpt
+from daemon_eval.reasoning import answer_in
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -68,9 +69,13 @@ class Search:
         """Up to the first end-of-text token, and charged with all its prompt's steps so far."""
         tokenizer, request = self._model.tokenizer, self._request
         ids = tokens[: next((i for i, t in enumerate(tokens) if t in self._model.eos_ids), None)]
-        before = tokenizer.encode_prompt(self._prompts[prompt].text, request)
+        text = self._prompts[prompt].text
+        before = tokenizer.encode_prompt(text, request)
         cost = max(self._cost[prompt], len(tokens))
-        return Continuation(tokenizer.decode(ids, after=before), ids, generated_tokens=cost)
+        whole = Continuation(tokenizer.decode(ids, after=before), ids, generated_tokens=cost)
+        # Only here is it sure that the text is all that the model wrote after this prompt.
+        opened = request.stop_at_eos and tokenizer.opens_reasoning(text, request)
+        return answer_in(whole, opened) if opened else whole
 
     def _under_rules(self, scores: "Tensor") -> "Tensor":
         if not self._request.stop_at_eos:

@@ -1,9 +1,9 @@
 """Text to tokens and back, with the boundary between prompt and continuation kept intact."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from daemon_eval.errors import UserError
+from daemon_eval import chat_template, reasoning
 
 if TYPE_CHECKING:
     from daemon_eval.backend import Request
@@ -16,6 +16,11 @@ _REACH = 16  # characters that are read at first for each token wanted
 def _shared_length(one: Sequence[object], other: Sequence[object]) -> int:
     differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differing, min(len(one), len(other)))
+
+
+def _turns(prompt: str, request: "Request") -> list[dict[str, str]]:
+    system = [{"role": "system", "content": request.system}] if request.system else []
+    return [*system, {"role": "user", "content": prompt}]
 
 
 class Tokenizer:
@@ -53,6 +58,28 @@ class Tokenizer:
     def has_chat_template(self) -> bool:
         return bool(self.inner.chat_template)
 
+    def apply_chat_template(
+        self,
+        turns: Sequence[Mapping[str, str]],
+        options: Mapping[str, Any],
+        add_generation_prompt: bool = True,
+    ) -> str:
+        """The text for a model to continue: a new reply, or else the last turn.
+
+        Thinking is off unless `options` turn it on, and the date is fixed.
+        """
+        how = "add_generation_prompt" if add_generation_prompt else "continue_final_message"
+        return chat_template.render(self.inner, turns, options, **{how: True})
+
+    def opens_reasoning(self, prompt: str, request: "Request") -> bool:
+        """Whether the model's first token after this prompt is already part of its reasoning."""
+        return reasoning.awaited_mark(self._framed(prompt, request)) is not None
+
+    def reasons(self, request: "Request") -> bool:
+        """Whether the chat template, with these options, has reasoning before each answer."""
+        prompt = "Hello"
+        return bool(self._past_reasoning(prompt, self._framed(prompt, request), request))
+
     def is_like(self, other: "Tokenizer") -> bool:
         return other is self or bool(self.inner.get_vocab() == other.inner.get_vocab())
 
@@ -63,10 +90,14 @@ class Tokenizer:
     def encode_pair(
         self, prompt: str, text: str | Sequence[int], request: "Request | None" = None
     ) -> tuple[list[int], list[int]]:
-        """The ids of the context and of the text. A token that spans both goes to the text."""
+        """The ids of the context and of the text. A token that spans both goes to the text.
+
+        A string is an answer, and is read after an empty reasoning where the template has one.
+        """
         if not isinstance(text, str):
             return self.encode_prompt(prompt, request), list(text)
         framed = self._framed(prompt, request)
+        framed += self._past_reasoning(prompt, framed, request)
         alone, joined = self.encode([framed, framed + text])
         shared = _shared_length(alone, joined)
         return self._started(joined[:shared], request), joined[shared:]
@@ -105,18 +136,24 @@ class Tokenizer:
     def _framed(self, prompt: str, request: "Request | None") -> str:
         if not (request and request.chat):
             return prompt
-        turns = [{"role": "system", "content": request.system}] if request.system else []
-        turns.append({"role": "user", "content": prompt})
+        turns = _turns(prompt, request)
         if not self.has_chat_template:  # a plain evaluator model, judging a chat
             return "".join(f"{turn['content']}\n\n" for turn in turns)
-        from jinja2 import TemplateError
+        return self.apply_chat_template(turns, request.template_options)
 
-        try:
-            return str(
-                self.inner.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
-            )
-        except TemplateError as error:
-            raise UserError(f"The model's chat template refuses this prompt: {error}") from error
+    def _past_reasoning(self, prompt: str, framed: str, request: "Request | None") -> str:
+        """What must follow the framed prompt for the next text to be read as the answer."""
+        if not (request and request.chat and self.has_chat_template):
+            return ""
+        if closing := reasoning.awaited_mark(framed):
+            return f"{closing}\n\n"
+        if reasoning.FINAL_CHANNEL in self.inner.get_chat_template():
+            return reasoning.FINAL_CHANNEL
+        # Where the model opens its own reasoning, the template turns that off with an empty one.
+        off = {**request.template_options, **chat_template.DEFAULT_OPTIONS}
+        if off == {**chat_template.DEFAULT_OPTIONS, **request.template_options}:
+            return ""
+        return reasoning.empty_reasoning(self.apply_chat_template(_turns(prompt, request), off))
 
     def _started(self, ids: list[int], request: "Request | None") -> list[int]:
         """With one BOS if the model wants it, and never empty. A template writes its own."""

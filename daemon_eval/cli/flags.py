@@ -1,7 +1,8 @@
 """The flags that several commands share. Each one stands for the setting of the same name."""
 
+import json
 import sys
-from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from typing import TYPE_CHECKING, Any, cast
 
 from daemon_eval.harness.settings import DEFAULTS, PRESETS, Settings
@@ -20,6 +21,17 @@ def _number(text: str) -> dict[str, Any]:
 
 def _seeds(text: str) -> int | list[int]:
     return [int(seed) for seed in text.strip("[]").split(",")] if "," in text else int(text)
+
+
+def _template_option(text: str) -> tuple[str, object]:
+    """A value that reads as JSON has that type, and any other is text."""
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise ArgumentTypeError(f"{text!r} is not KEY=VALUE, as in enable_thinking=true")
+    try:
+        return name, json.loads(value.lower() if value.lower() in ("true", "false") else value)
+    except ValueError:
+        return name, value
 
 
 _FLAGS: dict[str, dict[str, Any]] = {
@@ -45,6 +57,10 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "eval-size": _number("evaluation prompts (default: up to 128)"),
     "chat": {"action": BooleanOptionalAction, "help": "use the chat template (default: for pairs)"},
     "system": {"metavar": "TEXT", "help": "a chat model's system prompt"},
+    "template-option": {
+        **_repeated("template_options", "KEY=VALUE", "a variable of the chat template"),
+        "type": _template_option,
+    },
     "seed": _number("changes the sampling, not the split"),
     "seeds": {"type": _seeds, "metavar": "N|A,B", "help": "sample with N seeds, or with these"},
     "tune": {
@@ -57,7 +73,8 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "ray": {"metavar": "ADDRESS", "help": "spread the work over this Ray cluster"},
     "progress": {"action": BooleanOptionalAction, "help": "show progress bars"},
 }
-MODEL = ["model", "backend", "max-new-tokens", "chat", "system", "seed", "plugin", "progress"]
+CHAT = ["chat", "system", "template-option"]
+MODEL = ["model", "backend", "max-new-tokens", *CHAT, "seed", "plugin", "progress"]
 JUDGES = ["tokenizer", "evaluator", "encoder"]
 WORKERS = ["workers", "ray"]
 FITTING = [
@@ -91,7 +108,10 @@ def add_results(parser: ArgumentParser) -> None:
 
 def settings(arguments: Namespace) -> Settings:
     """Only those that were given."""
-    return cast(Settings, {k: v for k, v in vars(arguments).items() if k in DEFAULTS})
+    given = {name: value for name, value in vars(arguments).items() if name in DEFAULTS}
+    if "template_options" in given:
+        given["template_options"] = dict(given["template_options"])
+    return cast(Settings, given)
 
 
 def show(results: "Results | list[Results]", arguments: Namespace) -> None:

@@ -1,9 +1,8 @@
 """The fixed split of human text into fitting and evaluation examples."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from daemon_eval.corpus.half import Entry, copy_id
 from daemon_eval.corpus.shelf import Shelf, whole_id
@@ -13,6 +12,7 @@ from daemon_eval.corpus.windows import Cutter
 from daemon_eval.errors import UserError, excerpt
 from daemon_eval.example import Example
 from daemon_eval.tokenizer import Tokenizer
+from daemon_eval.words import words
 
 _ROWS = (Document, Pair)
 
@@ -29,6 +29,37 @@ class Split:
     def remarks(self) -> list[str]:
         """The notes, and what was skipped."""
         return [*self.notes, *skipped_note(self.skipped)]
+
+    def spaced(self, tokenizer: Tokenizer, limit: int) -> "Split":
+        """For pairs that no chat template sets apart, where most would run into one word.
+
+        Such references get the space that a model would write first. A few among many are taken
+        to be cut in mid-word on purpose. The prompts, and so their random streams, stay the same.
+        """
+        examples = self.fit + self.evaluation
+        if 2 * sum(map(_runs_together, examples)) <= len(examples):
+            return self
+
+        def apart(example: Example) -> Example:
+            if not _runs_together(example):
+                return example
+            return replace(example, reference=tokenizer.cut(f" {example.reference}", limit))
+
+        return replace(
+            self,
+            fit=list(map(apart, self.fit)),
+            evaluation=list(map(apart, self.evaluation)),
+            notes=[
+                *self.notes,
+                "A space was put between each prompt and a reference that had none.",
+            ],
+        )
+
+
+def _runs_together(example: Example) -> bool:
+    """Scripts that are written without spaces need none."""
+    last, first = example.prompt[-1], example.reference[0]
+    return first.isalnum() and not last.isspace() and len(words(last + first * 2)) == 1
 
 
 def skipped_note(counts: dict[str, int]) -> list[str]:
@@ -92,7 +123,7 @@ def make_split(
     for side in (fit, evaluation):
         if side.size is None and len(side.examples) < side.usual:
             notes.append(f"The text gives only {len(side.examples)} examples for {side.name}.")
-    notes += _remarks([shelf, other], fit.examples + evaluation.examples)
+    notes += _remarks([shelf, other])
     return Split(fit.examples, evaluation.examples, other.pairs, dict(skipped), notes)
 
 
@@ -158,14 +189,8 @@ def _too_little(sides: list[Side], cutter: Cutter | None, skipped: Counter[str])
     return UserError(f"Too little text: {'; '.join(facts)}. {', or '.join(remedies)}.")
 
 
-def _remarks(shelves: list[Shelf], examples: list[Example]) -> Iterator[str]:
+def _remarks(shelves: list[Shelf]) -> Iterator[str]:
     if any(shelf.in_blocks for shelf in shelves):
         yield "With so few documents, contiguous blocks of them stand in for documents."
     if any(half.is_sampled for shelf in shelves for half in shelf.halves):
         yield "The corpus is large, so examples come from a fixed sample of its documents."
-    joints = [example.prompt[-1] + example.reference[0] for example in examples]
-    if 2 * sum(bool(re.fullmatch("[!-~][0-9A-Za-z]", joint)) for joint in joints) > len(joints):
-        yield (
-            "Most references follow their prompt with no space. That suits a chat; if they "
-            "continue the prompt's text, start each with a space."
-        )

@@ -12,6 +12,7 @@ from daemon_eval.errors import UserError
 from daemon_eval.example import Example, documents_of
 from daemon_eval.harness.saved_fit import Conditions, SavedFit, fingerprint
 from daemon_eval.limits import check_width
+from daemon_eval.reasoning import has_reasoned
 from daemon_eval.registry import Registry
 from daemon_eval.spec import Spec
 from daemon_eval.storage import to_json
@@ -101,7 +102,9 @@ class Contestant:
     def likelihoods(
         self, examples: Sequence[Example], generated: Sequence[Continuation], context: Context
     ) -> list[HumanLikelihood] | None:
-        """None where the decoder has no finite perplexity."""
+        """None where the decoder has no finite perplexity, or has one that reasoning hides."""
+        if any(map(has_reasoned, generated)):
+            return None
         decoder = self.ready(context)
 
         def compute(batch: Sequence[tuple[Example, Continuation]]) -> Sequence[object]:

@@ -18,7 +18,7 @@ from daemon_eval.errors import UserError
 from daemon_eval.example import Example, numbered
 from daemon_eval.harness.contestant import Contestant
 from daemon_eval.harness.saved_fit import SavedFit
-from daemon_eval.harness.settings import OF_THE_TABLE, Settings, complete, refuse
+from daemon_eval.harness.settings import OF_THE_TABLE, Settings, complete, named_constraints, refuse
 from daemon_eval.harness.setup import open_context, read_split, with_rules
 from daemon_eval.limits import check_prompt
 from daemon_eval.sources import hash_file
@@ -46,7 +46,7 @@ def fit(
     # Stored work is known by a hash of its makers, which an object of the caller's may not have.
     resumes = isinstance(decoder, str) and isinstance(settings["backend"], str)
     settings["out"] = _workplace(out) if out and resumes else None
-    context = open_context(settings)
+    context = open_context(settings, named=named_constraints(given))
     contestant = Contestant.enter(decoder, context)
     if not contestant.needs_fit:
         raise UserError(f"{contestant.name} has nothing to fit. Try --decoder daemon.")

@@ -1,6 +1,7 @@
 """`Generator` and `generate`: continuations of the caller's prompts."""
 
 import threading
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Unpack, overload
@@ -11,6 +12,7 @@ from daemon_eval.example import Example, numbered
 from daemon_eval.harness.contestant import Contestant, saved_fit_in
 from daemon_eval.harness.settings import OF_THE_CORPUS, OF_THE_TABLE, Settings, complete, refuse
 from daemon_eval.harness.setup import open_context, with_rules
+from daemon_eval.reasoning import UNFINISHED
 from daemon_eval.registry import Registry
 from daemon_eval.work import Work
 
@@ -66,7 +68,14 @@ class Generator:
         context = replace(context, work=Work(context.work.folder, context.work.progress))
         with self._turn:
             context.backend.check_length(texts, context.request)
-            return [each.text for each in contestant.generate(prompts, context)]
+            outputs = contestant.generate(prompts, context)
+        if unfinished := sum(UNFINISHED in each.details for each in outputs):
+            warnings.warn(
+                f"{unfinished} of {len(outputs)} answers are empty, since the model was still "
+                f"reasoning after {context.request.max_new_tokens} tokens. Raise --max-new-tokens.",
+                stacklevel=1,
+            )
+        return [each.text for each in outputs]
 
 
 @overload

@@ -15,7 +15,7 @@ from daemon_eval.harness.contestant import Contestant
 from daemon_eval.harness.failures import Failures, raise_any
 from daemon_eval.harness.folder import check_free, show_at_top
 from daemon_eval.harness.results import AT_THE_TOP, Results
-from daemon_eval.harness.settings import Settings, complete
+from daemon_eval.harness.settings import Settings, complete, named_constraints
 from daemon_eval.harness.setup import open_context, read_split, specs
 from daemon_eval.harness.sweep import Entrant, entrants
 from daemon_eval.harness.table import Table
@@ -43,7 +43,7 @@ class Run:
         settings = self.settings = complete(given)
         self.out = None if settings["out"] is None else Path(settings["out"])
         check_free(self.out)
-        context = open_context(settings)
+        context = open_context(settings, named=named_constraints(given))
         self.seeds, self.failures = _seeds(settings), Failures()
         self.columns = Columns(specs(context.registry, "metric", settings["metrics"]), context)
         self.entrants = entrants(settings["decoders"], settings["tune"], context)
@@ -144,6 +144,7 @@ class Run:
             "encoder",
             "max_new_tokens",
             "system",
+            "template_options",
             "seed",
         )
         return {

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from daemon_eval.chat_template import DEFAULT_OPTIONS
 from daemon_eval.context import Context
 from daemon_eval.decoder import Fit
 from daemon_eval.errors import UserError
@@ -26,6 +27,8 @@ class Conditions:
     tokenizer: str | None
     evaluator: str | None
     encoder: str | None
+    # None in a fit from before there were any, when a template's thinking was left on and fitted.
+    template_options: Mapping[str, Any] | None = None
 
     @classmethod
     def of(cls, context: Context) -> "Conditions":
@@ -40,6 +43,7 @@ class Conditions:
             context.pinned_tokenizer,
             context.registry.defaults.get("exp-entropy", {}).get("model"),
             context.registry.defaults.get("coherence", {}).get("model"),
+            request.template_options,
         )
 
     def same_model(self, other: "Conditions") -> bool:
@@ -51,6 +55,25 @@ class Conditions:
             now = other.revision or ""
             return self.revision in (now, now.partition("+")[0])
         return self.model == other.model
+
+
+def _in_effect(conditions: Conditions) -> dict[str, Any]:
+    """Without the options that only repeat a default."""
+    options = conditions.template_options or {}
+    return {name: x for name, x in options.items() if (name, x) not in DEFAULT_OPTIONS.items()}
+
+
+def _thought_by_default(context: Context) -> bool:
+    """Whether the chat template, left to itself, has the model reason."""
+    words = context.backend.tokenizer
+    assert words is not None
+    turns = [{"role": "user", "content": "Hello"}]
+    # The template's own default is the one that it has where the variable is not set.
+    unset, off = (
+        words.inner.apply_chat_template(turns, tokenize=False, add_generation_prompt=True, **given)
+        for given in ({}, DEFAULT_OPTIONS)
+    )
+    return unset != off or context.reasons
 
 
 def fingerprint(spec: str, context: Context) -> str:
@@ -132,11 +155,17 @@ class SavedFit:
             ("--tokenizer", then.tokenizer or now.model, now.tokenizer or now.model),
             ("--chat", then.chat, now.chat),
             ("--system", repr(then.system), repr(now.system)),
+            ("the template options", _in_effect(then), _in_effect(now)),
         ]:
             if fitted != wanted:
                 raise UserError(
                     f"This fit holds for {setting} {fitted}, not {wanted}. Use that, or fit again."
                 )
+        if then.chat and then.template_options is None and _thought_by_default(context):
+            raise UserError(
+                f"This fit was made on {now.model}'s reasoning, and only its answers are scored "
+                "now. Fit again."
+            )
         for spec, fitted in self.constraints.items():
             current = fingerprint(spec, context)
             if _without_defaults(fitted, context) != _without_defaults(current, context):
@@ -146,12 +175,12 @@ class SavedFit:
                 )
 
     def check_constraints(self, context: Context, remedy: str = "Leave out --constrain") -> None:
-        then, now = (
+        then, *now = (
             {context.metric(spec).identity.spec for spec in specs}
-            for specs in (self.constraints, context.constraints)
+            for specs in (self.constraints, context.constraints, context.pursued_constraints)
         )
         goals = {each.metric: each.goal for each in self.fit.constraints if each.goal}
-        if then != now or goals != context.goals:
+        if then not in now or goals != context.goals:
             described = (f"{name} {goals.get(name, '')}".strip() for name in self.constraints)
             raise UserError(f"This fit constrains {', '.join(described)}. {remedy}, or fit again.")
 

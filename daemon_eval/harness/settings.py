@@ -1,6 +1,8 @@
 """The settings that every command takes, their defaults, and the presets."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from numbers import Integral
 from pathlib import Path
 from typing import Any, TypedDict, get_type_hints
@@ -32,6 +34,7 @@ class Settings(TypedDict, total=False):
     eval_size: int | None
     chat: bool | None  # None uses the model's chat template, if it has one, for pairs
     system: str | None
+    template_options: Mapping[str, Any] | None  # the chat template's variables
     seed: int
     seeds: int | Sequence[int]  # how many to sample with, counting from `seed`; or which
     tune: str | None  # the metric by which each grid is narrowed to one row
@@ -67,6 +70,7 @@ DEFAULTS: Settings = {
     "eval_size": None,
     "chat": None,
     "system": None,
+    "template_options": None,
     "seed": 0,
     "seeds": 1,
     "tune": None,
@@ -159,5 +163,25 @@ def complete(given: Settings) -> Settings:
             f"--seeds {settings['seeds']} asks for that many seeds, and the limit is "
             f"{MOST_SEEDS:,}. To sample with one seed of that value, write --seed."
         )
+    settings["template_options"] = _template_options(settings["template_options"])
     completed: Settings = settings
     return completed
+
+
+def _template_options(given: object) -> dict[str, Any]:
+    """They are stored and compared, so they must be plain data."""
+    if given is None:
+        return {}
+    if isinstance(given, Mapping) and all(isinstance(name, str) for name in given):
+        with suppress(TypeError, ValueError):
+            return dict(json.loads(json.dumps(dict(given), sort_keys=True, allow_nan=False)))
+    raise UserError(
+        f"template_options is {given!r}. Give a mapping from names to texts, numbers or "
+        "booleans, such as {'enable_thinking': True}."
+    )
+
+
+def named_constraints(given: Settings) -> list[Any]:
+    """Those that the caller spelled out, which the word `default` does not do."""
+    named = given.get("constraints", [])
+    return [x for x in (named if isinstance(named, list | tuple) else [named]) if x != "default"]

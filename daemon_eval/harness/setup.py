@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from daemon_eval.backend import Request
+from daemon_eval.chat_template import check_options
 from daemon_eval.context import Context
 from daemon_eval.corpus.memory import corpus_of
 from daemon_eval.corpus.side import DEFAULT_SIZE
@@ -24,12 +25,15 @@ from daemon_eval.tokenizer import HEADROOM
 from daemon_eval.work import Work
 from daemon_eval.workers import spread
 
-_OF_THE_SPLIT = ("prompt_tokens", "max_new_tokens", "fit_size", "eval_size", "chat", "system")
-_RULES = ("max_new_tokens", "stop_at_eos", "chat", "system")
+_OF_THE_CHAT = ("chat", "system", "template_options")
+_OF_THE_SPLIT = ("prompt_tokens", "max_new_tokens", "fit_size", "eval_size", *_OF_THE_CHAT)
+_RULES = ("max_new_tokens", "stop_at_eos", *_OF_THE_CHAT)
 
 
-def open_context(settings: Settings, registry: Registry | None = None) -> Context:
-    """No model or file of text is read yet."""
+def open_context(
+    settings: Settings, registry: Registry | None = None, named: Sequence[Any] = ()
+) -> Context:
+    """No model or file of text is read yet. `named` are the constraints that were spelled out."""
     registry, out = registry or Registry(settings["plugins"]), settings["out"]
     judges = {"exp-entropy": settings["evaluator"], "coherence": settings["encoder"]}
     registry.defaults = {metric: {"model": name} for metric, name in judges.items() if name}
@@ -43,6 +47,7 @@ def open_context(settings: Settings, registry: Registry | None = None) -> Contex
         goals=goals,
         registry=registry,
         work=Work(None if out is None else Path(out), settings["progress"]),
+        named_constraints=_constraints(registry, [x for x in named if isinstance(x, str)])[0],
     )
     for spec in context.constraints:
         context.metric(spec)
@@ -71,7 +76,7 @@ def _constraints(registry: Registry, wanted: Sequence[Any]) -> tuple[list[str], 
 
 def with_rules(context: Context, settings: Settings, pairs: bool) -> Context:
     """Windows of documents run to their full length. A pair's text may end, and may be a chat."""
-    chat, system = settings["chat"], settings["system"]
+    chat, system, options = settings["chat"], settings["system"], settings["template_options"] or {}
     own = context.backend.tokenizer
     has_template = own is not None and own.has_chat_template
     if chat is None:
@@ -84,7 +89,15 @@ def with_rules(context: Context, settings: Settings, pairs: bool) -> Context:
         )
     if chat and not pairs:
         raise UserError("--chat and --system need prompt and reference pairs as --data.")
-    request = replace(context.request, stop_at_eos=pairs, chat=chat, system=system)
+    if options:  # with no chat too, since lm-eval applies the template itself
+        if own is None or not has_template:
+            raise UserError(
+                f"{context.model.name} has no chat template. Leave out --template-option."
+            )
+        check_options(own.inner, options)
+    request = replace(
+        context.request, stop_at_eos=pairs, chat=chat, system=system, template_options=options
+    )
     if own is None or own.is_like(context.tokenizer):
         return replace(context, request=request)
     longer = replace(request, max_new_tokens=math.ceil(HEADROOM * request.max_new_tokens))
@@ -97,8 +110,9 @@ def with_given_rules(context: Context, settings: Settings, pairs: bool = True) -
         context.request,
         max_new_tokens=settings["max_new_tokens"],
         stop_at_eos=pairs,
-        chat=bool(settings["chat"] or settings["system"]),
+        chat=any(map(settings.get, _OF_THE_CHAT)),
         system=settings["system"],
+        template_options=settings["template_options"] or {},
     )
     return replace(context, request=request)
 
@@ -137,6 +151,10 @@ def read_split(
             context.backend.check_length([""], replace(context.request, max_new_tokens=wanted - 1))
             raise
         ruled = with_rules(context, settings, split.pairs)
+        if settings["template_options"] and not ruled.request.chat:
+            raise UserError("--template-option needs a chat: pairs as --data, and no --no-chat.")
+        if split.pairs and not ruled.request.chat:
+            split = split.spaced(context.tokenizer, ruled.limit)
         prompts = [example.prompt for example in split.fit + split.evaluation]
         context.backend.check_length(prompts, ruled.request)
         return ruled, split

@@ -10,11 +10,20 @@ from daemon_eval.backend import Prompt
 from daemon_eval.context import Context
 from daemon_eval.decoder import Sampler
 from daemon_eval.energy import Array
+from daemon_eval.errors import UserError
 from daemon_eval.example import Example
 from daemon_eval.metric import Text, TextMetric
+from daemon_eval.reasoning import has_reasoned
 from daemon_eval.words import words
 
 _BASE_SAMPLES = 128
+
+
+def reasons_first(context: Context) -> UserError:
+    return UserError(
+        f"{context.model.name} reasons before it answers, and tune cannot train through "
+        "reasoning. Use a model whose chat template can turn thinking off, and leave it off."
+    )
 
 
 class Reward:
@@ -22,8 +31,8 @@ class Reward:
 
     def __init__(self, examples: Sequence[Example], context: Context) -> None:
         self.context, self.prompts = context, [example.as_prompt() for example in examples]
-        self.metrics = list(map(context.feature, context.constraints))
-        goals = list(map(context.goals.get, context.constraints))
+        self.metrics = list(map(context.feature, context.pursued_constraints))
+        goals = list(map(context.goals.get, context.pursued_constraints))
         human = self.features([example.as_text() for example in examples], "human")
         values, flags = np.split(human, 2, axis=1)
         low, high = np.transpose(list(map(TextMetric.wanted_range, self.metrics, goals, values.T)))
@@ -62,7 +71,10 @@ class Reward:
         prompts = [self.prompt(number, "base") for number in range(_BASE_SAMPLES)]
         sampler = self.context.decoder("sample")
         assert isinstance(sampler, Sampler)
-        texts = Text.all_drawn(prompts, self.context.stored_samples("base", prompts, sampler, 1))
+        groups = self.context.stored_samples("base", prompts, sampler, 1)
+        if 2 * sum(has_reasoned(only) for (only,) in groups) > len(groups):
+            raise reasons_first(self.context)
+        texts = Text.all_drawn(prompts, groups)
         features = self.features(texts, "base")
         for metric, values in zip(self.metrics, features.T, strict=False):
             if np.isnan(values).all():

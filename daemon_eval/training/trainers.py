@@ -198,10 +198,11 @@ class Reinforce(_Ours, RLOOTrainer):
         drawn, dual = self.policy.sample(own[::GROUP], GROUP), self.reward.dual
         texts = list(map(Text.drawn, own, drawn))
         features = self.reward.features(texts)
-        penalties = [each.log_ratio for each in drawn]
+        penalties = [each.log_ratio or 0.0 for each in drawn]
         # In this order, so that no text's reward depends on itself through μ.
         self.rewards = (dual.rewards(features) - np.array(penalties)).tolist()
         dual.observe(features)
-        pairs = (self.policy.tokens(text.prompt, text.token_ids or []) for text in texts)
+        # A text that has lost some stray reasoning has lost its tokens with it.
+        pairs = (self.policy.tokens(t.prompt, t.token_ids or t.continuation) for t in texts)
         before, ids = map(list, zip(*pairs, strict=True))
         return before, ids, [text.continuation for text in texts]

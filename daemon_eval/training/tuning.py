@@ -22,6 +22,7 @@ from daemon_eval.training.judged import judged_pairs
 from daemon_eval.training.lessons import Lesson, checked_teacher
 from daemon_eval.training.outcome import Outcome
 from daemon_eval.training.recipe import Paths, Recipe
+from daemon_eval.training.reward import reasons_first
 
 FIT_SIZE = 256
 
@@ -71,7 +72,7 @@ def tune(
         )
         if steps is None:
             recipe = recipe.through(len(judged or run.split.fit))
-        aims = list(context.constraints) * recipe.has_targets
+        aims = list(context.pursued_constraints) * recipe.has_targets
         with outcome.claimed(_settings(recipe, run, judged), aims, documents):
             if "history" not in outcome.record:
                 from daemon_eval.training.teaching import train
@@ -106,9 +107,11 @@ def _check_run(recipe: Recipe, run: Run) -> None:
     context = run.context
     if hasattr(context.model.loaded, "peft_config"):
         raise UserError("This model has adapters. Merge them in first, with merge_and_unload().")
+    if context.reasons:
+        raise reasons_first(context)
     if recipe.has_targets:
         context.check_constraints(recipe.method)
-        for metric in map(context.feature, context.constraints):
+        for metric in map(context.feature, context.pursued_constraints):
             with metric.blamed("its own check"):
                 metric.check(context)
     for teacher in run.teachers:
@@ -122,7 +125,7 @@ def _check_run(recipe: Recipe, run: Run) -> None:
 def _settings(recipe: Recipe, run: Run, judged: Sequence[Sequence[Lesson]]) -> dict[str, Any]:
     """All that the weights follow from."""
     context = run.context
-    constraints = context.constraints if recipe.has_targets else ()
+    constraints = context.pursued_constraints if recipe.has_targets else ()
     return {
         **{
             name: getattr(recipe, name)
@@ -131,6 +134,7 @@ def _settings(recipe: Recipe, run: Run, judged: Sequence[Sequence[Lesson]]) -> d
         "weights": recipe.trained,
         "learning_rate": recipe.rate,
         **vars(replace(Conditions.of(context), model="")),  # by its revision, wherever it lies
+        "template_options": context.request.template_options or None,
         "seed": context.request.seed,
         "constraints": {
             fingerprint(spec, context): context.goals.get(spec) for spec in constraints

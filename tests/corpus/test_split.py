@@ -266,8 +266,10 @@ def test_pairs_keep_the_prompt_cut_the_reference_and_number_repeats(split, token
             assert 22 <= len(tokenizer.encode([example.reference])[0]) <= 24
 
 
-def test_references_without_a_leading_space_are_pointed_out(split):
-    assert "no space" in split([(f"Prompt {i}", "reply") for i in range(40)]).notes[0]
+def test_a_few_references_that_finish_a_word_get_no_space(split, tokenizer):
+    result = split([(f"{i} unbeliev", " reply" if i % 4 else "able") for i in range(40)])
+    assert "able" in {example.reference for example in result.fit + result.evaluation}
+    assert result.spaced(tokenizer, 24) == result
 
 
 def test_columns_become_plain_data(split):

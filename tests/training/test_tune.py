@@ -192,6 +192,24 @@ def test_a_loaded_chat_model_learns_pairs_and_is_left_as_it_was(settings):
     assert AutoTokenizer.from_pretrained(settings["out"]).chat_template == words.chat_template
 
 
+def test_on_a_chat_the_entropy_is_no_target(settings, encoder_folder):
+    words = tiny.tokenizer(chat_template="{% for m in messages %}{{ m.content }}:{% endfor %}")
+    pairs = [(text, "good morning to the town") for text in tiny.documents(40, words=4)]
+    del settings["constraints"]
+    settings |= {"model": (tiny.model("llama"), words), "data": pairs, "encoder": encoder_folder}
+    results = daemon_eval.tune("reinforce", **settings | {"steps": 1})
+    assert "tok-rep-8" in results["after"].fitted
+    assert "exp-entropy" not in results["after"].fitted
+    assert not any("exp-entropy" in look["means"] for look in history(settings["out"])["looks"])
+
+
+def test_a_model_that_must_reason_is_refused(settings):
+    words = tiny.tokenizer(chat_template="{{ messages[0].content }}<think>")
+    pairs = [(text, "good morning") for text in tiny.documents(40, words=4)]
+    with pytest.raises(UserError, match="reasons before it answers"):
+        daemon_eval.tune(**settings | {"model": (tiny.model("llama"), words), "data": pairs})
+
+
 def write_judgments(path, rows):
     with path.open("w", newline="") as file:
         heading = ["prompt", "model_a", "model_b", "text_a", "text_b", "winner"]

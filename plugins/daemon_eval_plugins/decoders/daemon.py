@@ -14,6 +14,7 @@ from daemon_eval_plugins.decoders.biased import sampler_at
 from daemon_eval_plugins.decoders.fitting import Evidence, FittedResampler
 from daemon_eval_plugins.decoders.knobs import Knobs, Proposal
 
+_CHAT_PROPOSAL = "min-p:p=0.1"
 _FEW, _MORE = 4, 8  # candidates
 _BUDGET = 12  # continuations for each fitting prompt, a third of them for the pilot
 _PILOT_PROMPTS = (8, 64)  # in a round: at least, if that leaves two rounds, and at most
@@ -27,6 +28,7 @@ class Daemon(FittedResampler):
 
     # By default 4, or 8 where the targets need it.
     candidates: Annotated[int, Ge(2)] | None = None  # type: ignore[assignment]
+    proposal: str | None = None  # type: ignore[assignment]  # `sample`, or on a chat `min-p`
     topic: float | None = None
     end: float | None = None
     sentence_end: float | None = None
@@ -38,6 +40,9 @@ class Daemon(FittedResampler):
     @property
     def width(self) -> int:
         return self.candidates or _MORE
+
+    def metric_specs(self, context: Context) -> Sequence[str]:
+        return context.pursued_constraints if self.fit_for == "metrics" else context.constraints
 
     def sampler(self, context: Context) -> Sampler:
         """With the knobs that the user has set."""
@@ -77,7 +82,10 @@ class Daemon(FittedResampler):
         return {"topic": self.topic, "end": self.end, "sentence-end": self.sentence_end}
 
     def _base(self, context: Context) -> Proposal:
-        return Proposal(self.proposal, super().sampler(context).temperature)
+        # The tail of a chat model's distribution is noise, which would pass for human variety.
+        truncates = context.request.chat and self.fit_for == "metrics"
+        spec = self.proposal or (_CHAT_PROPOSAL if truncates else "sample")
+        return Proposal(spec, sampler_at(spec, self.temperature, context).temperature)
 
 
 @dataclass(frozen=True)
@@ -105,7 +113,10 @@ class _Fitter:
                 f"{self.count} candidates could not reach the targets, so it takes {count}."
             )
         if (silent := _silent_share(chosen.features)) > pilot.TOLERATED_SILENCE:
-            notes.append(f"For {silent:.0%} of the prompts, no candidate had words to speak of.")
+            notes.append(
+                f"For {silent:.0%} of the prompts, no candidate had words to speak of. "
+                "The figures reached leave those prompts out."
+            )
         fit = self.evidence.report(chosen.solution, self.knobs.at(chosen.position), count)
         return replace(fit, notes=[*notes, *fit.notes])
 

@@ -19,6 +19,7 @@ from daemon_eval import (
     UserError,
     energy,
 )
+from daemon_eval.reasoning import UNFINISHED
 from daemon_eval_plugins.decoders.biased import sampler_at
 from daemon_eval_plugins.decoders.knobs import Proposal
 from daemon_eval_plugins.decoders.sir import Resampler, Sir, as_features, has_words
@@ -48,7 +49,7 @@ class Evidence:
         self.decoder, self.context, self.metrics = decoder, context, decoder.features(context)
         self.prompts = [example.as_prompt() for example in examples]
         self.goals = [context.goals.get(spec) for spec in decoder.metric_specs(context)]
-        self.generated_tokens = 0
+        self.generated_tokens = self.drawn = self.unfinished = 0
         is_flattered = any(metric.needs_words for metric in self.metrics)
         references = [example.reference for example in examples if example.reference]
         self.one_word = not (is_flattered and all(map(has_words, references)))
@@ -81,6 +82,7 @@ class Evidence:
         sampler = sampler_at(proposal.spec, proposal.temperature, self.context)
         groups = self.context.stored_samples(title, chosen, sampler, count)
         self.generated_tokens += sum(each.generated_tokens or 0 for g in groups for each in g)
+        self._count_unfinished([each for group in groups for each in group], count)
         texts = Text.all_drawn(chosen, groups)
         features = self._features("candidate", texts, self.metrics)
         for metric, values in zip(self.metrics, features.T, strict=True):
@@ -108,6 +110,11 @@ class Evidence:
                     "move it. Change the proposal, or leave it out of --constrain."
                 )
                 notes.append(f"{name} is out of reach: {reached:.4g} for {target:.4g}. {remedy}")
+        if self.unfinished:
+            notes.append(
+                f"{self.unfinished} of {self.drawn} candidates never finished their reasoning, and "
+                "count as empty. Raise --max-new-tokens."
+            )
         parameters = {
             "proposal": proposal.spec,
             "temperature": proposal.temperature,
@@ -120,6 +127,15 @@ class Evidence:
         }
         size = solution.effective_sample_size
         return Fit(parameters, constraints, size, self.generated_tokens, notes)
+
+    def _count_unfinished(self, candidates: Sequence[Continuation], count: int) -> None:
+        self.drawn += len(candidates)
+        self.unfinished += sum(UNFINISHED in each.details for each in candidates)
+        if count > 1 and self.unfinished == self.drawn:
+            raise UserError(
+                f"The model was still reasoning after {self.context.request.max_new_tokens} tokens "
+                "in every candidate, so there is no answer to fit. Raise --max-new-tokens."
+            )
 
     def _features(
         self, kind: str, texts: Sequence[Text], metrics: Sequence[TextMetric]

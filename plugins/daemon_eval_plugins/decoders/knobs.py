@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from daemon_eval import Context, Spec, energy
 from daemon_eval_plugins.metrics.coherence import Coherence
+from daemon_eval_plugins.metrics.entropy import ExpEntropy
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,16 @@ class Knobs:
     def __init__(self, base: Proposal, fixed: Mapping[str, float | None], context: Context) -> None:
         self.base, self.fixed, self.context = base, fixed, context
         abilities = context.backend.abilities
+        coherence = _coherence(context)
+        # A hotter reply repeats less, and one steered off its prompt's words is as loosely on topic
+        # as a person's. Both come nearer to the human figures by no longer answering.
+        must_answer = context.request.chat and not any(
+            isinstance(context.metric(spec), ExpEntropy) for spec in context.pursued_constraints
+        )
+        steers = coherence in context.goals if must_answer else coherence
         usable = {
-            _TEMPERATURE: True,
-            _TOPIC: "prompt_bias" in abilities and _coherence(context),
+            replace(_TEMPERATURE, high=0) if must_answer else _TEMPERATURE: True,
+            _TOPIC: "prompt_bias" in abilities and steers,
             _END: "bias" in abilities and context.request.stop_at_eos,
         }
         self.free = [knob for knob in usable if usable[knob] and fixed[knob.name] is None]

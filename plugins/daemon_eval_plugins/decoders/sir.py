@@ -43,7 +43,8 @@ class Resampler(Decoder):
     @property
     def has_temperature(self) -> bool:
         """Whether the user chose one, here or in the proposal."""
-        return self.temperature is not None or "temperature" in Spec.parse(self.proposal).options
+        own = Spec.parse(self.proposal).options if self.proposal else {}
+        return self.temperature is not None or "temperature" in own
 
     def metric_specs(self, context: Context) -> Sequence[str]:
         return context.constraints
@@ -106,7 +107,9 @@ class Sir(Resampler):
         for prompt, group, weights in zip(prompts, groups, log_weights, strict=True):
             index = energy.pick(weights, context.request.stream(prompt, "pick"))
             winner = group[index].costing(group)
-            picked.append(replace(winner, details={"log_weights": weights.tolist()}))
+            picked.append(
+                replace(winner, details={**winner.details, "log_weights": weights.tolist()})
+            )
         return self._never_hurried_into_silence(prompts, picked, context)
 
     def _never_hurried_into_silence(
@@ -120,7 +123,8 @@ class Sir(Resampler):
             again = unhurried.generate([prompts[index] for index in silent], context)
             for index, second in zip(silent, again, strict=True):
                 first = picked[index]
-                picked[index] = replace(second.costing([first, second]), details=first.details)
+                details = {**second.details, "log_weights": first.details["log_weights"]}
+                picked[index] = replace(second.costing([first, second]), details=details)
         return picked
 
     def log_probability(

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
-from daemon_eval import Context, Model, Register, Text, TextMetric, UserError, hookimpl
+from daemon_eval import (
+    Context,
+    Model,
+    Register,
+    Text,
+    TextMetric,
+    UserError,
+    chat_template,
+    hookimpl,
+)
 
 if TYPE_CHECKING:
     from daemon_eval_plugins.metrics.reader import Reader
@@ -80,7 +89,7 @@ class Classifier(TextMetric):
                 {"role": "user", "content": prompt},
                 {"role": "assistant", "content": text.strip()},
             ]
-            chat = words.apply_chat_template(turns, tokenize=False)
+            chat = chat_template.render(words, turns, {})
             return words(chat, add_special_tokens=False, verbose=False)
         if reads == "pair":
             return words(prompt.strip(), text.strip(), verbose=False)

@@ -80,6 +80,14 @@ def test_a_reward_model_reads_a_chat_though_it_cannot_pad(tmp_path):
     assert got == pytest.approx(expected, abs=1e-4)
 
 
+def test_a_reward_model_is_told_the_same_date_every_day(tmp_path):
+    template = "{{ strftime_now('%Y') }}{{ messages[1].content }}"
+    words = tiny.tokenizer(chat_template=template)
+    logits = save_classifier(tmp_path, "llama", words, num_labels=1)
+    got = score(f"classifier:model={tmp_path}", [Text(PROMPT, "ship")])
+    assert got == pytest.approx([float(logits("2026ship"))], abs=1e-4)
+
+
 def test_classifier_reads_a_long_text_in_parts_each_with_the_prompt(tmp_path):
     logits, spec = (
         save_classifier(tmp_path, num_labels=1),
