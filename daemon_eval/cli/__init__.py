@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from daemon_eval.cli import fit, generate, human, lm_eval, plugins, report, run, score, tune
 from daemon_eval.errors import UserError
+from daemon_eval.streams import configure_stdout, printable
 
 _ENVIRONMENT = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -19,6 +20,7 @@ _ENVIRONMENT = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    configure_stdout()
     parser = argparse.ArgumentParser(
         prog="daemon-eval",
         description="DAEMON decoding, and a harness that scores any decoder against human text.",
@@ -39,14 +41,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.environ.setdefault(name, value)
     if getattr(parsed, "progress", None) is False:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # transformers' too
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    warnings.formatwarning = lambda message, *_, **__: printable(f"warning: {message}\n")
     try:
         return int(parsed.main(parsed) or 0)
     except UserError as error:
         if os.environ.get("DAEMON_EVAL_TRACEBACK"):
             raise
-        from daemon_eval.reporting.terminal import printable
-
         print(printable(f"error: {error}"), file=sys.stderr)
         return 2
     except BrokenPipeError:  # as under `| head`; Python would flush stdout again on its way out

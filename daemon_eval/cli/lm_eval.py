@@ -16,7 +16,7 @@ def main(arguments: Namespace) -> None:
         print(TASKS)
         return
     if find_spec("lm_eval") is None:
-        raise UserError("This needs lm-eval. Install it with: pip install 'lm_eval[hf]'")
+        raise UserError("This needs lm-eval. In a clone, run: pip install '.[lm-eval]'")
     from daemon_eval.lm_eval.command import run_lm_eval
 
     run_lm_eval(arguments.words)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from daemon_eval.cli import flags
 from daemon_eval.registry import Registry
+from daemon_eval.streams import show
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -36,14 +37,14 @@ def _list(arguments: Namespace) -> int:
     from daemon_eval.reporting.catalogue import catalogue, render
 
     entries = catalogue(Registry(getattr(arguments, "plugins", [])))
-    print(json.dumps(entries, indent=1) if arguments.json else render(entries))
+    show(json.dumps(entries, indent=1) if arguments.json else render(entries))
     return 0
 
 
 def _new(arguments: Namespace) -> int:
     from daemon_eval.authoring.scaffold import new_plugin
 
-    print(new_plugin(arguments.folder, arguments.kind))
+    show(new_plugin(arguments.folder, arguments.kind))
     return 0
 
 
@@ -52,6 +53,6 @@ def _check(arguments: Namespace) -> int:
 
     failed = False
     for outcome in check_plugins(arguments.specs, **flags.settings(arguments)):
-        print(outcome, flush=True)
+        show(outcome)
         failed |= outcome.verdict == "FAILED"
     return int(failed)

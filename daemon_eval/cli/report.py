@@ -2,6 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+from daemon_eval.streams import show
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folders", metavar="DIR", nargs="+", help="a run's or a study's --out")
@@ -19,4 +21,4 @@ def main(arguments: Namespace) -> None:
 
     content = report(arguments.folders, arguments.format, arguments.out, arguments.texts)
     if arguments.out is None:
-        print(content.rstrip())
+        show(content.rstrip())

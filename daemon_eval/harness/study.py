@@ -61,7 +61,7 @@ def _save(results: list[Results], folders: list[str], out: Path) -> None:
     if not (own / "study.json").exists():
         from daemon_eval.reporting.writing import report
 
-        report(results, out=own / "report.html")
+        write_atomically(own / "report.html", report(results, "html"))
         write_atomically(own / "study.json", to_json({"format": FORMAT, "runs": folders}))
     show_at_top(out, own, ("report.html", "study.json"))
 
@@ -76,6 +76,8 @@ def _read(file: Path) -> dict[str, Any]:
             raise UserError(
                 f"{file} is nested too deeply. A setting is one list at most."
             ) from error
+    if not table:
+        raise UserError(f'{file} has no settings. Give it at least one, such as model = "gpt2".')
     return {name.replace("-", "_"): value for name, value in table.items()}
 
 

@@ -7,7 +7,7 @@ from io import StringIO
 
 from daemon_eval.harness.results import Results, Row
 from daemon_eval.reporting.layout import Block, metric_block
-from daemon_eval.reporting.terminal import printable
+from daemon_eval.streams import printable
 
 _LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
@@ -48,7 +48,7 @@ def markdown(tables: Sequence[Results], texts: bool) -> str:
     for block in _blocks(tables, texts):
         alignment = ["---", *["---" if texts else "---:"] * (len(block.headings) - 1)]
         rows = [_cells(row, texts, escape) for row in [block.headings, *block.rows]]
-        lines += [f"**{escape(block.title)}**", ""]
+        lines += [f"**{escape(printable(block.title))}**", ""]
         lines += [f"| {' | '.join(row)} |" for row in [rows[0], alignment, *rows[1:]]]
         lines += ["", *(f"- {escape(printable(note))}" for note in block.notes), ""]
     return "\n".join(lines)

@@ -1,6 +1,5 @@
 """Tables for a terminal."""
 
-import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -15,13 +14,7 @@ from rich.text import Text
 from daemon_eval.harness.results import Results
 from daemon_eval.harness.saved_fit import SavedFit
 from daemon_eval.reporting.layout import Block, blocks, fit_block
-
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    """Control characters spelled out, so that no text can drive the terminal."""
-    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], text)
+from daemon_eval.streams import printable as printable
 
 
 def render(results: Results, colour: bool = False) -> str:

@@ -8,7 +8,7 @@ from daemon_eval.errors import UserError, unknown
 from daemon_eval.harness.results import Results
 from daemon_eval.reporting import exports, page, terminal
 from daemon_eval.reporting.merge import merge
-from daemon_eval.storage import check_format, write_atomically
+from daemon_eval.storage import check_format, check_output, write_atomically
 
 _EXPORTS = {"markdown": exports.markdown, "latex": exports.latex, "csv": exports.spreadsheet}
 _SUFFIXES = {".html": "html", ".md": "markdown", ".tex": "latex", ".csv": "csv", ".txt": "text"}
@@ -21,8 +21,13 @@ def report(
     texts: bool = False,
 ) -> str:
     """Merge runs or their folders. `texts` exports the continuations in place of the table."""
-    if format is None and out is not None and Path(out).suffix.lower() not in _SUFFIXES:
-        raise UserError(f"Cannot tell a format from {out}. End it in {', '.join(_SUFFIXES)}.")
+    if out is not None:
+        check_output(Path(out))
+        if format is None and Path(out).suffix.lower() not in _SUFFIXES:
+            raise UserError(
+                f"Cannot tell a format from {out}. End it in {', '.join(_SUFFIXES)}, "
+                "or give --format."
+            )
     format = format or (_SUFFIXES[Path(out).suffix.lower()] if out else "text")
     loaded = [
         results

@@ -11,8 +11,8 @@ def spread(context: Context, model: Any, count: int | None, address: str | None)
     """From now on. `model` is as the caller gave it. Nothing starts until a batch is missing."""
     if find_spec("ray") is None:
         raise UserError(
-            "--workers and --ray need Ray, which is not installed. "
-            "Run `pip install 'daemon-eval[ray]'`, or leave them out."
+            "--workers and --ray need Ray, which is not installed. Leave them out, or in a clone, "
+            "run: pip install '.[ray]'"
         )
     from daemon_eval.workers.pool import Pool
 

@@ -16,6 +16,7 @@ from ray._private import ray_constants
 from ray._private.node import Node
 
 from daemon_eval.errors import UserError
+from daemon_eval.streams import printable
 
 _SECONDS_TO_ANSWER = 10
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
@@ -48,7 +49,7 @@ def connected(address: str | None) -> Iterator[None]:
 def _print_notice(notice: Any, *_: object) -> None:
     """Ray prints its own, as of a worker's death, on standard output, which is for results."""
     for line in notice["lines"]:
-        print(f"Ray: {line}", file=sys.stderr)
+        print(printable(f"Ray: {line}"), file=sys.stderr)
 
 
 def _start() -> None:

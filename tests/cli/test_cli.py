@@ -62,3 +62,17 @@ def test_an_error_is_one_line_and_a_failing_exit(capsys):
     printed = capsys.readouterr()
     assert printed.out == ""
     assert printed.err.startswith("error: ") and printed.err.count("\n") == 1
+
+
+@pytest.mark.parametrize("content", ["", " \n", "\ufeff# model = 'gpt2'\n"])
+def test_a_study_file_with_no_settings_is_refused(content, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("daemon_eval.harness.study.Run", lambda _: pytest.fail("a run began"))
+    (tmp_path / "study.toml").write_text(content, encoding="utf-8")
+    assert main(["run", str(tmp_path / "study.toml")]) == 2
+    assert "study.toml has no settings" in capsys.readouterr().err
+
+
+def test_missing_lm_eval_is_installed_from_a_clone(capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "lm_eval", None)
+    assert main(["lm-eval", "ls"]) == 2
+    assert "In a clone, run: pip install '.[lm-eval]'" in capsys.readouterr().err

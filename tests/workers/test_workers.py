@@ -232,7 +232,7 @@ def test_a_plugin_and_its_neighbour_travel_with_the_work(logged, tmp_path, monke
 
 def test_without_ray_the_error_says_how_to_get_it(small, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(UserError, match=r"pip install 'daemon-eval\[ray\]'"):
+    with pytest.raises(UserError, match=r"in a clone, run: pip install '\.\[ray\]'"):
         daemon_eval.run(**small, workers=2)
 
 
