@@ -99,6 +99,12 @@ def test_end_of_text_follows_its_bias_or_is_never_drawn(backend):
     assert whole.text and whole.generated_tokens == 6
 
 
+def test_special_tokens_stay_in_the_text_as_they_do_locally(backend):
+    request = Request(3, bias={backend.tokenizer.inner.bos_token_id: 100})
+    local = texts(tiny.backend(tiny.model()).sample(PROMPTS[:1], request))
+    assert texts(backend.sample(PROMPTS[:1], request)) == local == ["<s>" * 3]
+
+
 def test_half_a_character_is_no_error(backend):
     (half,) = letters(backend.tokenizer, "£")  # stands for the byte 0xA3
     assert texts(backend.sample(PROMPTS[:1], Request(2, bias={half: 100}))) == ["\ufffd" * 2]
@@ -204,7 +210,7 @@ def test_lm_eval_generates_on_the_server_and_scores_on_no_other_weights(spec, ti
 
     from daemon_eval.lm_eval.model import DaemonLM
 
-    model = DaemonLM(tiny_folder, "sample", backend=spec)
+    model = DaemonLM(tiny_folder, "sample", backend=spec, seed=0)
     asked = Instance("generate_until", {}, ("the", {"until": [], "max_gen_toks": 8}), 0)
     expected = daemon_eval.generate(["the"], model=tiny_folder, backend=spec, max_new_tokens=8)
     assert model.generate_until([asked]) == expected

@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing
+import re
 import threading
 import traceback
 
@@ -174,6 +175,40 @@ def test_a_text_may_end_early_only_where_the_request_allows(server, connect):
         backend.sample(PROMPTS, Request(4, stop_at_eos=False))
 
 
+def drop_special_tokens(reply):
+    reply["choices"][0]["text"] = re.sub("<s>|<unk>", "", reply["choices"][0]["text"])
+
+
+def test_special_tokens_are_asked_for_since_vllm_and_sglang_drop_them(server, connect):
+    server.after = lambda reply: (
+        server.seen[-1].get("skip_special_tokens", True) and drop_special_tokens(reply)
+    )
+    ((drawn,),) = connect().sample(PROMPTS, Request(2, bias={1: 100}))
+    assert drawn.text == "<s><s>"
+
+
+def test_a_server_that_always_drops_special_tokens_is_refused(server, connect):
+    server.after = drop_special_tokens
+    with pytest.raises(UserError, match="leaves special tokens"):
+        connect()
+
+
+def test_an_end_of_text_token_that_the_server_shows_is_left_out(server, connect):
+    backend = connect()
+    server.after = lambda reply: reply["choices"][0].update(text="ship</s>", finish_reason="stop")
+    assert backend.sample(PROMPTS, Request(4))[0][0].text == "ship"
+
+
+@pytest.mark.parametrize("opt_out", [("watermarking", False), ("watermark", {"enabled": False})])
+def test_a_watermark_is_turned_off(server, connect, opt_out):
+    # A watermark's key takes the seed's place. This one spares the first token, as vLLM's may.
+    server.before = lambda body: (
+        body["max_tokens"] > 1 and opt_out not in body.items() and body.update(seed=42)
+    )
+    (drawn,) = connect().sample(PROMPTS, Request(4, count=8))
+    assert len({each.text for each in drawn}) == 8
+
+
 def test_candidates_are_independent_though_n_is_ignored(connect):
     (drawn,) = connect().sample(PROMPTS, Request(4, count=8))
     assert len({each.text for each in drawn}) == 8
@@ -182,7 +217,7 @@ def test_candidates_are_independent_though_n_is_ignored(connect):
 @pytest.mark.parametrize(
     ("forced", "decoder", "message"),
     [
-        ({"seed": 0}, "sample", "copies"),
+        ({"seed": 0}, "sample", "copies.*watermark"),
         ({"top_k": 1}, "sample", "copies"),
         ({"logit_bias": {}}, "sample", "logit_bias"),
         ({"temperature": 1}, "sample", "with temperature"),

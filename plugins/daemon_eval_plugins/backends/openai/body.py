@@ -1,16 +1,16 @@
 """A `Request` in a server's terms. Nothing is left to its defaults, which often truncate."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import fields
 
-from daemon_eval import Request
+from daemon_eval import Model, Request
 
 STRONGEST_BIAS = 100  # the protocol's limit
 TRUNCATIONS = ("top_k", "top_p", "typical_p", "min_p")
 _SENT = {"max_new_tokens", "temperature", "bias", "stop_at_eos", "stops", *TRUNCATIONS}
-_APPLIED_HERE = {"count", "seed", "chat", "system"}
+_APPLIED_HERE = {"count", "seed", "chat", "system", "template_options"}
 _MOST_STOPS = 4  # the protocol's limit; any others cut the text afterwards
+_LOOKS_SPECIAL = ("<|", "<\uff5c")
 
 # Other servers pass over these.
 _LLAMA_CPP = {
@@ -43,8 +43,20 @@ def truncations(request: Request) -> list[str]:
     return [n for n in TRUNCATIONS if getattr(request, n) not in (None, neutral.get(n))]
 
 
-def body_of(request: Request, eos_ids: Sequence[int]) -> dict[str, object]:
+def special_tokens(model: Model) -> dict[int, str]:
+    """Return the tokens that a server would leave out of a text, other than those that end it."""
+    return {
+        token: added.content
+        for token, added in sorted(model.tokenizer.inner.added_tokens_decoder.items())
+        # llama.cpp also counts as special the added tokens that look it.
+        if (added.special or added.content.startswith(_LOOKS_SPECIAL))
+        and token not in model.eos_ids
+    }
+
+
+def body_of(request: Request, model: Model) -> dict[str, object]:
     """For one text. Some servers ignore `n`, and some give `n` copies for a seed."""
+    eos_ids = model.eos_ids
     # Alone, `ignore_eos` has vLLM and SGLang draw an end-of-text token and write on past it.
     bias = {**request.bias, **dict.fromkeys(() if request.stop_at_eos else eos_ids, -math.inf)}
     return {
@@ -63,5 +75,12 @@ def body_of(request: Request, eos_ids: Sequence[int]) -> dict[str, object]:
         "ignore_eos": not request.stop_at_eos,
         "stop_token_ids": list(eos_ids),
         "stop": list(request.stops[:_MOST_STOPS]),
+        # Special tokens stay in the text, as they do locally. The last setting is llama.cpp's.
+        "skip_special_tokens": False,
+        "spaces_between_special_tokens": False,
+        "preserved_tokens": list(special_tokens(model).values()),
+        # A watermark ties each draw to the tokens before it, so candidates are not independent.
+        "watermarking": False,  # vLLM
+        "watermark": {"enabled": False},  # SGLang
         **_LLAMA_CPP,
     }

@@ -8,11 +8,16 @@ from itertools import islice
 from typing import Any
 
 from daemon_eval import Prompt, Request, UserError
-from daemon_eval_plugins.backends.openai.body import STRONGEST_BIAS, truncations, unsendable
+from daemon_eval_plugins.backends.openai.body import (
+    STRONGEST_BIAS,
+    special_tokens,
+    truncations,
+    unsendable,
+)
 from daemon_eval_plugins.backends.openai.served import ServedModel
 
 _PROMPT = Prompt("probe", "The old ship was in the")
-_DRAWS, _WORDS = 12, 32
+_DRAWS, _WORDS, _SPECIAL_TOKENS = 12, 32, 3
 _MOST_ALIKE = 2  # not 1, since rounding differs between batches and may turn a near tie
 # At these values, each setting leaves one token to draw.
 _EXTREMES: Mapping[str, Any] = {
@@ -32,13 +37,14 @@ class Probes:
         self._prompt_ids = self._tokenizer.encode_prompt(_PROMPT.text)
         self._honoured: set[str] = set()
         self._check_vocabulary()
+        self._check_special_tokens()
         # Neighbours in the vocabulary are about as common, so no one of them wins every draw.
         choices = dict.fromkeys(self._words(2 / 3, _WORDS), STRONGEST_BIAS)
         self._spread = Request(1, count=_DRAWS, temperature=2, bias=choices)
         if len(self._texts(self._spread)) <= _MOST_ALIKE:
             raise served.connection.error(
                 "gives copies, not independent candidates. Turn off any cache of replies, and any "
-                "sampling setting that it forces."
+                "watermark or sampling setting that it enforces."
             )
 
     def check(self, request: Request) -> None:
@@ -67,14 +73,26 @@ class Probes:
         """Related tokenizers share their first ids, so these come from all over."""
         for share in (1 / 3, 2 / 3, 1):
             for token, word in self._words(share, 1).items():
-                (text,) = self._texts(Request(1, temperature=0, bias={token: STRONGEST_BIAS}))
-                if text != word:
+                if (text := self._forced(token)) != word:
                     raise self._served.connection.error(
                         f"wrote {self._served.connection.quote(text)} for token {token}, which is "
                         f"{word!r} in {self._served.model.name}. Give --model the id or folder of "
                         "the model that it serves. If that is so, it ignores logit_bias, and "
                         "cannot be used."
                     )
+
+    def _check_special_tokens(self) -> None:
+        """One is enough, since a server may have rules of its own for some, such as padding."""
+        some = list(special_tokens(self._served.model).items())[:_SPECIAL_TOKENS]
+        if some and not any(word in self._forced(token) for token, word in some):
+            raise self._served.connection.error(
+                f"leaves special tokens, such as {some[0][1]!r}, out of its texts, so they would "
+                "differ from a local model's. Start it with its option that keeps them."
+            )
+
+    def _forced(self, token: int) -> str:
+        (text,) = self._texts(Request(1, temperature=0, bias={token: STRONGEST_BIAS}))
+        return text
 
     def _words(self, share: float, count: int) -> dict[int, str]:
         """Tokens made of letters, from this share of the way through the vocabulary, backwards."""

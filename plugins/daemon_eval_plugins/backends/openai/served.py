@@ -20,7 +20,7 @@ class ServedModel:
     def sample(
         self, prompts: Sequence[Prompt], prompt_ids: Sequence[Sequence[int]], request: Request
     ) -> list[list[Continuation]]:
-        body = body_of(request, self.model.eos_ids)
+        body = body_of(request, self.model)
         replies = iter(
             self._complete(
                 body | {"prompt": ids, "seed": request.stream(prompt, candidate) % _SEEDS}
@@ -39,7 +39,7 @@ class ServedModel:
         The temperature is 1 and nothing is truncated or biased, so it doesn't matter whether the
         server takes its log-probabilities before those steps or after.
         """
-        body = body_of(Request(1), self.model.eos_ids) | {"echo": True, "logprobs": 1, "seed": 0}
+        body = body_of(Request(1), self.model) | {"echo": True, "logprobs": 1, "seed": 0}
         replies = self._complete(body | {"prompt": ids} for ids in sequences)
         found = (reply.choices[0].logprobs for reply in replies)
         return [
@@ -92,8 +92,13 @@ class ServedModel:
                 f"and gave the reason {self.connection.quote(choice.finish_reason)}. Check its "
                 "limits on the context and on a reply's length."
             )
-        text = request.before_stop(choice.text)
-        return Continuation(text, generated_tokens=usage.completion_tokens)
+        text = self._without_eos(choice.text) if ended else choice.text
+        return Continuation(request.before_stop(text), generated_tokens=usage.completion_tokens)
+
+    def _without_eos(self, text: str) -> str:
+        """SGLang leaves it in the text if its id is 0, and llama.cpp does under `--special`."""
+        ends = (self.model.tokenizer.decode([token]) for token in self.model.eos_ids)
+        return next((text.removesuffix(end) for end in ends if end and text.endswith(end)), text)
 
 
 def _stem(name: str) -> str:
