@@ -2,23 +2,32 @@
 
 import copy
 import json
+import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import lm_eval.models  # noqa: F401 - its own models load only into an empty registry
+import torch
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM, CacheHook
 from lm_eval.api.registry import register_model
 from lm_eval.models.utils import normalize_gen_kwargs
 
+from daemon_eval.context import Context
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
 from daemon_eval.harness.contestant import Contestant
 from daemon_eval.harness.generating import Generator
 from daemon_eval.harness.settings import Settings
-from daemon_eval.lm_eval.arguments import fitting_in, task_decoder, with_options
+from daemon_eval.lm_eval.arguments import (
+    before_answer,
+    fitting_in,
+    merged_template_options,
+    task_decoder,
+    with_options,
+)
 from daemon_eval.spec import Spec
 from daemon_eval.storage import to_json
 
@@ -42,7 +51,10 @@ class DaemonLM(LM):  # type: ignore[misc]
         backend: str = "transformers",
         tokenizer: str | None = None,  # for a backend that has none
         dtype: str | None = None,
-        seed: int = 0,
+        seed: int | None = None,  # by default lm-eval's --seed
+        template_options: Mapping[str, Any] | None = None,
+        chat_template_args: Mapping[str, Any] | None = None,  # the same, as `hf` spells it
+        enable_thinking: bool | None = None,
         device: str | None = None,
         batch_size: int | str = 1,  # for log-likelihoods; generation goes by free memory
         max_batch_size: int = 64,
@@ -53,6 +65,8 @@ class DaemonLM(LM):  # type: ignore[misc]
             raise UserError(
                 f"{name}= is for lm-eval's hf model. Give daemon a model's id or folder."
             )
+        if "think_end_token" in options:
+            raise UserError("daemon finds the end of reasoning itself. Leave out think_end_token=.")
         self.follows_task = decoder is None and not options
         if decoder is None or isinstance(decoder, str):
             decoder = with_options(decoder or ("daemon" if "fit" in options else "sample"), options)
@@ -61,15 +75,28 @@ class DaemonLM(LM):  # type: ignore[misc]
             placement = {"dtype": dtype, "device": None if device == "cuda:0" else device}
             backend = with_options(backend, {k: v for k, v in placement.items() if v})
         plugins = plugin.split(";") if isinstance(plugin, str) else plugin
-        settings: Settings = {"backend": backend, "plugins": plugins, "seed": seed}
+        settings: Settings = {"backend": backend, "plugins": plugins}
+        if variables := merged_template_options(
+            template_options, chat_template_args, enable_thinking=enable_thinking
+        ):
+            settings["template_options"] = variables
         if tokenizer is not None:
             settings["tokenizer"] = tokenizer
         if pretrained is not None:
             settings["model"] = pretrained
         self.generator = _Generator(decoder, **settings)
-        self.contestant, self.context = self.generator.contestant, self.generator.context
+        self.contestant, self.seed = self.generator.contestant, seed
+        self.backend_options = Spec.parse(backend).options
+        self.truncated_prompts = 0
         self.batching = {"batch_size": batch_size, "max_batch_size": max_batch_size}
         self._harness_model: Any = None
+
+    @property
+    def context(self) -> Context:
+        """lm-eval gives its seed only to torch, and may do so after this model is made."""
+        context = self.generator.context
+        seed = torch.initial_seed() if self.seed is None else self.seed
+        return replace(context, request=replace(context.request, seed=seed))
 
     def generate_until(self, requests: Sequence[Instance]) -> list[str]:
         groups = defaultdict(list)
@@ -81,14 +108,26 @@ class DaemonLM(LM):  # type: ignore[misc]
         return [texts[index] for index in range(len(requests))]
 
     def loglikelihood(self, requests: Sequence[Instance]) -> Any:
-        return self._base_model().loglikelihood(requests)
+        prompts = before_answer([request.args[0] for request in requests], self.context)
+        return self._base_model().loglikelihood(
+            [
+                replace(request, arguments=(prompt, *request.args[1:]))
+                for prompt, request in zip(prompts, requests, strict=True)
+            ]
+        )
 
     def loglikelihood_rolling(self, requests: Sequence[Instance]) -> Any:
         return self._base_model().loglikelihood_rolling(requests)
 
     @property
     def tokenizer_name(self) -> str:
-        return self.context.model.name.replace("/", "__")
+        """lm-eval caches framed prompts under this name, so it covers all that frames them."""
+        model, options = self.context.model, self.context.request.template_options
+        return f"{model.name.replace('/', '__')}-{digest(model.tokenizer_revision, options)[:8]}"
+
+    def get_model_info(self) -> dict[str, int]:
+        """lm-eval stores this with its results."""
+        return {"truncated_prompts": self.truncated_prompts}
 
     def apply_chat_template(
         self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True
@@ -97,17 +136,16 @@ class DaemonLM(LM):  # type: ignore[misc]
             raise UserError(
                 "This fit applies the template itself. Leave out --apply_chat_template."
             )
-        framed = self.context.model.tokenizer.inner.apply_chat_template(
-            chat_history,
-            tokenize=False,
-            add_generation_prompt=add_generation_prompt,
-            continue_final_message=not add_generation_prompt,
-        )
-        return str(framed)
+        model, options = self.context.model, self.context.request.template_options
+        if not model.tokenizer.has_chat_template:
+            raise UserError(f"{model.name} has no chat template. Leave out --apply_chat_template.")
+        return model.tokenizer.apply_chat_template(chat_history, options, add_generation_prompt)
 
     def set_cache_hook(self, cache_hook: CacheHook) -> None:
         """lm-eval's cache keys leave out the model, so it would replay another decoder's texts."""
-        own = digest(to_json([self.follows_task, self.contestant.signature(self.context)]))
+        # lm-eval never replays a task's own sampling, so there the seed doesn't matter.
+        context = self.generator.context if self.follows_task else self.context
+        own = digest(to_json([self.follows_task, self.contestant.signature(context)]))
         stored = cache_hook.dbdict
         if len(stored) and stored.get(_CACHE_OWNER) != own:
             raise UserError(
@@ -131,11 +169,23 @@ class DaemonLM(LM):  # type: ignore[misc]
             # A fit holds for its own length and rules, so its texts are cut afterwards.
             self._check_fit(requests, limit)
             context = self.context
-        prompts = [fitting_in(request.args[0], context) for request in requests]
+        prompts = self._within_context([request.args[0] for request in requests], context)
         texts = self.generator.continue_texts(prompts, contestant, context)
         if limit < context.limit:
             texts = [context.tokenizer.cut(text, limit) for text in texts]
         return [wanted.before_stop(text) for text in texts]
+
+    def _within_context(self, whole: Sequence[str], context: Context) -> list[str]:
+        prompts = [fitting_in(prompt, context) for prompt in whole]
+        if truncated := sum(a != b for a, b in zip(prompts, whole, strict=True)):
+            self.truncated_prompts += truncated
+            warnings.warn(
+                f"{truncated} of {len(whole)} prompts lose their start, as on lm-eval's own "
+                f"models, to leave room for {context.request.max_new_tokens} new tokens. Lower "
+                "max_gen_toks or --num_fewshot, or use a model with a longer context.",
+                stacklevel=1,
+            )
+        return prompts
 
     def _check_fit(self, requests: Sequence[Instance], limit: int) -> None:
         saved = self.contestant.saved
@@ -162,10 +212,15 @@ class DaemonLM(LM):  # type: ignore[misc]
                     "This task wants log-likelihoods, which would come from local weights and not "
                     "from the server's. Run it with lm-eval's own --model local-completions."
                 )
+            dtype = str(self.backend_options.get("dtype", "auto"))
+            weights = model.name if model.loaded is None else copy.deepcopy(model.loaded)
+            if isinstance(weights, torch.nn.Module) and dtype != "auto":
+                weights.to(getattr(torch, dtype))  # HFLM takes a loaded model as it is
             self._harness_model = HFLM(
-                model.name if model.loaded is None else copy.deepcopy(model.loaded),
+                weights,
                 tokenizer=copy.deepcopy(model.tokenizer.inner),
-                device=str(about.get("device") or "cpu"),
+                device=str(self.backend_options.get("device") or about.get("device") or "cpu"),
+                dtype=dtype,
                 **self.batching,
             )
         return self._harness_model

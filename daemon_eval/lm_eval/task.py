@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from daemon_eval.harness.results import Results
 from daemon_eval.harness.scoring import score_outputs
 from daemon_eval.harness.settings import Settings, complete
 from daemon_eval.harness.setup import open_context, read_split
+from daemon_eval.lm_eval.generation_config import patch_hf_model
 from daemon_eval.metric import Estimate, Metric
 from daemon_eval.spec import Spec
 from daemon_eval.tokenizer import HEADROOM
@@ -70,6 +72,16 @@ class DaemonTask(ConfigurableTask):  # type: ignore[misc]
         ]
         self.dataset = {"test": datasets.Dataset.from_list(self.docs)}
 
+    def build_all_requests(self, **options: Any) -> None:
+        """lm-eval's cache of requests goes by the task's name, whatever its data or settings."""
+        patch_hf_model()
+        super().build_all_requests(**options | {"cache_requests": False})
+
+    def dump_config(self) -> dict[str, Any]:
+        """lm-eval stores this beside the figures, once it has them all."""
+        notes = dict.fromkeys(note for results in self.scored.values() for note in results.notes)
+        return {**super().dump_config(), "notes": list(notes)}
+
     def process_results(self, doc: Mapping[str, Any], results: Sequence[str]) -> dict[str, Answer]:
         """Scoring waits for the whole set, where it is batched and knows the documents."""
         return dict.fromkeys(self._figures(), (doc["index"], results[0]))
@@ -90,8 +102,9 @@ class DaemonTask(ConfigurableTask):  # type: ignore[misc]
                 figures[f"{_key(name)}{suffix}_stderr"] = partial(
                     _read, row, name, "standard_error"
                 )
-        if "delta-ref" in self.shown:
-            figures["delta-ref_human"] = lambda r: r.human_floor.mean if r.human_floor else None
+        if key := next((_key(n) for n in self.shown if Spec.parse(n).name == "delta-ref"), None):
+            figures[f"{key}_human"] = lambda r: r.human_floor.mean if r.human_floor else None
+            figures[f"{key}_human_p95"] = lambda r: r.human_floor.p95 if r.human_floor else None
         figures["length"] = lambda results: results.rows[1].mean_length
         figures["length_human"] = lambda results: results.rows[0].mean_length
         figures["empty"] = lambda results: results.rows[1].empty
@@ -106,6 +119,8 @@ class DaemonTask(ConfigurableTask):  # type: ignore[misc]
             self.scored[key] = score_outputs(
                 {"model": outputs}, {"plugins": self.settings["plugins"]}
             )
+            for note in self.scored[key].notes:
+                warnings.warn(f"{self.config.task}: {note}", stacklevel=1)
         figure = read(self.scored[key])
         return "N/A" if figure is None else figure
 

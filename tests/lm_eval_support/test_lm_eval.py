@@ -67,6 +67,7 @@ def test_a_tasks_figures_are_those_of_score_on_its_samples(
     assert theirs["year_human,none"] == human["metrics"]["year"]["value"]
     assert theirs["year_stderr,none"] == ours["metrics"]["year"]["standard_error"] > 0
     assert theirs["delta-ref_human,none"] == results["human_floor"]["mean"]
+    assert theirs["delta-ref_human_p95,none"] == results["human_floor"]["p95"]
     assert theirs["length,none"] <= theirs["length_human,none"] == 8
 
 
@@ -78,7 +79,7 @@ def test_the_pinned_tasks_ignore_the_models_arguments(test_data):
     ):
         doc = task.eval_docs[0]
         pair = task.context.tokenizer.encode_pair(doc["prompt"], doc["reference"])
-        assert (len(task.eval_docs), *map(len, pair), task.VERSION) == (256, 32, 128, 1.0)
+        assert (len(task.eval_docs), *map(len, pair), task.VERSION) == (256, 32, 128, 2.0)
         assert task.config.generation_kwargs.items() >= {"top_k": 0, "max_gen_toks": 160}.items()
 
 
@@ -120,14 +121,16 @@ def test_flat_arguments_are_the_decoders_options(tiny_folder):
 
 def test_a_prompt_too_long_for_the_model_loses_its_start(tiny_folder):
     model, end = DaemonLM(tiny_folder), " " + tiny.documents(1, 130)[0]
-    with pytest.warns(UserWarning, match="lose their start"):
-        one, other = model.generate_until(requests("a" + end, "the old" + end, max_gen_toks=8))
+    asked = requests("a" + end, "the old" + end, "a", max_gen_toks=8)
+    with pytest.warns(UserWarning, match="2 of 3 prompts lose their start"):
+        one, other, _ = model.generate_until(asked)
     assert one == other != ""
+    assert model.get_model_info() == {"truncated_prompts": 2}
 
 
 def test_a_fit_runs_at_its_own_length_and_is_cut_to_the_tasks(fitting, tmp_path):
     fit = daemon_eval.fit(**fitting, out=tmp_path / "mu.json")
-    model, whole = DaemonLM(fit=str(tmp_path / "mu.json")), daemon_eval.generate("the", fit)
+    model, whole = DaemonLM(fit=str(tmp_path / "mu.json"), seed=0), daemon_eval.generate("the", fit)
     assert model.generate_until(requests("the", max_gen_toks=8)) == [whole]
     (short,) = model.generate_until(requests("the", max_gen_toks=3))
     assert whole.startswith(short) and 0 < len(short) < len(whole)
