@@ -213,7 +213,8 @@ class DaemonLM(LM):  # type: ignore[misc]
                     "from the server's. Run it with lm-eval's own --model local-completions."
                 )
             dtype = str(self.backend_options.get("dtype", "auto"))
-            weights = model.name if model.loaded is None else copy.deepcopy(model.loaded)
+            whole = model.base or model  # an adapter's folder holds only the adapter
+            weights = whole.name if model.loaded is None else copy.deepcopy(model.loaded)
             if isinstance(weights, torch.nn.Module) and dtype != "auto":
                 weights.to(getattr(torch, dtype))  # HFLM takes a loaded model as it is
             self._harness_model = HFLM(
@@ -221,6 +222,7 @@ class DaemonLM(LM):  # type: ignore[misc]
                 tokenizer=copy.deepcopy(model.tokenizer.inner),
                 device=str(self.backend_options.get("device") or about.get("device") or "cpu"),
                 dtype=dtype,
+                peft=model.name if model.base else None,
                 **self.batching,
             )
         return self._harness_model

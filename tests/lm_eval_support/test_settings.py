@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from transformers import GenerationConfig
+from transformers import AutoModelForCausalLM, GenerationConfig
 
 import tiny
 from daemon_eval import UserError
@@ -118,6 +118,18 @@ def test_log_likelihoods_have_the_precision_asked_for(tmp_path, loaded):
     ((found, _),) = model.loglikelihood([Instance("loglikelihood", {}, ("the", " old ship"), 0)])
     start, ids = words.encode("the"), words.encode(" old ship")
     exact = tiny.total(tiny.plain_logprobs(module.float(), start, ids), ids)
+    assert found == pytest.approx(exact, abs=1e-4)
+
+
+def test_log_likelihoods_of_an_adapters_folder_are_the_adapted_models(tmp_path):
+    peft, words = pytest.importorskip("peft"), tiny.shared_tokenizer()
+    base = AutoModelForCausalLM.from_pretrained(tiny.save(tmp_path / "base", "llama"))
+    adapted = peft.get_peft_model(base, peft.LoraConfig(init_lora_weights=False)).eval()
+    adapted.save_pretrained(tmp_path / "adapter")
+    model = DaemonLM(str(tmp_path / "adapter"), device="cpu")
+    ((found, _),) = model.loglikelihood([Instance("loglikelihood", {}, ("the", " old ship"), 0)])
+    start, ids = words.encode("the"), words.encode(" old ship")
+    exact = tiny.total(tiny.plain_logprobs(adapted, start, ids), ids)
     assert found == pytest.approx(exact, abs=1e-4)
 
 
