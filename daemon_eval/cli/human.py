@@ -5,6 +5,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from typing import Any
 
 from daemon_eval.cli import flags
+from daemon_eval.errors import UserError
 from daemon_eval.options import Option
 
 _READING: dict[str, dict[str, Any]] = {
@@ -65,7 +66,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=int,
         metavar="N",
         default=SUPPRESS,
-        help="the limit that mauve and cut-off go by (default: the longest text, up to 256)",
+        help="mauve cuts texts to this, and cut-off counts those that reach it "
+        "(default: the longest text)",
     )
     flags.add(correlate, [*flags.JUDGES, "backend", "metric", "plugin", "progress"])
     correlate.set_defaults(action=_correlate)
@@ -81,6 +83,14 @@ def _add_reading(parser: ArgumentParser) -> None:
     )
     for name, flag in _READING.items():
         parser.add_argument(f"--{name}", **flag)
+    parser.add_argument(
+        "--field",
+        action="append",
+        default=[],
+        metavar="NAME=COLUMN",
+        help="the column that holds system, rating, model_a, model_b, winner, annotator, item, "
+        "turn, prompt, text or another field; NAME= reads none; repeatable",
+    )
     parser.add_argument(
         "--weight",
         action="append",
@@ -98,7 +108,13 @@ def _reading(arguments: Namespace) -> dict[str, Any]:
         name: Option(name, float, None).convert(number, "--weight")
         for name, _, number in (each.partition("=") for each in arguments.weight)
     }
-    return {"weights": weights, **{name: getattr(arguments, name) for name in ("files", *names)}}
+    fields: dict[str, str] = {}
+    for name, equals, column in (each.partition("=") for each in arguments.field):
+        if not equals or name in fields:
+            raise UserError(f"Give --field {name} once, with its column: --field {name}=COLUMN.")
+        fields[name] = column
+    plain = {name: getattr(arguments, name) for name in ("files", *names)}
+    return {"weights": weights, "fields": fields, **plain}
 
 
 def _sheet(arguments: Namespace) -> None:

@@ -25,7 +25,9 @@ def agreement(judgments: Judgments) -> Agreement | None:
     alike = table.groupby(["unit", "raw"])["unit"].transform("size")
     same = 100 * float(((alike - 1) / (sizes - 1)).mean())
     is_nominal = judgments.kind == "pairwise"
-    answers = _for_the_stronger(table) if is_nominal else table["value"]
+    # Offsets are fitted to the same ratings, so taking them off would flatter the agreement.
+    numbers = table["value" if judgments.normalised else "raw"]
+    answers = _for_the_stronger(table) if is_nominal else numbers
     values = get_dummies(answers, dtype=float) if is_nominal else answers.to_frame()
     squares = ((values - values.groupby(units).transform("mean")) ** 2).sum(axis=1)
     observed, expected = (squares * sizes / (sizes - 1)).mean(), values.var().sum()

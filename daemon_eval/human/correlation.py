@@ -9,17 +9,18 @@ import numpy as np
 from daemon_eval.energy import Array
 from daemon_eval.errors import unknown
 from daemon_eval.harness.settings import Settings
+from daemon_eval.human.columns import Kind
 from daemon_eval.human.evidence import Evidence, coefficients
 from daemon_eval.human.judgments import Paths, read_judgments
 from daemon_eval.human.measuring import Measures
 from daemon_eval.human.rates import unit_means
 from daemon_eval.human.resampling import Reweighting, percentile_interval
 from daemon_eval.human.strengths import Tournament
-from daemon_eval.human.tables import Kind
 from daemon_eval.metric import Estimate
 from daemon_eval.storage import FORMAT, to_json
 
 _DRAWS = 500
+_MOST_MISSING = 0.5
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ def correlate(
     files: Paths,
     keys: Paths = (),
     *,
+    fields: Mapping[str, str] | None = None,
     trait: str | None = None,
     by: str | None = None,
     cluster: str | None = None,
@@ -80,7 +82,14 @@ def correlate(
     """
     encoding = given.pop("encoding", None) or "utf-8"
     judged = read_judgments(
-        files, keys, trait=trait, by=by, cluster=cluster, weights=weights, encoding=encoding
+        files,
+        keys,
+        fields=fields,
+        trait=trait,
+        by=by,
+        cluster=cluster,
+        weights=weights,
+        encoding=encoding,
     )
     evidence = Evidence.of(judged, reference or "reference")
     if reference and reference not in (systems := set(evidence.by_system()["system"])):
@@ -90,7 +99,8 @@ def correlate(
     kept = evidence.judgments.agreed(tolerance) if drop_disagreements else evidence.judgments
     groups = {n: _correlations(Evidence(evidence.texts, own), measures) for n, own in kept.groups()}
     whole = _correlations(Evidence(evidence.texts, kept), measures)
-    return replace(whole, groups=groups, notes=[*whole.notes, *measures.notes])
+    notes = [*whole.notes, *measures.notes, *measures.context.work.warnings]
+    return replace(whole, groups=groups, notes=notes)
 
 
 def _correlations(evidence: Evidence, measures: Measures) -> Correlations:
@@ -115,7 +125,16 @@ def _correlations(evidence: Evidence, measures: Measures) -> Correlations:
             per_text = Level(evidence.accuracy(values), *evidence.correlations(values, _DRAWS))
             own = reweighting.means(texts.assign(value=values[texts["at"]]), systems)
             missing = int(np.isnan(values[texts["at"].unique()]).sum())
-        per_system = _per_system(own, human, reweighting.count)
+            # The few texts that a metric could read are no fair sample of their system.
+            unread = texts.assign(value=np.isnan(values[texts["at"]]).astype(float))
+            own[:, reweighting.means(unread, systems)[0] > _MOST_MISSING] = np.nan
+            if left_out := [s for s, x in zip(systems, own[0], strict=True) if np.isnan(x)]:
+                notes.append(
+                    f"Per system, {name} leaves out those whose texts mostly have no value: "
+                    f"{', '.join(left_out)}."
+                )
+        # A set's figure is not drawn again, so an interval would leave out its noise.
+        per_system = _per_system(own, human, 0 if name in of_sets else reweighting.count)
         found.append(Correlation(name, better, per_text, per_system, missing))
     clusters = table["cluster"].nunique()
     return Correlations(judgments.kind, len(table), clusters, systems, found, notes + set_notes)

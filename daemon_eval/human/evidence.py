@@ -17,7 +17,7 @@ from daemon_eval.errors import UserError
 from daemon_eval.harness.statistics import Tally
 from daemon_eval.human.judgments import Judgments
 from daemon_eval.human.rates import duels, unit_means
-from daemon_eval.human.resampling import percentile_interval, resampled_rows
+from daemon_eval.human.resampling import percentile_interval, resampled_rows, unless_constant
 from daemon_eval.metric import Estimate, Text
 
 CORRELATIONS = ("pearson", "spearman", "kendall")
@@ -34,7 +34,10 @@ class Evidence:
         table = judgments.table
         for where in table["where"][~table["has_texts"]]:
             needed = "text_a and text_b" if judgments.kind == "pairwise" else "text"
-            raise UserError(f"{where} lacks the judged texts. Add the columns prompt, {needed}.")
+            raise UserError(
+                f"{where} lacks the judged texts. Add the columns prompt, {needed}, as plain text, "
+                "or name them with --field."
+            )
         sides = _sides(judgments)
         human = {
             item: text
@@ -91,7 +94,7 @@ class Evidence:
         tally = Tally.of(hits.tolist(), decided["cluster"].tolist())
         # A cluster with no value would count as one more in the jackknife.
         tally = Tally(tally.totals[tally.counts > 0], tally.counts[tally.counts > 0])
-        return tally.estimate(lambda share: 100 * min(max(share, 0), 1))
+        return unless_constant(tally.estimate(lambda share: 100 * min(max(share, 0), 1)))
 
     def correlations(self, values: Array, draws: int) -> list[Estimate]:
         """Those of `CORRELATIONS`. A pair counts in both orders, since its order means nothing."""

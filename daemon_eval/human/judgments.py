@@ -1,6 +1,6 @@
 """Files of judgments as one table, in which a higher value is always better."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -10,18 +10,22 @@ from pandas import DataFrame, Series, concat
 
 from daemon_eval.corpus import ROW_FORMATS, Row, format_of, read_rows
 from daemon_eval.errors import UserError, unknown
+from daemon_eval.human.columns import KNOWN_COLUMNS, Kind, described, find_columns, roles_of
 from daemon_eval.human.key import ANSWER_FIELDS, unblinded
 from daemon_eval.human.mqm import is_wmt_table, penalties
-from daemon_eval.human.tables import ITEM, NAMES, Kind, differs_within, tabled
+from daemon_eval.human.ratings import can_normalise, without_offsets, z_scores
+from daemon_eval.human.tables import ITEM, QUESTION, differs_within, tabled
 
 Paths = str | Path | Sequence[str | Path]
+_SHEET = "the sheet "
 
 
 @dataclass(frozen=True)
 class Judgments:
     """A row for each. Besides the columns of `NAMES`, the table has these:
 
-    `value`: 1, 0 or -1 for `a` against `b`, a rating's z-score, or minus the MQM penalty.
+    `value`: 1, 0 or -1 for `a` against `b`, minus the MQM penalty, or a rating: its z-score if
+    they are `normalised`, and otherwise the rating less its annotator's offset.
     `raw`: the rating or the penalty itself.
     `unit`: shared by the judgments of the same texts on the same trait.
     `cluster`: shared by the judgments that are not independent.
@@ -30,6 +34,7 @@ class Judgments:
     kind: Kind
     table: DataFrame
     notes: Sequence[str] = ()
+    normalised: bool = False
 
     def groups(self) -> Iterator[tuple[str, "Judgments"]]:
         """By trait and by the chosen column, where there are several."""
@@ -37,7 +42,8 @@ class Judgments:
             key for key in ("trait", "by") if key in self.table and self.table[key].nunique() > 1
         ]
         for names, table in self.table.groupby(keys, sort=False) if keys else ():
-            yield ", ".join(name or "(blank)" for name in names), Judgments(self.kind, table)
+            title = ", ".join(name or "(blank)" for name in names)
+            yield title, replace(self, table=table, notes=())
 
     def agreed(self, tolerance: float) -> "Judgments":
         """Without the units on which annotators differ, ratings by more than `tolerance`."""
@@ -58,6 +64,7 @@ def read_judgments(
     files: Paths,
     keys: Paths = (),
     *,
+    fields: Mapping[str, str] | None = None,
     trait: str | None = None,
     by: str | None = None,
     cluster: str | None = None,
@@ -65,15 +72,32 @@ def read_judgments(
     encoding: str = "utf-8",
 ) -> Judgments:
     """Raters' answers to a sheet, pairwise judgments, ratings or MQM spans: one kind at a time."""
-    batches, notes = _batches(_files(files), _paths(keys), encoding)
     chosen = {role: name for role, name in {"by": by, "cluster": cluster}.items() if name}
-    kinds, tables = zip(*(tabled(rows, chosen) for rows in batches), strict=True)
+    given = roles_of(fields or {}) | chosen
+    batches, notes = _batches(_files(files), _paths(keys), encoding, given.values())
+    kinds, tables, read = [], [], dict[str, list[str]]()
+    for source, rows in batches.items():
+        kind, found = find_columns(rows, given)
+        kinds.append(kind)
+        tables.append(tabled(rows, kind, found, notes).assign(from_sheet=source.startswith(_SHEET)))
+        read.setdefault(described(found), []).append(source)
     if len(set(kinds)) > 1:
         raise UserError(
             f"The files mix {' and '.join(sorted(set(kinds)))}. Give one kind at a time."
         )
     kind, table = kinds[0], concat(tables, ignore_index=True)
-    _respell(table, notes)
+    for column in ("annotator", "trait"):
+        table[column] = table[column].map(_first_spellings(table, column))
+    for column in ("item", "turn"):  # Ids may differ in case alone, but not in their digits' width.
+        table[column] = table[column].str.normalize("NFKC")
+    typed = table[~table["from_sheet"]]
+    for name, first in _first_spellings(typed, "system", "a", "b").items():
+        if name != first:
+            where = typed["where"][(typed[["system", "a", "b"]] == name).any(axis=1)].iloc[0]
+            raise UserError(
+                f"{where}: {name!r} and {first!r} may be one system or two. Spell them alike, or "
+                "give them names that differ in more than case or a full stop."
+            )
     if kind == "mqm":
         table = penalties(table, weights or {})
     elif weights:
@@ -85,14 +109,21 @@ def read_judgments(
     if blank := int(table["value"].isna().sum()):
         also = ", or that set a system against itself" * (kind == "pairwise")
         notes.append(f"Left out {blank:,} rows that have no answer{also}.")
-    table = _identified(table.dropna(subset="value"))
-    if kind == "ratings":
-        table = _normalised(table, notes)
-    elif kind == "mqm":
-        table["value"] = -table["raw"]
+    table = table.dropna(subset="value")
     if table.empty:
         raise UserError(" ".join(["No judgment can be used.", *notes]))
-    return Judgments(kind, table, notes)
+    table = _identified(table, notes)
+    normalised = kind == "ratings" and can_normalise(table)
+    if kind == "ratings":
+        table["value"] = z_scores(table) if normalised else without_offsets(table)
+    elif kind == "mqm":
+        table["value"] = -table["raw"]
+    notes += [f"Columns read from {_listed(own)}: {columns}." for columns, own in read.items()]
+    return Judgments(kind, table, list(dict.fromkeys(notes)), normalised)
+
+
+def _listed(sources: Sequence[str]) -> str:
+    return ", ".join(sources) if len(sources) < 4 else f"{sources[0]} and {len(sources) - 1} more"
 
 
 def _files(files: Paths) -> list[Path]:
@@ -115,22 +146,25 @@ def _paths(given: Paths) -> list[Path]:
 
 
 def _batches(
-    files: Sequence[Path], keys: Sequence[Path], encoding: str
-) -> tuple[list[list[Row]], list[str]]:
-    """The rows of each file from elsewhere, and of each sheet; and notes on them."""
-    names = [*chain(*NAMES.values()), *ANSWER_FIELDS]
-    batches, answers, notes = [], [], []
+    files: Sequence[Path], keys: Sequence[Path], encoding: str, given: Iterable[str]
+) -> tuple[dict[str, list[Row]], list[str]]:
+    """Return the rows of each file from elsewhere and of each sheet, by name; and notes on them."""
+    names = [*KNOWN_COLUMNS, *ANSWER_FIELDS, *given]
+    batches, answers, notes = {}, [], []
     for path in files:
         read = read_rows(path, encoding, names=names, quoted=not is_wmt_table(path, encoding))
-        rows = [row for row in read if not row.is_blank]
+        filled = [row for row in read if not row.is_blank]
+        rows = [row for row in filled if row.get("AssignmentStatus") != "Rejected"]
+        if rejected := len(filled) - len(rows):
+            notes.append(f"Left out {rejected:,} rows of {path} whose assignment was rejected.")
         if not rows:
             notes.append(f"{path} holds no judgments.")
         elif all(row.keys() >= set(ANSWER_FIELDS) for row in rows):
             answers += rows
         else:
-            batches.append(rows)
+            batches[str(path)] = rows
     for key, rows in unblinded(answers, keys):
-        batches.append(rows)
+        batches[_SHEET + key.name] = rows
         judged = {row.get(side) for row in rows for side in ("system", "model_a", "model_b")}
         if unseen := {name for each in key.questions for name in each.systems} - judged:
             notes.append(f"On the sheet, but never judged: {', '.join(sorted(unseen))}.")
@@ -139,22 +173,18 @@ def _batches(
     return batches, notes
 
 
-def _respell(table: DataFrame, notes: list[str]) -> None:
-    """People type a name in several ways. Two systems, though, may differ in case alone."""
-
-    def first_spellings(*columns: str) -> dict[str, str]:
-        first: dict[str, str] = {}
-        names = chain.from_iterable(table[column].unique() for column in columns)
-        return {n: first.setdefault(normalize("NFKC", n).casefold().rstrip("."), n) for n in names}
-
-    for column in ("annotator", "trait"):
-        table[column] = table[column].map(first_spellings(column))
-    for name, first in first_spellings("system", "a", "b").items():
-        if name != first:
-            notes.append(f"{first!r} and {name!r} count as two systems. If not, spell them alike.")
+def _first_spellings(table: DataFrame, *columns: str) -> dict[str, str]:
+    """People type a name or a prompt in several ways, so each is mapped to the first of them."""
+    first: dict[str, str] = {}
+    return {
+        name: first.setdefault(
+            " ".join(normalize("NFKC", name).casefold().split()).rstrip("."), name
+        )
+        for name in chain.from_iterable(table[column].unique() for column in columns)
+    }
 
 
-def _identified(table: DataFrame) -> DataFrame:
+def _identified(table: DataFrame, notes: list[str]) -> DataFrame:
     """With each pair in one order, and with numbers for the items, units and clusters."""
     table = table.reset_index(drop=True)
     swapped = table["a"] > table["b"]
@@ -169,32 +199,28 @@ def _identified(table: DataFrame) -> DataFrame:
     is_known = (table[["item", "prompt", "text", "text_a", "text_b"]] != "").any(axis=1)
     texts = (table["text"] + table["text_a"] + table["text_b"]).where(is_known, table["where"])
     table["alone"] = texts.where((table["item"] == "") & (table["prompt"] == ""), "")
-    table["item"] = numbered(*ITEM, "prompt", "alone")
-    table["unit"] = numbered("item", "trait", "system", "a", "b", "text", "text_a", "text_b")
     table["cluster"] = table.get("cluster", table["document"])
-    table["alone"] = table["item"].where(table["cluster"] == "", -1)
+    if unplaced := int((table[["item", "prompt", "cluster"]] == "").all(axis=1).sum()):
+        notes.append(
+            f"{unplaced:,} judgments name no item or prompt, so the intervals and tests take them "
+            "for different prompts. If they share any, name the column with --field item=COLUMN."
+        )
+    # The turns of a question are items of their own, but they are not independent.
+    has_turns = (table["item"] != "") & (table["turn"] != "")
+    questions = numbered(*QUESTION) + len(table)
+    table["asked"] = table["prompt"].map(_first_spellings(table, "prompt"))
+    for where in table["where"][differs_within(table, ITEM, "asked") & (table["item"] != "")][:1]:
+        notes.append(
+            f"Rows that name one item but have different prompts count as different items, "
+            f"as at {where}."
+        )
+    table["item"] = numbered(*ITEM, "asked", "alone")
+    table["unit"] = numbered("item", "trait", "system", "a", "b", "text", "text_a", "text_b")
+    table["alone"] = questions.where(has_turns, table["item"]).where(table["cluster"] == "", -1)
     table["cluster"] = numbered("cluster", "alone")
     for where in table["where"][differs_within(table, ["item"], "cluster")]:
         raise UserError(
             f"{where}: --cluster would split this item's judgments, which are not independent. "
             "Name a column that groups whole items, such as their document."
         )
-    return table.drop(columns="alone")
-
-
-def _normalised(table: DataFrame, notes: list[str]) -> DataFrame:
-    """Each annotator's ratings of a trait get mean 0 and standard deviation 1."""
-    own = table.groupby(["annotator", "trait"])
-    varies = own["raw"].transform("nunique") > 1
-    if not varies.all():
-        notes.append(
-            f"Left out {(~varies).sum():,} ratings by annotators who gave all texts the same one, "
-            "since those cannot be normalised."
-        )
-    if table["system"].nunique() > 1 and (own["system"].transform("nunique") == 1)[varies].any():
-        notes.append(
-            "Some annotators rated one system only, which normalising moves towards 0. "
-            "Compare the raw means too."
-        )
-    scores = (table["raw"] - own["raw"].transform("mean")) / own["raw"].transform("std")
-    return table.assign(value=scores)[varies]
+    return table.drop(columns=["alone", "asked"])

@@ -16,7 +16,13 @@ _SCORES = {
     "ratings": ("z-score", "Ratings are normalised for each annotator, then averaged."),
     "mqm": ("MQM penalty", "The penalty is weighted errors per segment, so lower is better."),
 }
-_INTERVALS = "Under each figure: its 95% interval over clusters."
+_ADJUSTED = (
+    "adjusted mean",
+    "The annotators did not see like shares of the systems, so z-scores would mislead. Where they "
+    "overlap, each one's offset is taken off instead. Intervals cover who rated.",
+)
+_INTERVALS = "Under a figure: its 95% interval over clusters, where there are enough that differ."
+_ORDER = "The order is by score alone: only a * on a pair says that two systems differ."
 
 
 def render_ranking(ranking: Ranking, colour: bool = False) -> str:
@@ -37,18 +43,20 @@ def _title(group: str, found: Ranking | Correlations) -> str:
 def _ranking_blocks(group: str, ranking: Ranking) -> Iterator[Block]:
     """What holds for every group is said once, under the last tables."""
     systems, (score, meaning) = ranking.systems, _SCORES[ranking.kind]
+    if ranking.kind == "ratings" and not ranking.normalised:
+        score, meaning = _ADJUSTED
     columns = {score: [cell(Estimate(each.score, each.low, each.high)) for each in systems]}
     if ranking.kind == "pairwise":
         columns["Elo"] = [_whole(each.elo) for each in systems]
     if ranking.kind == "ratings":
         columns["mean"] = [cell(each.mean) for each in systems]
     columns["judgments"] = [f"{each.judgments:,}" for each in systems]
-    notes = [] if group else [f"{_INTERVALS} {meaning}"]
+    notes = [] if group else [f"{_INTERVALS} {meaning}", _ORDER]
     if agreed := ranking.agreement:
         alpha = "" if agreed.alpha is None else f"; Krippendorff's α is {agreed.alpha:.2f}"
         notes.append(
-            f"Of {agreed.items:,} items with several annotators, two give the same answer "
-            f"{agreed.same:.1f}% of the time{alpha}."
+            f"Of {agreed.items:,} items that were judged more than once, two judgments give the "
+            f"same answer {agreed.same:.1f}% of the time{alpha}."
         )
     elif not group:
         notes.append("No item has two annotators, so their agreement is unknown.")
@@ -61,7 +69,8 @@ def _ranking_blocks(group: str, ranking: Ranking) -> Iterator[Block]:
 def _pair_block(group: str, ranking: Ranking) -> Block:
     pairs = ranking.pairs
     notes = [
-        "* Significant by a sign test over clusters, with p corrected for the number of pairs."
+        "* Wins and losses differ, by a sign test over clusters, with p corrected for the number "
+        "of pairs" + " in this table alone" * bool(ranking.groups) + "."
     ]
     if len(pairs) > _MOST_PAIRS:
         neighbours = set(pairwise(each.name for each in ranking.systems))
@@ -93,6 +102,7 @@ def _correlation_blocks(group: str, found: Correlations) -> Iterator[Block]:
     notes = [
         f"{_INTERVALS} Accuracy is how often the metric prefers what people preferred; chance is "
         "50. A metric whose better end is the lower has its sign turned.",
+        "The intervals hold for these systems and annotators, and say nothing of others.",
         *["A correlation over systems takes at least three."] * (len(found.systems) < 3),
     ]
     title = f"{group}{': ' * bool(group)}{len(found.systems)} systems, per system"

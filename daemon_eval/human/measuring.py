@@ -15,7 +15,6 @@ from daemon_eval.human.evidence import Evidence
 from daemon_eval.metric import Metric, SetMetric, Text, TextMetric
 
 _UNUSED = ("decoders", "constraints", "seed", "seeds", "tune", *OF_THE_CORPUS)
-_LONGEST_DEFAULT = 256
 
 
 class Measures:
@@ -35,23 +34,32 @@ class Measures:
                 raise UserError(self.notes[0])
         self.columns = Columns(names, context)
         # Finding the limit loads a tokenizer, which most metrics have no use for.
-        if "max_new_tokens" not in given and any(
-            isinstance(metric, SetMetric) or "limit" in metric.depends_on(context)
+        limited = [
+            metric
             for metric in self.columns.metrics.values()
-        ):
-            encoded = context.tokenizer.encode([text.continuation for text in self.texts])
-            settings["max_new_tokens"] = min(max(1, *map(len, encoded)), _LONGEST_DEFAULT)
+            if isinstance(metric, SetMetric) or "limit" in metric.depends_on(context)
+        ]
+        if limited and "max_new_tokens" not in given:
+            read = [text.continuation for text in self.texts]
+            if any(metric.needs_reference for metric in limited):
+                read += [text.reference or "" for text in self.texts]
+            settings["max_new_tokens"] = max(1, *map(len, context.tokenizer.encode(read)))
         self.context = with_given_rules(context, settings)
         self.columns.check(self.context)
         self.better = {name: _better(metric) for name, metric in self.columns.shown.items()}
         self.of_texts = {name: self._score(name, self.texts) for name in self.columns.per_text}
         self._of_references = self._score_references()
+        self.notes += [
+            f"{name}: {note}"
+            for name, metric in self.columns.shown.items()
+            for note in metric.notes(self.context)
+        ]
 
     def of_sets(
         self, texts: DataFrame, systems: Sequence[str]
     ) -> tuple[dict[str, Array], list[str]]:
         """For each metric that has no value per text: each system's figure or NaN. And notes."""
-        found, notes = {}, {}
+        found, notes = {}, dict[tuple[str, str | None], list[str]]()
         for name, metric in self.columns.shown.items():
             if isinstance(metric, TextMetric):
                 continue
@@ -68,10 +76,12 @@ class Measures:
                 draws, clusters = [[self.texts[at] for at in own["at"]]], own["cluster"].tolist()
                 figure = alone.estimate(system, draws, clusters, scores, human, self.context)[name]
                 if figure.value is None:
-                    notes[name] = f"No {name} figure for {system}: {figure.note}."
+                    notes.setdefault((name, figure.note), []).append(system)
                 else:
                     found[name][systems.index(system)] = figure.value
-        return found, list(notes.values())
+        return found, [
+            f"No {name} figure for {', '.join(own)}: {why}." for (name, why), own in notes.items()
+        ]
 
     def _score(self, name: str, texts: Sequence[Text]) -> Array:
         """NaN where there is no value."""

@@ -1,6 +1,6 @@
 """Wins, ties and losses for each pair of systems, and whether they differ by more than chance."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,8 +43,10 @@ def unit_means(table: DataFrame) -> DataFrame:
     return table.assign(**means).drop_duplicates("unit")
 
 
-def rates(duels: DataFrame, order: Sequence[str]) -> list[Rates]:
-    """`a` is the earlier in `order`."""
+def rates(
+    duels: DataFrame, order: Sequence[str], least_p: Callable[[str, str], float] | None = None
+) -> list[Rates]:
+    """`a` is the earlier in `order`. `least_p` is a second test, of a winner and a loser."""
     places = {name: place for place, name in enumerate(order)}
     a, b = (duels[side].map(places).to_numpy(int) for side in "ab")
     value = duels["value"].to_numpy(int) * np.sign(b - a)
@@ -55,6 +57,9 @@ def rates(duels: DataFrame, order: Sequence[str]) -> list[Rates]:
         sums = np.bincount(np.unique(clusters[rows], return_inverse=True)[1], value[rows])
         wins, ties, losses = np.bincount(1 - value[rows], minlength=3).tolist()
         p = sign_flip_p(sums.astype(int))
+        if least_p:
+            winner, loser = (first, second) if wins >= losses else (second, first)
+            p = max(p, least_p(order[winner], order[loser]))
         found.append((order[first], order[second], wins, ties, losses, len(sums), p))
     adjusted = holm([each[-1] for each in found])
     return [Rates(*each, own) for each, own in zip(found, adjusted, strict=True)]

@@ -1,5 +1,6 @@
 """Resampling whole clusters of judgments."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,8 @@ from scipy.special import stdtrit
 from daemon_eval.energy import Array
 from daemon_eval.harness.statistics import bundled
 from daemon_eval.metric import Estimate
+
+_FEWEST_CLUSTERS = 10  # with fewer, the percentiles of a bootstrap lie far too close
 
 
 class Reweighting:
@@ -60,14 +63,25 @@ def t_interval(value: float, draws: Array, clusters: int) -> Estimate:
         return Estimate(value)
     error = float(draws.std(ddof=1) * np.sqrt((clusters + 1) / (clusters - 1)))
     margin = float(stdtrit(clusters - 1, 0.975)) * error
-    return Estimate(value, value - margin, value + margin, error)
+    return unless_constant(Estimate(value, value - margin, value + margin, error))
 
 
 def percentile_interval(value: float, draws: Array, clusters: int) -> Estimate:
     """NaN stands for no figure."""
     if np.isnan(value):
         return Estimate(None)
-    if clusters < 2 or np.isnan(draws).all():
+    if clusters < _FEWEST_CLUSTERS or np.isnan(draws).all():
         return Estimate(float(value))
     low, high = np.nanpercentile(draws, [2.5, 97.5]).tolist()
-    return Estimate(float(value), min(low, float(value)), max(high, float(value)))
+    return unless_constant(Estimate(float(value), min(low, float(value)), max(high, float(value))))
+
+
+def unless_constant(figure: Estimate) -> Estimate:
+    """Drop an interval of no width: clusters that all agree do not show that the next one will."""
+    if (
+        figure.low is None
+        or figure.high is None
+        or math.isclose(figure.low, figure.high, abs_tol=1e-12)
+    ):
+        return Estimate(figure.value)
+    return figure

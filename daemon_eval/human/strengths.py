@@ -31,6 +31,10 @@ class Tournament:
             self._take(table[table["a"].isin(scored)])
         count, groups = connected_components(self._not_lost, connection="strong")
         self._is_unbounded = count > 1
+        # Only the largest group that beat each other, if there is one, has two ends to an interval.
+        sizes = np.bincount(groups)[groups]
+        largest = sizes == sizes.max(initial=0)
+        self.bounded = self._names(largest) if largest.sum() == sizes.max(initial=0) else []
         if self._is_unbounded:
             across = self._not_lost & (groups[:, None] != groups)
             unbeaten, winless = (
@@ -40,7 +44,7 @@ class Tournament:
             self.notes.append(
                 f"Never beaten by the rest: {unbeaten}. Never beat the rest: {winless}. So the "
                 "Bradley-Terry strengths have no finite value, and those shown add one tie to "
-                "each pair that met."
+                "each pair that met. Those that rest on that tie have no interval."
             )
 
     def log_strengths(self, reweighting: Reweighting) -> Array:

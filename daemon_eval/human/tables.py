@@ -4,84 +4,52 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import Literal
 
 from pandas import DataFrame, Series
 
 from daemon_eval.corpus import Row
-from daemon_eval.corpus.fields import columns_of, simplified
+from daemon_eval.corpus.fields import simplified
 from daemon_eval.corpus.tidy import check_characters, tidy
-from daemon_eval.errors import UserError, excerpt, unknown
+from daemon_eval.errors import UserError, excerpt
+from daemon_eval.human.columns import NAMES, NEEDED, Kind
 
-Kind = Literal["pairwise", "ratings", "mqm"]
-# Where a file has several names for a column, the first wins.
-NAMES: Mapping[str, Sequence[str]] = {
-    "a": ("model_a", "system_a"),
-    "b": ("model_b", "system_b"),
-    "winner": ("winner",),
-    "system": ("system", "model"),
-    "rating": ("rating", "score"),
-    "severity": ("severity",),
-    "category": ("category",),
-    "annotator": ("annotator", "annotator_id", "rater", "rater_id", "worker", "worker_id", "judge"),
-    "item": ("item", "item_id", "question_id", "prompt_id", "seg_id", "global_seg_id"),
-    "doc": ("doc",),
-    "trait": ("trait", "aspect", "criterion"),
-    "document": ("document",),
-    "prompt": ("prompt", "source"),
-    "reference": ("reference",),
-    "text": ("text", "target", "output"),
-    "text_a": ("text_a", "output_a", "response_a"),
-    "text_b": ("text_b", "output_b", "response_b"),
-}
-ITEM = ("doc", "document", "item")  # items' numbers may start again in each document
-_NEEDED: Mapping[Kind, Sequence[str]] = {
-    "pairwise": ("a", "b", "winner"),
-    "mqm": ("system", "item", "severity"),
-    "ratings": ("system", "rating"),
-}
+QUESTION = ("doc", "document", "item")  # items' numbers may start again in each document
+ITEM = (*QUESTION, "turn")
 _VERBATIM = ("prompt", "reference", "text", "text_a", "text_b")
-_TIES = ("tie", "draw", "equal", "tie(bothbad)", "bothbad")
+_TIES = ("tie", "draw", "equal", "tie(bothbad)", "bothbad", "tie(inconsistent)")
 _SIDES = {
     **dict.fromkeys(("modela", "systema", "a", "left"), 1),
     **dict.fromkeys(("modelb", "systemb", "b", "right"), -1),
     **dict.fromkeys(_TIES, 0),
 }
+_NO_ANSWER = re.compile(r"(?i)|#?n/?a|n\.a\.?|nan|null|skip(ped)?|[-–—?]|\{\}")
+# A comma before three digits may separate thousands.
+_NUMBER = re.compile(r"[+-]?(\d+,\d\d?|(\d+\.?\d*|\.\d+)([eE][+-]?\d\d?)?)")
 
 
-def tabled(rows: Sequence[Row], chosen: Mapping[str, str]) -> tuple[Kind, DataFrame]:
-    """A column of text for each of `NAMES`, and for each role that `chosen` names a column for."""
-    present = {simplified(name): name for name in dict.fromkeys(chain.from_iterable(rows))}
-    found = {
-        role: present[name]
-        for role, names in NAMES.items()
-        for name in map(simplified, reversed(names))
-        if name in present
-    }
-    kind = next((kind for kind, needed in _NEEDED.items() if found.keys() >= set(needed)), None)
-    if kind is None:
-        raise UserError(
-            f"{rows[0].where} is not a judgment. {columns_of(rows[0])} Pairs need model_a, model_b "
-            "and winner; ratings need system and rating; MQM needs system, seg_id and severity."
-        )
-    for role, name in chosen.items():
-        if simplified(name) not in present:
-            raise unknown(f"column of {rows[0].where},", name, present.values())
-        found[role] = present[simplified(name)]
-    others = [name for name in present.values() if name not in (*found.values(), "columns")]
+def tabled(
+    rows: Sequence[Row], kind: Kind, found: Mapping[str, str], notes: list[str]
+) -> DataFrame:
+    """Return a column of text for each role of `NAMES` and of `found`, and the answers' `value`."""
+    present = dict.fromkeys(chain.from_iterable(rows))
+    others = [name for name in present if name not in (*found.values(), "columns")]
     cells = {role: _cells(rows, name, role in _VERBATIM) for role, name in found.items()}
-    table = DataFrame({role: cells.get(role, "") for role in (*NAMES, *chosen)}, dtype=object)
+    table = DataFrame({role: cells.get(role, "") for role in (*NAMES, *found)}, dtype=object)
     table["where"] = [row.where for row in rows]
     table["columns"] = [row.get("columns") or {n: row.get(n) for n in others} for row in rows]
-    table["has_texts"] = found.keys() >= ({"text_a", "text_b"} if kind == "pairwise" else {"text"})
-    for role in set(_NEEDED[kind]) - {"winner", "rating"}:
+    table["has_texts"] = all(
+        role in found and not any(isinstance(row.get(found[role]), list | dict) for row in rows)
+        for role in (("text_a", "text_b") if kind == "pairwise" else ("text",))
+    )
+    for role in set(NEEDED[kind]) - {"winner", "rating"}:
         for where in table["where"][table[role] == ""]:
             raise UserError(f"{where} has no {found[role]}. Fill it in, or remove the row.")
     if kind == "pairwise":
-        table["value"] = _outcomes(table)
+        is_alpaca_eval = (found["a"], found["winner"]) == ("generator_1", "preference")
+        table["value"] = _outcomes(table, _numbered_sides(table, is_alpaca_eval, notes))
     elif kind == "ratings":
         table["value"] = list(map(_number, table["rating"], table["where"]))
-    return kind, table
+    return table
 
 
 def differs_within(table: DataFrame, groups: Sequence[str], column: str) -> Series:
@@ -97,7 +65,24 @@ def _cells(rows: Sequence[Row], name: str, verbatim: bool) -> list[str]:
     return cells if verbatim else [tidy(cell).strip() for cell in cells]
 
 
-def _outcomes(table: DataFrame) -> list[float]:
+def _numbered_sides(table: DataFrame, is_alpaca_eval: bool, notes: list[str]) -> dict[str, float]:
+    """Read winners from 1, for the first side, to 2. With a 0 among them, 1 may be either side."""
+    winners = set(table["winner"])
+    numbers = {w: float(w.replace(",", ".")) for w in winners if _NUMBER.fullmatch(w)}
+    if is_alpaca_eval:
+        # AlpacaEval once wrote a draw as 0, and does not count a number outside its range.
+        numbers = {winner: number or 1.5 for winner, number in numbers.items()}
+    elif (
+        not 1 <= min(numbers.values(), default=0) <= max(numbers.values()) <= 2
+        or max(numbers.values()) == 1
+        or numbers.keys() <= {*table["a"], *table["b"]}
+    ):
+        return {}
+    notes.append("A winner under 1.5 counts as a whole win for model_a, and over 1.5 for model_b.")
+    return {w: (x < 1.5) - (x > 1.5) if 1 <= x <= 2 else math.nan for w, x in numbers.items()}
+
+
+def _outcomes(table: DataFrame, numbered: Mapping[str, float]) -> list[float]:
     """1 where `a` wins, 0 for a tie, -1 where `b` wins, and NaN for no answer.
 
     A winner is a side or a system's name. With systems called A and B it can be either, and then
@@ -110,7 +95,9 @@ def _outcomes(table: DataFrame) -> list[float]:
     names: dict[tuple[str, str, str], float | None] = {}
     for row in dict.fromkeys(rows):
         a, b, winner = row
-        side = sides[row] = _SIDES.get(simplified(winner)) if winner and a != b else math.nan
+        is_void = a == b or (_NO_ANSWER.fullmatch(winner) and winner not in (a, b))
+        side = math.nan if is_void else numbered.get(winner, _SIDES.get(simplified(winner)))
+        sides[row] = side
         is_side = side in (1, -1) or side is None
         names[row] = {a: 1, b: -1}.get(winner) if is_side else side
     whole = [reading for reading in (sides, names) if None not in reading.values()]
@@ -129,9 +116,8 @@ def _outcomes(table: DataFrame) -> list[float]:
 
 def _number(cell: str, where: str) -> float:
     """NaN for no answer."""
-    if not cell:
+    if _NO_ANSWER.fullmatch(cell):
         return math.nan
-    # A comma before three digits may separate thousands.
-    if not re.fullmatch(r"[+-]?(\d+,\d\d?|(\d+\.?\d*|\.\d+)([eE][+-]?\d\d?)?)", cell):
+    if not _NUMBER.fullmatch(cell):
         raise UserError(f"{where}: the rating {excerpt(cell)} is not a number. Write one like 3.5.")
     return float(cell.replace(",", "."))

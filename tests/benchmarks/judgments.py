@@ -1,6 +1,6 @@
 """`human rank` on made-up judgments of known strengths: its time, or its intervals' coverage.
 
-python tests/benchmarks/judgments.py time|coverage
+python tests/benchmarks/judgments.py time|coverage|ratings
 """
 
 import subprocess
@@ -45,6 +45,41 @@ def coverage(path, studies=100):
     print(f"{np.mean(covered):.1%} of {len(covered)} intervals hold the true strength")
 
 
+# For each annotator, the systems that they rate.
+DESIGNS = {
+    "all rate all": [[0, 1, 2, 3]] * 6,
+    "overlapping pairs": [[0, 1], [1, 2], [2, 3]] * 2,
+    "two separate halves": [[0, 1], [2, 3]] * 3,
+    "one system each": [[0], [1], [2], [3]] * 3,
+}
+
+
+def ratings(path, studies=200):
+    """Annotators' offsets and the noise have a standard deviation of 1, and items' of 0.5."""
+    from daemon_eval.human import rank
+
+    def study(design, means, seed):
+        random = np.random.default_rng(seed)
+        offsets, items = random.normal(size=len(design)), random.normal(0, 0.5, 30)
+        rows = [
+            (system, item, who, means[system] + offsets[who] + items[item] + random.normal())
+            for who, own in enumerate(design)
+            for system in own
+            for item in range(len(items))
+        ]
+        DataFrame(rows, columns=["system", "item", "annotator", "rating"]).to_csv(path, index=False)
+        return rank(path)
+
+    for name, design in DESIGNS.items():
+        equal = [study(design, np.zeros(4), seed) for seed in range(studies)]
+        apart = [study(design, [0, 0.5, 1, 1.5], studies + seed) for seed in range(studies)]
+        marked = np.mean([any(p.adjusted_p <= 0.05 for p in each.pairs) for each in equal])
+        covered = np.mean([s.low <= 0 <= s.high for each in equal for s in each.systems])
+        ordered = np.mean([[s.name for s in each.systems] == list("3210") for each in apart])
+        print(f"{name}: a false * {marked:.1%}, coverage {covered:.1%}, right order {ordered:.1%}")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        {"time": timing, "coverage": coverage}[sys.argv[1]](Path(folder) / "judgments.csv")
+        studies = {"time": timing, "coverage": coverage, "ratings": ratings}
+        studies[sys.argv[1]](Path(folder) / "judgments.csv")

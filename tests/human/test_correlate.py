@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -75,6 +76,7 @@ def test_ratings_per_text_and_per_system(tmp_path, tiny_folder):
     assert figures(found["Longest"].per_system) == expected(sizes.max(1), ratings.mean(1))
     gaps = -abs(sizes[1:] - sizes[0])
     assert figures(found["gap"].per_text) == expected(gaps.ravel(), ratings[1:].ravel())
+    assert found["Longest"].per_system.pearson.low is None
     assert found["Longest"].per_text is None and "Longest" in repr(found)
 
 
@@ -91,6 +93,47 @@ def test_the_command_takes_plugins_and_turns_a_metric_whose_good_end_is_low(tmp_
     found = json.loads(capsys.readouterr().out)["metrics"]
     assert [each["per_system"]["accuracy"]["value"] for each in found] == [0, 100, 100]
     assert [each["per_text"]["accuracy"]["value"] for each in found[:2]] == [0, 100]
+
+
+def test_no_text_is_cut_unless_the_user_asks(tmp_path, tiny_folder):
+    class Read(SelfContained, SetMetric):
+        needs_reference = True
+
+        def score(self, texts, context):
+            both = [side for text in texts for side in (text.continuation, text.reference)]
+            cut.append(context.tokenizer.cut_all(both, context.limit) != both)
+            return 0.0
+
+    path = written(tmp_path, [pair(0, " ship" * 300, " a", "x") | {"reference": " road" * 400}])
+    for limit, is_cut in (({}, False), ({"max_new_tokens": 256}, True)):
+        cut = []
+        correlate(path, metrics=[Read], model=tiny_folder, **limit)
+        assert cut == [is_cut] * 2
+
+
+def test_little_evidence_gives_no_interval_and_no_figure(tmp_path):
+    texts = {"x": ["aaa", "aaaa", "aaaaa"], "y": ["a", "aa", "a"], "z": ["", "", "aa"]}
+    rows = [
+        {"who": name, "item": item, "said": text, "stars": len(text) + item % 2}
+        for name, own in texts.items()
+        for item, text in enumerate(own)
+    ]
+    fields = {"system": "who", "text": "said", "rating": "stars"}
+    found = correlate(written(tmp_path, rows), fields=fields, metrics=[letters])
+    own = found["letters"]
+    assert own.per_text.pearson.value > 0.5 and own.per_text.pearson.low is None
+    assert (own.per_text.accuracy.value, own.per_text.accuracy.low) == (100, None)
+    assert own.per_system.pearson.value is None and "mostly have no value: z." in repr(found)
+
+
+def test_a_metrics_warning_stays_with_its_figures(tmp_path):
+    def doubtful(prompt, continuation):
+        warnings.warn("Some texts were odd.", stacklevel=1)
+        return 1.0
+
+    with pytest.warns(UserWarning, match="odd"):
+        found = correlate(written(tmp_path, [pair(0, "a", "b", "x")]), metrics=[doubtful])
+    assert "Some texts were odd." in found.to_json()
 
 
 def test_what_is_missing_is_named(tmp_path):

@@ -1,4 +1,3 @@
-import csv
 import itertools
 import json
 
@@ -22,19 +21,6 @@ ERRORS = [("x", 1, "p", "Style", "Major"), ("x", 1, "p", "Accuracy", "Minor")]
 def few_draws(monkeypatch):
     monkeypatch.setattr(ranking, "_STRENGTH_DRAWS", 60)
     monkeypatch.setattr(ranking, "_ELO_DRAWS", 20)
-
-
-@pytest.fixture
-def table(tmp_path):
-    names = itertools.count()
-
-    def write(header, rows):
-        path = tmp_path / f"{next(names)}.csv"
-        with path.open("w", newline="") as file:
-            csv.writer(file).writerows([header.split(","), *rows])
-        return path
-
-    return write
 
 
 def counts(found):
@@ -146,7 +132,7 @@ def test_systems_never_beaten_or_never_compared(table):
     assert "no common scale: p, q; top, x, y." in repr(found)
     top, *_, p, q = found.systems
     assert (top.name, p.score, q.score) == ("top", None, None)
-    assert top.low < 1 < top.score  # three wins prove little
+    assert top.score > 1 and (top.low, top.high, top.elo.high) == (None, None, None)
     assert {each.score for each in rank(table(PAIRS, rows[-2:])).systems} == {None}
 
 
@@ -167,18 +153,29 @@ def test_ratings_are_normalised_for_each_annotator(table):
     rows = [(*rating, who) for who, own in people.items() for rating in own]
     found = rank(table("system,rating,annotator", rows))
     good, bad = found.systems
-    z = np.array([0.75, 0.75, -0.25, 1.25]) / np.std([3, 3, 2, 1], ddof=1)
+    z = np.array([0.75, 0.75, -0.25, 1.25, 0]) / np.std([3, 3, 2, 1], ddof=1)
     assert (good.name, good.score) == ("good", pytest.approx(z.mean()))
     assert (good.low, good.high) == pytest.approx(ttest_1samp(z, 0).confidence_interval())
     assert good.mean.value < bad.mean.value
-    assert "Left out 2 ratings" in found.notes[0]
+    assert found.judgments == 10
+
+
+def test_clusters_that_all_agree_give_no_interval(table):
+    rows = [(name, rating, item) for name, rating in (("x", 5), ("y", 1)) for item in range(3)]
+    x, _ = rank(table("system,rating,item", rows)).systems
+    assert (x.low, x.mean.value, x.mean.low) == (None, 5, None)
 
 
 def test_one_annotator_under_two_spellings(table):
-    rows = [("x", 1, "Ann"), ("y", 2, "ann"), ("Y", 3, "ANN.")]
+    rows = [("x", 1, "Ann"), ("y", 2, "ann"), ("z", 3, "ANN.")]
     found = rank(table("system,rating,annotator", rows))
     assert [each.score for each in found.systems] == [1, 0, -1]
-    assert "'y' and 'Y' count as two systems" in found.notes[0]
+
+
+def test_one_prompt_under_two_spellings(table):
+    rows = [("x", "y", "x", 1, prompt) for prompt in ("a b", "a\xa0b ", "c")]
+    found = rank(table(f"{PAIRS},item,prompt", rows))
+    assert found.clusters == 2 and "line 4" in found.notes[0]
 
 
 def test_ratings_agree_within_a_tolerance(table):
@@ -240,6 +237,7 @@ def test_an_error_cannot_drive_the_terminal(table, capsys):
         (PAIRS, [("x", "y", "")], {}, "No judgment can be used"),
         (PAIRS, [("x", "y", "x")], {"by": "domain"}, "Unknown column"),
         (PAIRS, [("x", "y", "x")], {"trait": "wit"}, "Unknown trait"),
+        ("system,rating", [("x", 1), ("X", 2)], {}, "line 3: 'X' and 'x' may be one system"),
         ("system,rating", [("x", "1,000")], {}, "'1,000' is not a number"),
         (SPANS, ERRORS, {"weights": {"major": -5}}, "0 or more"),
         (SPANS, ERRORS, {"by": "category"}, "line 3: --by would split"),
