@@ -24,6 +24,7 @@ from daemon_eval import (
     hookimpl,
 )
 from daemon_eval.corpus import open_text
+from daemon_eval.reasoning import answer_of
 from daemon_eval_plugins.metrics.verdicts import penalty_in, score_in
 
 _SHOWN = 'Rate a text that follows a prompt.\n\nPrompt: "{prompt}"\n\nText: "{text}"\n\n'
@@ -77,7 +78,11 @@ class Judge(TextMetric):
             drawn = backend.sample([Prompt(each, each) for each in asked], request) if asked else []
         if [len(group) for group in drawn] != [1] * len(asked):
             raise backend.fault("must return 1 continuation for each prompt.")
-        values = [self._read(answer, request) for (answer,) in drawn]
+        words = backend.tokenizer
+        values = [
+            self._read(answer, request, bool(words and words.opens_reasoning(question, request)))
+            for question, (answer,) in zip(asked, drawn, strict=True)
+        ]
         if unread := [a.text for (a,), value in zip(drawn, values, strict=True) if value is None]:
             warnings.warn(
                 f"{len(unread)} of the judge's {len(asked)} answers cannot be read, such as "
@@ -103,12 +108,19 @@ class Judge(TextMetric):
             raise UserError(f"{self.template} has no place for the text. Write {{text}} in it.")
         return wording
 
-    def _read(self, answer: Continuation, request: Request) -> float | None:
+    def _read(self, answer: Continuation, request: Request, opened: bool) -> float | None:
+        """A score that the judge only weighs up in its reasoning is not its verdict."""
+        verdict = answer_of(answer.text, opened) or ""
         if self.asks == "score":
-            return score_in(answer.text, self.scale)
-        # A list that was cut short would flatter the worst texts.
+            return score_in(verdict, self.scale)
         length = len(answer.token_ids or ()) or answer.generated_tokens or 0
-        return None if length >= request.max_new_tokens else penalty_in(answer.text)
+        if length < request.max_new_tokens:
+            return penalty_in(verdict)
+        # Only the worst texts fill the default length with errors, and to leave those out would
+        # flatter their system. A list that was cut for any other reason says too little.
+        if self.max_new_tokens is None and verdict == answer.text:
+            return penalty_in(verdict.rpartition("\n")[0]) or None
+        return None
 
     def _fits(self, question: str, backend: Backend, request: Request) -> bool:
         try:

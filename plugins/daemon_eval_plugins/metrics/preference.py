@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from daemon_eval import Context, Register, Text, TextMetric, hash_file, hookimpl
+from daemon_eval import Context, Register, Text, TextMetric, UserError, hash_file, hookimpl
 from daemon_eval_plugins.metrics.coherence import Coherence
 
 if TYPE_CHECKING:
@@ -26,7 +26,12 @@ class Preference(TextMetric):
     direction = "higher"
 
     def check(self, context: Context) -> None:
-        self.regressor(context)
+        if not (trained := self.regressor(context)).beats_chance:
+            raise UserError(
+                "preference does not predict these judgments clearly better than chance, so its "
+                f"figures would be noise. Collect more, or try another model. "
+                f"It was {trained.summary}"
+            )
 
     def notes(self, context: Context) -> Sequence[str]:
         return [self.regressor(context).summary]

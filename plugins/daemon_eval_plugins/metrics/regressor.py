@@ -21,6 +21,7 @@ class Regressor:
     weights: Sequence[float]  # the last is the intercept
     held_out: Mapping[str, float]  # for each training text, the score from a fit that lacked it
     summary: str
+    beats_chance: bool = True
 
     @classmethod
     def train(cls, evidence: Evidence, features: NDArray[Any]) -> "Regressor":
@@ -49,14 +50,18 @@ class Regressor:
             texts = np.isin(groups, of_units[left_out])
             scores[texts] = _apply(fit(kept), features[texts])
         accuracy, pearson = evidence.accuracy(scores), evidence.correlations(scores, _DRAWS)[0]
+        used = evidence.judgments.table["unit"].isin(units["unit"][usable]).sum()
         summary = (
-            f"trained on {len(evidence.judgments.table):,} judgments. By {_FOLDS}-fold "
+            f"trained on {used:,} judgments. By {_FOLDS}-fold "
             f"cross-validation, its accuracy is {_shown(accuracy, '.1f')}, where chance is 50, "
             f"and Pearson's r is {_shown(pearson, '.2f')}."
         )
+        # A figure that is the same in every draw has no interval, and stands for itself.
+        beats_chance = ((pearson.value or 0) if pearson.low is None else pearson.low) > 0
+        summary = " ".join([summary, *evidence.judgments.notes])
         known = zip(evidence.texts, scores.tolist(), strict=True)
         held_out = {_name(text): score for text, score in known if not np.isnan(score)}
-        return cls(fit(slice(None)).tolist(), held_out, summary)
+        return cls(fit(slice(None)).tolist(), held_out, summary, beats_chance)
 
     def predict(
         self, texts: Sequence[Text], features: Callable[[Sequence[Text]], NDArray[Any]]

@@ -198,6 +198,16 @@ def test_a_judge_on_its_own_backend_never_scores_a_list_that_was_cut_short():
     assert score("judge:backend=Parrot,asks=errors,max-new-tokens=30", texts, context) == [10, None]
 
 
+@pytest.mark.filterwarnings("ignore:.*cannot be read")
+def test_a_judge_is_read_past_its_reasoning_and_a_full_list_of_errors_counts():
+    context = tiny.context()
+    context.registry.adopt("backend", Parrot)
+    texts = [Text("", said) for said in ("<think>Score: 2?", "<think>Score: 2?</think>Score: 4")]
+    assert score("judge:backend=Parrot", texts, context) == [None, 4]
+    full = Text("", "major: it repeats\n" * 20 + "minor: it ha")
+    assert score("judge:backend=Parrot,asks=errors", [full], context) == [100]
+
+
 def test_a_judges_own_wording_is_asked_and_signed(tmp_path):
     def judge(wording):
         (tmp_path / "ask.txt").write_text(wording)
@@ -272,6 +282,14 @@ def test_preference_never_scores_a_text_by_its_own_judgment(tmp_path, encoder_fo
     path.write_text("\n".join(map(json.dumps, turned + rows[4:])))
     after = score(spec, texts)
     assert after[0] == pytest.approx(before[0]) and after[1] != pytest.approx(before[1])
+
+
+def test_a_preference_that_learned_nothing_gives_no_figure(tmp_path, encoder_folder):
+    path, context = judged(tmp_path / "a.jsonl", signal=False), tiny.context()
+    with path.open("a") as file:
+        print(json.dumps(json.loads(path.read_text().split("\n")[0]) | {"winner": ""}), file=file)
+    with pytest.raises(UserError, match=r"better than chance.*Left out 1 rows"):
+        context.metric(f"preference:judgments={path},model={encoder_folder}").check(context)
 
 
 @pytest.mark.filterwarnings("ignore:.*judge")
