@@ -1,12 +1,11 @@
 """What each kind of plugin must do."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
 
+from daemon_eval.authoring.steadiness import check_draws, check_values
 from daemon_eval.backend import Prompt
-from daemon_eval.component import Component
 from daemon_eval.context import Context
 from daemon_eval.errors import excerpt
 from daemon_eval.example import Example
@@ -23,7 +22,6 @@ _EXAMPLES = [
     ]
 ]
 _AWKWARD = ["", " ", " word", " naïve 日本語 🙂\n\nNew paragraph.", " a" * 40]
-Item = TypeVar("Item")
 
 
 def _metric(spec: str, context: Context) -> None:
@@ -38,7 +36,7 @@ def _metric(spec: str, context: Context) -> None:
         def score(batch: Sequence[Text]) -> list[float | None]:
             return metric.checked_scores(batch, context)
 
-        _steady(metric, texts, score, lambda text: excerpt(text.continuation))
+        check_values(metric, texts, score, lambda text: excerpt(text.continuation))
     elif isinstance(metric, SetMetric):
         # Enough for a metric that gives no figure for a small set.
         texts += [Text(f"{n}", f" {n} ships", f" {n % 7} boats") for n in range(100)]
@@ -60,10 +58,10 @@ def _decoder(spec: str, context: Context) -> None:
         contestant.fit(_EXAMPLES, context)
     decoder = contestant.ready(context)
 
-    def generate(batch: Sequence[Prompt]) -> list[str]:
-        return [each.text for each in decoder.checked_generate(batch, context)]
+    def generate(batch: Sequence[Prompt]) -> list[list[str]]:
+        return [[each.text] for each in decoder.checked_generate(batch, context)]
 
-    _steady(decoder, _prompts(), generate, lambda prompt: excerpt(prompt.text))
+    check_draws(decoder, _prompts(), generate, context)
 
 
 def _backend(spec: str, context: Context) -> None:
@@ -73,7 +71,7 @@ def _backend(spec: str, context: Context) -> None:
     def sample(batch: Sequence[Prompt]) -> list[list[str]]:
         return [[each.text for each in group] for group in context.sample(batch, request)]
 
-    _steady(backend, _prompts(), sample, lambda prompt: excerpt(prompt.text))
+    check_draws(backend, _prompts(), sample, context)
     groups = backend.sample(_prompts(), request)
     if all(len({each.text for each in group}) == 1 for group in groups):
         raise backend.fault("returns copies, not independent candidates.")
@@ -91,35 +89,11 @@ def _backend(spec: str, context: Context) -> None:
                 )
             return [each.logprob for each in found]
 
-        _steady(backend, _EXAMPLES, score, lambda example: excerpt(example.reference))
+        check_values(backend, _EXAMPLES, score, lambda example: excerpt(example.reference))
 
 
 def _prompts() -> list[Prompt]:
     return [*(example.as_prompt() for example in _EXAMPLES), Prompt("empty", "")]
-
-
-def _steady(
-    component: Component,
-    items: Sequence[Item],
-    compute: Callable[[Sequence[Item]], Sequence[Any]],
-    describe: Callable[[Item], str],
-) -> None:
-    """The same results again, in the other order, and one at a time."""
-    first = compute(items)
-    for change, repeated in {
-        "when run again with the same seed": compute(items),
-        "when its batch is reversed": compute(items[::-1])[::-1],
-        "alone than in a batch": [compute([item])[0] for item in items],
-    }.items():
-        for item, one, other in zip(items, first, repeated, strict=True):
-            numbers = isinstance(one, float) and isinstance(other, float)
-            # The tolerance is for a model in half precision.
-            if not (
-                math.isclose(one, other, rel_tol=0.02, abs_tol=1e-4) if numbers else one == other
-            ):
-                raise component.fault(
-                    f"gives another result for {describe(item)} {change}: {other!r}, not {one!r}."
-                )
 
 
 CHECKS = {"metric": _metric, "decoder": _decoder, "backend": _backend}

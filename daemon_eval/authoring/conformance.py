@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Unpack
 
 from daemon_eval.authoring.checks import CHECKS
-from daemon_eval.context import Context
+from daemon_eval.context import LOCAL_BACKEND, Context
 from daemon_eval.errors import UserError, unknown
 from daemon_eval.harness.settings import Settings, complete
 from daemon_eval.harness.setup import open_context, specs
@@ -77,7 +77,13 @@ def _outcome(entry: Entry, spec: str | None, context: Context) -> Outcome:
 
 
 def _context(settings: Settings) -> Context:
-    return open_context(complete(_SMALL | settings))
+    """The model runs in float32 unless told otherwise, so that rounding is blamed on no plugin."""
+    context = open_context(complete(_SMALL | settings))
+    backend = Spec.parse(context.backend_spec)
+    if backend.name != LOCAL_BACKEND:
+        return context
+    wide = Spec(backend.name, {"dtype": "float32", **backend.options})
+    return replace(context, backend_spec=str(wide))
 
 
 def _check(kind: str, wanted: Any, context: Context) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pytest
 
 import tiny
-from daemon_eval import Backend, Continuation
+from daemon_eval import Backend, Continuation, Decoder
 from daemon_eval.authoring.conformance import check_plugins
 from daemon_eval.cli import main
 from daemon_eval.registry import Registry
@@ -92,3 +92,56 @@ def test_a_failed_check_fails_the_command(tmp_path, capsys):
     with pytest.warns(UserWarning):
         assert main(["plugins", "check", "--plugin", str(tmp_path / "bad.py")]) == 1
     assert "FAILED" in capsys.readouterr().out
+
+
+def test_a_decoder_is_checked_in_float32_unless_told_otherwise(tiny_folder):
+    used = set()
+
+    @dataclass
+    class Spy(Decoder):
+        def generate(self, prompts, context):
+            used.add(context.backend.dtype)
+            return [Continuation(" a") for _ in prompts]
+
+    check_decoder(Spy, model=tiny_folder)
+    assert used == {"float32"}
+    check_decoder(Spy, model=tiny_folder, backend="transformers:dtype=bfloat16")
+    assert used == {"float32", "bfloat16"}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rounding_fails_no_backend_but_a_shared_generator_does(tiny_folder, seed):
+    @dataclass
+    class Rounding(Backend):
+        def sample(self, prompts, request):
+            """Alone, one draw in ten goes another way."""
+            streams = [[request.stream(p, n) for n in range(request.count)] for p in prompts]
+            return [
+                [Continuation(f" {(s + (s % 10 == 0 and len(prompts) == 1)) % 97}") for s in own]
+                for own in streams
+            ]
+
+    @dataclass
+    class Shared(Backend):
+        def sample(self, prompts, request):
+            draw = random.Random(request.seed).randrange
+            return [[Continuation(f" {draw(97)}") for _ in range(request.count)] for _ in prompts]
+
+    check_backend(Rounding, model=tiny_folder, seed=seed)
+    with pytest.raises(AssertionError, match="reversed"):
+        check_backend(Shared, model=tiny_folder, seed=seed)
+
+
+def test_a_decoder_that_gets_only_the_shortest_prompt_of_a_batch_wrong_fails(models):
+    def padded(prompts):
+        is_padded = len(set(map(len, prompts))) > 1
+        return [" b" if is_padded and not prompt else " a" for prompt in prompts]
+
+    with pytest.raises(AssertionError, match="alone"):
+        check_decoder(padded, **models)
+
+
+@pytest.mark.real
+def test_the_built_ins_conform_on_gpt2_in_its_default_precision():
+    outcomes = check_plugins(["min-p", "transformers"])
+    assert list(map(str, outcomes)) == ["ok      decoder min-p", "ok      backend transformers"]
