@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from daemon_eval import Backend, Context, Register, Text, TextMetric, UserError, hookimpl
 
@@ -24,7 +24,8 @@ class ExpEntropy(TextMetric):
                 f"The backend {context.backend_spec} cannot score text. "
                 "Name a local evaluator, as in --evaluator gpt2."
             )
-        evaluator.check_length([""], context.request)
+        # A text of any length can be read, so only the chat template has to fit.
+        evaluator.check_length([""], replace(context.request, max_new_tokens=1))
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
         evaluator, request = self._evaluator(context), context.request
