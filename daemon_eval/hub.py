@@ -7,7 +7,9 @@ from pathlib import Path
 
 _SECONDS_TO_CONNECT = 3
 _SMALL_FILES = ("*.json", "*.txt", "*.model", "*.tiktoken", "*.jinja")
-_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # as transformers prefers them
+WHOLE_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin", *WHOLE_WEIGHTS)  # by preference
+ADAPTER_CONFIG = "adapter_config.json"
 
 
 def is_reachable(name: str) -> bool:
@@ -33,12 +35,21 @@ def offline() -> Iterator[None]:
 
 
 def latest_commit(name: str) -> str:
+    from huggingface_hub import hf_hub_download
+
+    # An adapter has no configuration of a model, and a tokenizer may come with no model.
+    found = find(name, "config.json") or find(name, ADAPTER_CONFIG)
+    return (found or Path(hf_hub_download(name, "tokenizer_config.json"))).parent.name
+
+
+def find(name: str, file: str) -> Path | None:
+    """The model's file in the cache, or None if it has no such file."""
     from huggingface_hub import errors, hf_hub_download
 
     try:
-        return Path(hf_hub_download(name, "config.json")).parent.name
-    except errors.EntryNotFoundError:  # a tokenizer may come with no model
-        return Path(hf_hub_download(name, "tokenizer_config.json")).parent.name
+        return Path(hf_hub_download(name, file))
+    except errors.EntryNotFoundError:
+        return None
 
 
 def download(name: str, commit: str) -> None:

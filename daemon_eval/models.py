@@ -1,5 +1,6 @@
 """A Hugging Face model named by hub id or folder, or already loaded by the caller."""
 
+import json
 import re
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -25,7 +26,8 @@ class Model:
 
     def __init__(self, source: Any) -> None:
         """`source` is an id, a folder, a loaded model, or a (model, tokenizer) pair."""
-        model, self._tokenizer = source if isinstance(source, tuple) else (source, None)
+        given, self._tokenizer = source if isinstance(source, tuple) else (source, None)
+        model: Any = getattr(given, "_orig_mod", given)  # what torch.compile wraps
         self.loaded: Any = None if isinstance(model, str | Path) else model
         if self.loaded is None:
             self.name = str(Path(model).expanduser()) if str(model).startswith("~") else str(model)
@@ -64,12 +66,38 @@ class Model:
                 f"can reach, or the folder of a saved model. ({reason})"
             ) from error
 
+    @property
+    def has_adapter(self) -> bool:
+        if self.loaded is not None:
+            return bool(getattr(self.loaded, "peft_config", None))
+        return self._adapter_config is not None
+
+    @cached_property
+    def base(self) -> "Model | None":
+        """The model that an adapter's files belong on, unless they lie in that model's folder."""
+        if self.loaded is not None or self._adapter_config is None:
+            return None
+        if any(any(Path(self.name).glob(pattern)) for pattern in hub.WHOLE_WEIGHTS):
+            return None
+        with self.loading():
+            name = json.loads(self._adapter_config.read_bytes()).get("base_model_name_or_path")
+        if name:
+            with suppress(UserError):
+                if not (base := Model(name)).has_adapter and base._find("config.json"):
+                    return base
+        raise UserError(
+            f"{self.name} is an adapter for {name or 'a model that it does not name'}, which is "
+            f"no model that this machine can reach. In its {hub.ADAPTER_CONFIG}, set "
+            "base_model_name_or_path to the base model's id or folder."
+        )
+
     @cached_property
     def revision(self) -> str:
         """Changes whenever the weights, configuration or tokenizer do."""
         with self.loading():
             if self.loaded is None:
-                return self._revision_of(_MODEL_FILES) + self._vocabulary
+                own = self._revision_of(_MODEL_FILES) + self._vocabulary
+                return f"{own}@{self.base.revision}" if self.base else own
             import torch
             import xxhash
 
@@ -78,6 +106,11 @@ class Model:
                 weights.update(tensor.cpu().flatten().view(torch.uint8).numpy())
             words = self.tokenizer.inner
             rest = [words.get_vocab(), words.chat_template, self.eos_ids]
+            # What an adapter adds also depends on these, which are in no weight.
+            for layer in self.loaded.modules():
+                if hasattr(layer, "base_layer"):
+                    names = ("active_adapters", "disable_adapters", "scaling")
+                    rest.append([getattr(layer, name, None) for name in names])
             return f"memory:{digest(weights.hexdigest(), self.config.to_json_string(), rest)}"
 
     @cached_property
@@ -85,18 +118,38 @@ class Model:
         """Changes whenever the tokenizer does, and reads no weights."""
         with self.loading():
             if self.loaded is None:
-                return self._revision_of(_TOKENIZER_FILES)
+                return self._tokenizer_source._revision_of(_TOKENIZER_FILES)
             words = self.tokenizer.inner
             return f"memory:{digest(words.get_vocab(), words.chat_template)}"
 
     @property
     def needs_download(self) -> bool:
         """Whether it is the hub's, and the run depends on more of it than its tokenizer."""
-        return self._is_on_hub and "revision" in vars(self)
+        return "revision" in vars(self) and bool(self._parts_on_hub)
 
     def download(self) -> None:
+        for part in self._parts_on_hub:
+            with part.loading():
+                hub.download(part.name, part._commit)
+
+    @property
+    def _parts_on_hub(self) -> list["Model"]:
+        return [part for part in (self, self.base) if part and part._is_on_hub]
+
+    @cached_property
+    def _adapter_config(self) -> Path | None:
+        return self._find(hub.ADAPTER_CONFIG)
+
+    @cached_property
+    def _tokenizer_source(self) -> "Model":
+        """An adapter is often saved without a tokenizer."""
+        return self.base if self.base and not self._find("tokenizer_config.json") else self
+
+    def _find(self, file: str) -> Path | None:
+        if not self._is_on_hub:
+            return path if (path := Path(self.name) / file).is_file() else None
         with self.loading():
-            hub.download(self.name, self._commit)
+            return hub.find(self.name, file)
 
     @property
     def _is_on_hub(self) -> bool:
@@ -132,6 +185,8 @@ class Model:
     def config(self) -> Any:
         if self.loaded is not None:
             return self.loaded.config
+        if self.base:
+            return self.base.config
         with self.loading():
             from transformers import AutoConfig
 
@@ -141,10 +196,16 @@ class Model:
     def tokenizer(self) -> Tokenizer:
         if self._tokenizer is not None:
             return Tokenizer(self._tokenizer)
+        if self._tokenizer_source is not self:
+            return self._tokenizer_source.tokenizer
         with self.loading():
             from transformers import AutoTokenizer
 
-            return Tokenizer(AutoTokenizer.from_pretrained(self.name, trust_remote_code=False))
+            # The class of a tokenizer may depend on the model, which an adapter does not describe.
+            known = {"config": self.config} if self.base else {}
+            return Tokenizer(
+                AutoTokenizer.from_pretrained(self.name, trust_remote_code=False, **known)
+            )
 
     @cached_property
     def eos_ids(self) -> list[int]:
@@ -153,8 +214,9 @@ class Model:
         if self.loaded is None:
             from transformers import GenerationConfig
 
-            with self.cached_if_offline(), suppress(OSError):  # the file is optional
-                generation = GenerationConfig.from_pretrained(self.name)
+            whole = self.base or self
+            with whole.cached_if_offline(), suppress(OSError):  # the file is optional
+                generation = GenerationConfig.from_pretrained(whole.name)
         ids: set[int] = set()
         for source in (generation, self.config.get_text_config(), self.tokenizer.inner):
             declared = getattr(source, "eos_token_id", None)

@@ -114,17 +114,10 @@ class Transformers(Backend):
         return score(self.network, prompts, texts, request, under)
 
     def start(self, prompts: Sequence[Prompt], request: Request) -> Stepper:
-        from daemon_eval_plugins.backends.transformers.states import StatesStepper
-
         ids = [prompt.token_ids or self._encode([prompt.text], request)[0] for prompt in prompts]
         for prompt, own in zip(prompts, ids, strict=True):
             self._check_room(prompt.text, own, request)
-        network, shape = self.network, (ids, request.count, request.max_new_tokens)
-        if request.states:
-            return StatesStepper(
-                network.module, lambda: network.start_uncaptured(*shape), *shape[:2]
-            )
-        return network.start(*shape)
+        return self.network.start(ids, request.count, request.max_new_tokens, request.states)
 
     def last_states(self, texts: Sequence[str], max_tokens: int) -> "NDArray[Any]":
         from daemon_eval_plugins.backends.transformers.scoring import last_states

@@ -12,8 +12,28 @@ from daemon_eval_plugins.backends.transformers.gelu import fuse_gelu
 
 
 def has_fbgemm() -> bool:
-    engine = torch.backends.quantized.engine
-    return engine in ("x86", "fbgemm") and hasattr(torch.ops.quantized, "linear_prepack_fp16")
+    operators = ("linear_prepack_fp16", "linear_dynamic_fp16")
+    is_there = all(hasattr(torch.ops.quantized, name) for name in operators)
+    return is_there and torch.backends.quantized.engine in ("x86", "fbgemm")
+
+
+def has_bfloat16() -> bool:
+    """Whether the CPU has bfloat16 instructions, and torch the operators that use them."""
+    return _has_onednn(torch.bfloat16) and _says_yes(torch.cpu, "_is_avx512_bf16_supported")
+
+
+def _has_onednn(dtype: torch.dtype) -> bool:
+    """Its operators are private, so any release of torch may lack them."""
+    operators = ("_reorder_linear_weight", "_linear_pointwise")
+    if not all(hasattr(torch.ops.mkldnn, name) for name in operators):
+        return False
+    if dtype == torch.bfloat16 and not _says_yes(torch.ops.mkldnn, "_is_mkldnn_bf16_supported"):
+        return False
+    return dtype != torch.float16 and bool(torch.backends.mkldnn.is_available())
+
+
+def _says_yes(namespace: object, function: str) -> bool:
+    return hasattr(namespace, function) and bool(getattr(namespace, function)())
 
 
 class PackedLinear(nn.Module):
@@ -44,10 +64,7 @@ def _cpu_product(
         packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
         return lambda states: activation(torch.ops.quantized.linear_dynamic_fp16(states, packed))
     weight, bias = weight.to(dtype), None if bias is None else bias.to(dtype)
-    if torch.backends.mkldnn.is_available() and (
-        dtype == torch.float32
-        or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
-    ):
+    if _has_onednn(dtype):
         weight = torch.ops.mkldnn._reorder_linear_weight(weight, 128)
         fused: tuple[object, ...] = ("gelu", [], "tanh") if gelu else ("none", [], "")
         return lambda x: torch.ops.mkldnn._linear_pointwise(x.to(dtype), weight, bias, *fused)

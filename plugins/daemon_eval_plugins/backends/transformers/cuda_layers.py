@@ -58,4 +58,5 @@ def tune(module: PreTrainedModel) -> None:
             layer.weight = nn.Parameter(layer.weight.T.contiguous().T, requires_grad=False)
         elif type(layer).__name__ in _RMS_NORMS:
             module.set_submodule(name, _rms_norm(layer))
-    fuse_gelu(module, GeluProduct)
+    # The operator is private, so any release of torch may lack it.
+    fuse_gelu(module, GeluProduct if hasattr(torch, "_addmm_activation") else None)

@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 from accelerate.utils import get_max_memory
-from transformers import AutoModelForCausalLM, PreTrainedModel
+from transformers import PreTrainedModel
 
 from daemon_eval import Model, UserError
+from daemon_eval_plugins.backends.transformers.loading import read
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,8 @@ class DeviceMap:
                 limits[place] = free if gib is None else int(gib * 2**30)
         # For weights that cannot be read from the checkpoint as they are.
         folder = tempfile.TemporaryDirectory(prefix="daemon-eval-")
-        module: Any = AutoModelForCausalLM.from_pretrained(
-            model.name,
-            dtype=dtype,
-            device_map=self.strategy,
-            max_memory=limits,
-            offload_folder=folder.name,
-            trust_remote_code=False,
+        module: Any = read(
+            model, dtype, device_map=self.strategy, max_memory=limits, offload_folder=folder.name
         )
         module.offload_folder = folder  # deleted with the model
         if module.device != device:

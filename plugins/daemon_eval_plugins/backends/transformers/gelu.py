@@ -7,11 +7,12 @@ from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 
-def fuse_gelu(module: nn.Module, fused: Callable[[Conv1D], nn.Module]) -> None:
+def fuse_gelu(module: nn.Module, fused: Callable[[Conv1D], nn.Module] | None) -> None:
     """`fused` makes a layer that does the product of GPT-2's MLP and the GELU after it."""
     for parent in list(module.modules()):
         product = getattr(parent, "c_fc", None)
-        if type(product) is Conv1D and type(getattr(parent, "act", None)) is NewGELUActivation:
+        has_gelu = type(getattr(parent, "act", None)) is NewGELUActivation
+        if fused and type(product) is Conv1D and has_gelu:
             parent.c_fc, parent.act = fused(product), nn.Identity()
         for name, child in parent.named_children():
             if type(child) is NewGELUActivation:

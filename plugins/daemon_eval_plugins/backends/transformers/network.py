@@ -1,21 +1,30 @@
 """A model in memory, set up for the fastest path that gives its own answers."""
 
-import copy
-import itertools
 import logging
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import psutil
 import torch
-from transformers import AutoModelForCausalLM, PreTrainedModel
+from transformers import PreTrainedModel
 
-from daemon_eval import Model, Stepper
-from daemon_eval_plugins.backends.transformers import attention, cpu_layers, cuda_layers
-from daemon_eval_plugins.backends.transformers.precision import Placement, has_full_attention
+from daemon_eval import Model, Stepper, UserError
+from daemon_eval_plugins.backends.transformers import attention, cpu_layers, cuda_layers, loading
+from daemon_eval_plugins.backends.transformers.groups import GroupedStepper
+from daemon_eval_plugins.backends.transformers.precision import (
+    Placement,
+    can_be_packed,
+    has_full_attention,
+)
+from daemon_eval_plugins.backends.transformers.probe import Probe
 from daemon_eval_plugins.backends.transformers.sentences import Sentences
-from daemon_eval_plugins.backends.transformers.steppers import PlainStepper, SharedPromptStepper
+from daemon_eval_plugins.backends.transformers.states import StatesStepper
+from daemon_eval_plugins.backends.transformers.steppers import (
+    PlainStepper,
+    SharedPromptStepper,
+    UncachedStepper,
+)
 
 if TYPE_CHECKING:
     from daemon_eval_plugins.backends.transformers.graphs import Graphs
@@ -24,9 +33,12 @@ if TYPE_CHECKING:
 _MOST_ROWS = {"cpu": 128, "cuda": 1024}
 _MOST_TOKENS_PER_PASS = {"cpu": 512, "cuda": 8192}
 _SHARE_OF_FREE_MEMORY = 0.6
-_PROBE, _PROBE_STEPS = [[1, 2, 0, 1], [2, 1]], [2, 1]
-# Rounding alone moves SmolLM2's probe by 0.005 in float16 and by 0.03 in bfloat16.
-_TOLERANCE = {torch.float32: 1e-3, torch.float16: 0.02, torch.bfloat16: 0.1}
+_MOST_ROUNDING = 0.5  # in nats a token
+
+_Path = tuple[type[SharedPromptStepper | PlainStepper], bool]  # and whether prompts are padded
+_SHARED: _Path = (SharedPromptStepper, True)
+_CACHED: tuple[_Path, ...] = ((PlainStepper, True), (PlainStepper, False))
+_UNCACHED: _Path = (UncachedStepper, False)
 
 
 class Network:
@@ -38,28 +50,27 @@ class Network:
         # accelerate's hooks are on the model's own layers, so a mapped model keeps them all.
         if self.device.type == "cuda" and not placement.device_map:
             cuda_layers.tune(self.module)  # first, since half-precision logits would fail the probe
-        is_plain = has_full_attention(model) and not placement.device_map
-        self.shares_prompts = is_plain and self._try_shared_prompts()
-        # Other architectures may reach into their layers' weights, which packing takes away.
-        if self.device.type == "cpu" and is_plain:
+        self.probe = Probe(model, self.module, placement.state_dtype)
+        may_share = has_full_attention(model) and not placement.device_map
+        self.shares_prompts = may_share and self._try_shared_prompts()
+        self.path = _SHARED if self.shares_prompts else self._plain_path()
+        if self.device.type == "cpu" and can_be_packed(model) and not placement.device_map:
             cpu_layers.tune(self.module, placement.dtype)
         self.tokens_per_pass = _MOST_TOKENS_PER_PASS.get(self.device.type, 512)
         self.free_bytes = _free_bytes(self.device)
 
     @cached_property
     def graphs(self) -> "Graphs | None":
-        """Where a captured step gives the logits that an uncaptured one does."""
+        """Where a captured step gives the logits of a pass with no cache."""
         if self.device.type != "cuda" or not self.shares_prompts:
             return None
-        expected = self._probe(SharedPromptStepper(self.module, _PROBE, 1, len(_PROBE_STEPS)))
         try:
             from daemon_eval_plugins.backends.transformers.graphs import Graphs
 
             graphs = Graphs(self.module)
-            if self._agrees(graphs.start(_PROBE, 1, len(_PROBE_STEPS)), expected):
+            if self.probe.passes(graphs.start):
                 return graphs
-        # No Triton or no C compiler for it, or a model whose control flow reads a tensor.
-        except Exception:
+        except Exception:  # such as no Triton
             logging.getLogger(__name__).info("Steps are not captured.", exc_info=True)
         return None
 
@@ -67,15 +78,12 @@ class Network:
     def sentences(self) -> Sentences:
         return Sentences(self.model, self.device)
 
-    def start(self, prompts: Sequence[Sequence[int]], count: int, steps: int) -> Stepper:
-        if self.graphs is not None:
+    def start(
+        self, prompts: Sequence[Sequence[int]], count: int, steps: int, states: bool = False
+    ) -> Stepper:
+        if not states and self.graphs is not None:
             return self.graphs.start(prompts, count, steps)
-        return self.start_uncaptured(prompts, count, steps)
-
-    def start_uncaptured(self, prompts: Sequence[Sequence[int]], count: int, steps: int) -> Stepper:
-        if self.shares_prompts:
-            return SharedPromptStepper(self.module, prompts, count, steps)
-        return PlainStepper(self.module, prompts, count)
+        return self._start(self.path, prompts, count, steps, states)
 
     def rows_that_fit(self, prompt_tokens: int, new_tokens: int, count: int) -> int:
         config = self.model.config.get_text_config()
@@ -95,50 +103,63 @@ class Network:
         spare_bits = max(0, rows.bit_length() - 2)
         return max(1, min(rows >> spare_bits << spare_bits, _MOST_ROWS.get(self.device.type, 128)))
 
+    def _start(
+        self,
+        path: _Path,
+        prompts: Sequence[Sequence[int]],
+        count: int,
+        steps: int,
+        states: bool = False,
+    ) -> Stepper:
+        kind, pads = path
+
+        def start(some: Sequence[Sequence[int]]) -> Stepper:
+            bare = partial(kind, self.module, some, count, steps)
+            return StatesStepper(self.module, bare, some, count) if states else bare()
+
+        return start(prompts) if pads else GroupedStepper(start, prompts, count)
+
     def _try_shared_prompts(self) -> bool:
         """Switch to our attention, if the model then gives the logits that it gave before."""
-        module = self.module
-        original = module.config._attn_implementation
-        # One at a time, since padding gives NaN in transformers' eager attention in float16.
-        expected = torch.cat([self._probe(PlainStepper(module, [ids], 1)) for ids in _PROBE])
-        module.set_attn_implementation(attention.NAME)
-        try:
-            if self._agrees(SharedPromptStepper(module, _PROBE, 1, len(_PROBE_STEPS)), expected):
-                return True
-        except (NotImplementedError, TypeError, RuntimeError, KeyError):
-            pass
-        module.set_attn_implementation(original)
+        original = self.module.config._attn_implementation
+        self.module.set_attn_implementation(attention.NAME)
+        if self.probe.passes(partial(self._start, _SHARED)):
+            return True
+        self.module.set_attn_implementation(original)
         return False
 
-    def _agrees(self, stepper: Stepper, expected: torch.Tensor) -> bool:
-        error = (self._probe(stepper) - expected).norm()
-        return bool(error <= _TOLERANCE[self.placement.state_dtype] * expected.norm())
-
-    def _probe(self, stepper: Stepper) -> torch.Tensor:
-        for token in _PROBE_STEPS:
-            stepper.step(torch.full((len(stepper.logits),), token, device=self.device))
-        return stepper.logits - stepper.logits.mean(-1, keepdim=True)
+    def _plain_path(self) -> _Path:
+        """The fastest that gives the logits of a pass with no cache."""
+        errors = {}
+        for path in _CACHED:
+            errors[path] = self.probe.error(partial(self._start, path))
+            if errors[path] <= self.probe.tolerance:
+                return path
+        # With no cache, what is left is rounding, which may send a token to another expert.
+        rounding = self.probe.error(partial(self._start, _UNCACHED))
+        if rounding >= _MOST_ROUNDING:
+            raise UserError(
+                f"{self.model.name} gives a text other probabilities in another batch, even with "
+                "no cache. Try --backend transformers:dtype=float32."
+            )
+        for path, error in errors.items():
+            if error < min(2 * rounding, _MOST_ROUNDING):
+                return path
+        logging.getLogger(__name__).warning(
+            "%s has no cache that gives its own probabilities, so each step reads the whole text "
+            "again. That is exact, but slow.",
+            self.model.name,
+        )
+        return _UNCACHED
 
 
 def _load(model: Model, placement: Placement) -> PreTrainedModel:
+    device, dtype = placement.device, placement.state_dtype
     if placement.device_map:
-        return placement.device_map.load(model, placement.device, placement.state_dtype)
-    module: Any
-    if model.loaded is None:
-        module = AutoModelForCausalLM.from_pretrained(
-            model.name, dtype=placement.state_dtype, trust_remote_code=False
-        )
-    else:
-        # New modules and new tensor objects around the caller's weights, which are never written.
-        shared: dict[int, Any] = {}
-        for tensor in itertools.chain(model.loaded.parameters(), model.loaded.buffers()):
-            is_weight = isinstance(tensor, torch.nn.Parameter)
-            view = tensor.detach().to(placement.device)
-            if is_weight and view.is_floating_point():
-                view = torch.nn.Parameter(view.to(placement.state_dtype), requires_grad=False)
-            shared[id(tensor)] = view
-        module = copy.deepcopy(model.loaded, shared)
-    ready: PreTrainedModel = module.to(placement.device).eval().requires_grad_(False)
+        return placement.device_map.load(model, device, dtype)
+    is_loaded = model.loaded is not None
+    module: Any = loading.borrow(model, device, dtype) if is_loaded else loading.read(model, dtype)
+    ready: PreTrainedModel = module.to(device).eval().requires_grad_(False)
     return ready
 
 

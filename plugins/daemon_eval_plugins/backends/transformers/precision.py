@@ -6,8 +6,9 @@ import torch
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, DynamicCache, DynamicLayer
 
 from daemon_eval import Model, UserError
-from daemon_eval_plugins.backends.transformers.cpu_layers import has_fbgemm
+from daemon_eval_plugins.backends.transformers.cpu_layers import has_bfloat16, has_fbgemm
 from daemon_eval_plugins.backends.transformers.device_map import DeviceMap
+from daemon_eval_plugins.backends.transformers.loading import check_kind
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Placement:
     def choose(
         cls, model: Model, device: str, precision: str, device_map: DeviceMap | None = None
     ) -> "Placement":
+        check_kind(model)
         if device == "auto":
             available = "cuda" if torch.cuda.is_available() else "cpu"
             device = available if model.loaded is None else model.loaded.device
@@ -31,7 +33,7 @@ class Placement:
             # It keeps its own output layer, whose half-precision logits are too coarse a default.
             is_wide = precision == "auto" or place.type == "cpu"
             return cls(place, "float32" if is_wide else precision, device_map)
-        if place.type == "cpu" and not has_full_attention(model):
+        if place.type == "cpu" and not can_be_packed(model):
             precision = "float32"  # such a model keeps its own layers, which gain nothing from less
         return cls(place, _default(model, place) if precision == "auto" else precision)
 
@@ -56,6 +58,11 @@ def has_full_attention(model: Model) -> bool:
     return all(type(layer) is DynamicLayer for layer in DynamicCache(config=model.config).layers)
 
 
+def can_be_packed(model: Model) -> bool:
+    """Adapters and other architectures may reach into the weights, which packing takes away."""
+    return has_full_attention(model) and not model.has_adapter
+
+
 def cuda_default(model: Model) -> str:
     """float16 has three more bits, which GPT-2 needs. A model made in bfloat16 may overflow it."""
     stored = model.dtype
@@ -68,8 +75,8 @@ def cuda_default(model: Model) -> str:
 def _default(model: Model, device: torch.device) -> str:
     if device.type == "cuda":
         precision = cuda_default(model)
-        has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
-        return "float32" if precision == "bfloat16" and not has_bfloat16 else precision
-    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        is_native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return "float32" if precision == "bfloat16" and not is_native else precision
+    if device.type == "cpu" and has_bfloat16():
         return "bfloat16"
     return "float16" if device.type == "cpu" and has_fbgemm() else "float32"

@@ -1,4 +1,4 @@
-"""Two ways to step a model: with shared prompts, or with the cache that it makes itself."""
+"""Ways to step a model: with shared prompts, with the cache that it makes itself, or with none."""
 
 import inspect
 from collections.abc import Sequence
@@ -69,9 +69,11 @@ class PlainStepper(Stepper):
 
     @torch.no_grad()
     def __init__(
-        self, module: PreTrainedModel, prompts: Sequence[Sequence[int]], count: int
+        self, module: PreTrainedModel, prompts: Sequence[Sequence[int]], count: int, steps: int
     ) -> None:
-        self.module, self.cache = module, None
+        """Its cache grows as it goes, so it has no use for `steps`."""
+        self.module = module
+        self.cache: Any = None
         self.accepted = inspect.signature(module.forward).parameters
         names = ("cache", "past_key_values", "cache_params")
         self.cache_name = next((name for name in names if name in self.accepted), "cache")
@@ -93,6 +95,9 @@ class PlainStepper(Stepper):
         )
         if self.cache is not None:
             self.cache.reorder_cache(rows)
+            # MiniMax keeps these beside its layers, where `reorder_cache` misses them.
+            for at, state in enumerate(getattr(self.cache, "linear_cache", [])):
+                self.cache.linear_cache[at] = state[rows] if len(state) else state
 
     @without_cudnn
     def _forward(self) -> None:
@@ -109,4 +114,12 @@ class PlainStepper(Stepper):
         inputs = {name: value for name, value in offered.items() if name in self.accepted}
         output = self.module(self.ids[:, new], **inputs)
         self.logits = output.logits[:, -1].float()
-        self.cache = output.get(self.cache_name)
+        self.cache = output[self.cache_name]
+
+
+class UncachedStepper(PlainStepper):
+    """Each step reads the whole text again. The prompts must be of one length."""
+
+    @without_cudnn
+    def _forward(self) -> None:
+        self.logits = self.module(self.ids, use_cache=False, logits_to_keep=1).logits[:, -1].float()
