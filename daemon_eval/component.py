@@ -54,7 +54,7 @@ class Component:
             yield
         except UserError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise self.fault(f"failed {doing}: {type(error).__name__}: {error}") from error
 
 

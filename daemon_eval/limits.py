@@ -41,6 +41,15 @@ def check_prompt(prompt: str) -> None:
         )
 
 
+def check_text(text: str) -> None:
+    """A text that is scored whole has a prompt's limit, for the same reason."""
+    if len(text) > LONGEST_PROMPT:
+        raise UserError(
+            f"The text {excerpt(text)} is over the limit of {LONGEST_PROMPT:,} characters. "
+            "Give --max-new-tokens to score only the start of each text, or remove its row."
+        )
+
+
 def check_width(decoder: str, width: int, tokens: int) -> None:
     """A prompt's candidates or beams are all held at once."""
     if width * tokens > MOST_TOKENS_PER_PROMPT:

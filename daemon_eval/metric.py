@@ -17,6 +17,8 @@ from daemon_eval.goal import Goal
 if TYPE_CHECKING:
     from daemon_eval.context import Context
 
+_LARGEST = 1e100  # Its square, summed over any number of texts, is still a float.
+
 
 @dataclass(frozen=True)
 class Text:
@@ -29,9 +31,11 @@ class Text:
     # From the generating model, where it kept them.
     token_ids: Sequence[int] | None = None
     logprob: float | None = None
-    # Where `score` cut them to its limit: the two as they were given.
+    # Where `score` cut them, or put a space before them: the two as they were given.
     uncut: str | None = None
     uncut_reference: str | None = None
+    document: str = ""  # for a set metric: texts that share this are correlated
+    failed: bool = False  # the system gave no text here, and no metric is asked about it
 
     @classmethod
     def drawn(cls, prompt: Prompt, drawn: Continuation, reference: str | None = None) -> "Text":
@@ -59,7 +63,7 @@ class Estimate:
     high: float | None = None
     standard_error: float | None = None
     missing: int = 0  # texts that had no value
-    spread: float | None = None  # the standard deviation over seeds, where low and high span them
+    spread: float | None = None  # a standard deviation; with no standard error, that over seeds
     note: str | None = None
 
 
@@ -70,6 +74,9 @@ class Metric(Component):
     def notes(self, context: "Context") -> Sequence[str]:
         """What a reader of its column should know. It is printed under the table."""
         return ()
+
+    def prepare(self, texts: Sequence[Text], context: "Context") -> None:
+        """Download the models that only some texts need, before a run with no network."""
 
 
 class TextMetric(Metric, ABC):
@@ -127,7 +134,7 @@ class TextMetric(Metric, ABC):
             values = context.in_pieces(id(self), texts, lambda some: self.score(some, context))
         except UserError:
             raise
-        except Exception:
+        except (Exception, SystemExit):
             for text in texts:
                 with self.blamed(f"on the text {excerpt(text.continuation)}"):
                     self.score([text], context)
@@ -135,7 +142,7 @@ class TextMetric(Metric, ABC):
                 raise
         if len(values) != len(texts):
             raise self.fault(f"returned {len(values)} values for {len(texts)} texts.")
-        if set(map(type, values)) == {float} and math.isfinite(sum(values)):  # type: ignore[arg-type]
+        if set(map(type, values)) == {float} and sum(map(abs, values)) < _LARGEST:  # type: ignore[arg-type]
             return values
         return [self._number(value, text) for value, text in zip(values, texts, strict=True)]
 
@@ -144,10 +151,10 @@ class TextMetric(Metric, ABC):
             value = value.item()
         if value is None:
             return None
-        if not (isinstance(value, Real) and math.isfinite(value)):
+        if not (isinstance(value, Real) and abs(value) < _LARGEST):
             raise self.fault(
                 f"returned {value!r} for the text {excerpt(text.continuation)}. "
-                "Return a finite number, or None for a missing value."
+                f"Return a finite number under {_LARGEST:g}, or None for a missing value."
             )
         return float(value)
 
@@ -156,14 +163,20 @@ class SetMetric(Metric, ABC):
     """One figure for a whole set of texts, such as MAUVE."""
 
     @abstractmethod
-    def score(self, texts: Sequence[Text], context: "Context") -> Estimate | float: ...
+    def score(self, texts: Sequence[Text], context: "Context") -> Estimate | float | None:
+        """Return the figure, or None where the set has none."""
 
     def checked_score(self, texts: Sequence[Text], context: "Context") -> Estimate:
         with self.blamed(f"on the set that starts with {excerpt(texts[0].continuation)}"):
             found = self.score(texts, context)
+            if found is None:
+                return Estimate(None, note="the metric gave none")
             estimate = found if isinstance(found, Estimate) else Estimate(float(found))
-        if not all(math.isfinite(x or 0) for x in (estimate.value, estimate.low, estimate.high)):
-            raise self.fault(f"returned {found!r}. Return a finite number, or Estimate(None).")
+            figures = (x for name, x in vars(estimate).items() if name != "note")
+            if not all(abs(figure or 0) < _LARGEST for figure in figures):
+                raise self.fault(
+                    f"returned {found!r}. Return a finite number under {_LARGEST:g}, or None."
+                )
         return estimate
 
 
@@ -181,3 +194,10 @@ class DerivedMetric(Metric, ABC):
     @abstractmethod
     def combine(self, gaps: Sequence[float]) -> float:
         """The distance, given each part's absolute gap in table units. It must rise with each."""
+
+    def checked_combine(self, gaps: Sequence[float]) -> float:
+        """Call `combine`, and trace any fault to the plugin."""
+        with self.blamed("to combine gaps"):
+            if not abs(distance := float(self.combine(gaps))) < _LARGEST:
+                raise self.fault(f"returned {distance!r} for the gaps {list(gaps)}.")
+        return distance

@@ -93,7 +93,7 @@ class Entry:
             component = self._recipe[0](*arguments, **values)
         except UserError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise UserError(f"{label} (from {self.origin}) failed to start: {error!r}") from error
         spelled = {o.name: values.get(o.parameter, o.default) for o in self.options}
         full = Spec(spec.name, {k: value for k, value in spelled.items() if value is not None})
@@ -150,7 +150,7 @@ class Registry:
     def _load(self, load: Callable[[], ModuleType], origin: str, title: str) -> None:
         try:
             plugin = load()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self.broken.append(
                 f"The plugin {title} failed to load: {type(error).__name__}: {error}"
             )
@@ -171,7 +171,7 @@ class Registry:
                 getattr(manager.hook, hook)(register=partial(self._add, kind, plugin, origin))
             except UserError:
                 raise
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise UserError(f"The plugin {origin} failed in {hook}: {error!r}") from error
         if sum(map(len, self.entries.values())) == before:
             message = f"The plugin {origin} registers nothing. Is each hook marked @hookimpl?"

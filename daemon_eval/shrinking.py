@@ -18,6 +18,10 @@ class NothingFits(UserError):
     """Memory ran out where there was nothing left to split."""
 
 
+class SmallerBatches(UserWarning):
+    """A warning about the machine and not about a figure, so it is not kept with the results."""
+
+
 class Shrinking:
     """Halves the pieces until they fit, and keeps to that size from then on."""
 
@@ -47,7 +51,7 @@ class Shrinking:
                         f"texts, a smaller model or a narrower dtype. ({reason})"
                     ) from error
             self.most = (len(piece) + 1) // 2
-            warnings.warn("Out of memory, so going on with smaller batches.", stacklevel=1)
+            warnings.warn("Out of memory, so going on with smaller batches.", SmallerBatches, 1)
             gc.collect()  # only here, since the traceback held on to the tensors
         return results
 

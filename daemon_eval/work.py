@@ -3,8 +3,10 @@
 import json
 import math
 import operator
+import warnings
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,6 +23,7 @@ Item = TypeVar("Item")
 class _Unit(NamedTuple):
     seconds: float
     result: Any
+    warnings: Sequence[str] = ()
 
 
 class Work:
@@ -30,6 +33,8 @@ class Work:
         self.folder, self.progress = folder, progress
         self.executor = Executor()
         self.seconds = 0.0  # what the units used so far took when they were computed
+        self.warnings: list[str] = []  # those that they gave then, each once
+        self._depth = 0  # the units being computed, one inside another
         self._in_memory: dict[str, str] = {}
         self._reusable = defaultdict[str, list[tuple[list[Any], list[_Unit]]]](list)
         self._hashed: deque[tuple[list[Any], list[str]]] = deque(maxlen=32)
@@ -51,7 +56,37 @@ class Work:
                     self._in_memory[key] = to_json(self._timed(compute))
                 unit = _Unit(*json.loads(self._in_memory[key]))
         self.seconds += unit.seconds
+        self.warn(unit.warnings)
         return unit.result
+
+    def warn(self, messages: Sequence[str]) -> None:
+        """Give each warning once, and keep it for the results."""
+        for message in messages:
+            is_new = message not in self.warnings
+            if is_new and not self._depth:
+                self.warnings.append(message)
+            if is_new or self._depth:  # The unit around this one keeps it too.
+                warnings.warn(message, stacklevel=1)
+
+    @contextmanager
+    def catching_warnings(self) -> Iterator[list[str]]:
+        """Collect plain warnings in the list, whatever the caller's filters. Others pass."""
+        caught: list[str] = []
+        show = warnings.showwarning
+
+        def keep(message: Warning | str, category: type[Warning], *place: Any) -> None:
+            if category is not UserWarning:
+                show(message, category, *place)
+            elif str(message) not in caught:
+                caught.append(str(message))
+
+        self._depth += 1
+        try:
+            with warnings.catch_warnings(action="always", category=UserWarning):
+                warnings.showwarning = keep  # type: ignore[assignment]
+                yield caught
+        finally:
+            self._depth -= 1
 
     def map(
         self,
@@ -78,6 +113,7 @@ class Work:
                     units = self._units(stage, key, items, batch_size, compute, advance)
                 earlier.append((list(items), units))
         self.seconds += sum(unit.seconds for unit in units)
+        self.warn([message for unit in units for message in unit.warnings])
         return [result for unit in units for result in unit.result]
 
     def _units(
@@ -142,19 +178,21 @@ class Work:
         """The clock stops for inner units, which count with the time that they first took."""
         before, started = self.seconds, clock.now()
         try:
-            result = compute()
+            with self.catching_warnings() as caught:
+                result = compute()
             seconds = clock.now() - started + self.seconds - before
         finally:
             self.seconds = before
-        return _Unit(seconds, result if _are_scores(result) else json.loads(to_json(result)))
+        plain = result if _are_scores(result) else json.loads(to_json(result))
+        return _Unit(seconds, plain, caught)
 
     def _load(
         self, stage: str, key: str, is_whole: Callable[[Any], bool] = lambda _: True
     ) -> _Unit | None:
         """None for a damaged unit too, which is then computed again."""
         match self.folder and _read(self.folder / "units" / stage / f"{key}.json"):
-            case {"seconds": float(seconds), "result": result} if is_whole(result):
-                return _Unit(seconds, result)
+            case {"seconds": float(seconds), "result": result, **rest} if is_whole(result):
+                return _Unit(seconds, result, rest.get("warnings", ()))
         return None
 
     def _store(

@@ -1,6 +1,6 @@
 """Score texts that were made elsewhere."""
 
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 
 from daemon_eval.cli import flags
 
@@ -18,6 +18,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     for name, text in _FIELDS.items():
         parser.add_argument(f"--{name}-field", metavar="F", help=f"the column or path that {text}")
+    parser.add_argument("--by", metavar="COLUMN", help="give each value of this column a row")
+    parser.add_argument(
+        "--echo",
+        action=BooleanOptionalAction,
+        help="whether each text starts with a copy of its prompt (default: as the texts show)",
+    )
     parser.add_argument(
         "--no-quoted",
         dest="quoted",
@@ -29,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=int,
         metavar="N",
         default=SUPPRESS,
-        help="cut texts and references to this (default: the longest text, up to 256)",
+        help="cut texts and references to this (default: texts are read whole)",
     )
     shared = ["encoding", "backend", "metric", "plugin", "progress"]
     flags.add(parser, [*shared, *flags.JUDGES, *flags.WORKERS])
@@ -46,6 +52,8 @@ def main(arguments: Namespace) -> None:
         arguments.text_field,
         arguments.document_field,
         arguments.quoted,
+        arguments.by,
+        arguments.echo,
         **flags.settings(arguments),
     )
     flags.show(results, arguments)

@@ -10,12 +10,13 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from daemon_eval.corpus.fingerprints import fingerprint
-from daemon_eval.corpus.half import FEW_DOCUMENTS, Half, identity, lot
+from daemon_eval.corpus.half import FEW_DOCUMENTS, Half, identity, lot, texts_of
 from daemon_eval.corpus.source import Document, Pair
-from daemon_eval.corpus.tidy import check_characters, tidy
+from daemon_eval.corpus.tidy import has_half_character, tidy
 from daemon_eval.corpus.windows import divide
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError, excerpt
+from daemon_eval.reasoning import answer_of
 
 _BLOCKS = 64
 _BLOCK_CHARACTERS_PER_TOKEN = 16  # a block holds about three windows or more
@@ -72,11 +73,14 @@ class Shelf:
     def _tidied(self, rows: Iterable[Document | Pair]) -> Iterator[Document | Pair]:
         is_first = True
         for row in rows:
+            if any(map(has_half_character, texts_of(row))):
+                self.skipped["with half a character"] += 1
+                continue
             if isinstance(row, Pair):
-                first, reference = _tidy(row.prompt), _tidy(row.reference)
+                first, reference = tidy(row.prompt), answer_of(tidy(row.reference)) or ""
                 if (first, reference) != (row.prompt, row.reference):
                     row = replace(row, prompt=first, reference=reference)
-            elif (first := _tidy(row.text).strip()) != row.text:
+            elif (first := tidy(row.text).strip()) != row.text:
                 row = Document(first, row.columns, row.document)
             if not first or first.isspace():
                 self.skipped["empty"] += 1
@@ -99,8 +103,3 @@ def whole_id(document: str) -> str:
 def _coin(position: int) -> int:
     """Of each two neighbours, one goes to each half."""
     return (position + lot(b'["half", %d]' % (position // 2))) % 2
-
-
-def _tidy(text: str) -> str:
-    check_characters(text, "In the corpus")
-    return tidy(text)

@@ -15,6 +15,8 @@ from daemon_eval.errors import UserError
 _HEADER_WITHIN = 20  # lines
 _HEADER_CHARACTERS = 100_000  # of each of those, to know the header by
 _SEPARATORS = {"csv": ",;\t|", "tsv": "\t,;|", "xlsx": ","}  # the likeliest first
+# Mechanical Turk ends its header with two columns that its rows have no cells for.
+_MAY_BE_ABSENT = ("", "Approve", "Reject")
 _QUOTING = "Put a cell that holds a separator, a line break or a quotation mark in double quotes"
 
 
@@ -41,7 +43,8 @@ def read_table(file: TextIO, path: Path, names: Collection[str], quoted: bool) -
             where, line = f"{name}, line {line}", above + records.line_num + 1
             if not header:
                 header = _checked_header(cells, where)
-                named = max((index for index, cell in enumerate(header, 1) if cell), default=0)
+                places = (at for at, cell in enumerate(header, 1) if cell not in _MAY_BE_ABSENT)
+                named = max(places, default=0)
             # Files that were joined repeat their header.
             elif cells and (_name(cells[0]) != header[0] or list(map(_name, cells)) != header):
                 yield _row(header, named, cells, where)

@@ -52,10 +52,12 @@ class Columns:
         return alone
 
     def check(self, context: Context) -> None:
-        for metric in self.metrics.values():
-            with metric.blamed("its own check"):
-                metric.check(context)
-                metric.depends_on(context)  # finds out now whether its models exist
+        with context.work.catching_warnings() as caught:
+            for metric in self.metrics.values():
+                with metric.blamed("its own check"):
+                    metric.check(context)
+                    metric.depends_on(context)  # finds out now whether its models exist
+        context.work.warn(caught)
 
     def signature(self, name: str, context: Context) -> str:
         """Figures are comparable only where this is the same."""
@@ -84,12 +86,13 @@ class Columns:
 
     def score(self, row: str, draws: Sequence[Sequence[Text]], context: Context) -> Scores:
         """`draws` holds the row's texts for each seed."""
-        return {
-            name: [
-                x for texts in draws for x in context.stored_scores(f"{row}: {name}", texts, metric)
-            ]
-            for name, metric in self.per_text.items()
-        }
+        scores: dict[str, list[float | None]] = {name: [] for name in self.per_text}
+        for texts in draws:
+            given = [text for text in texts if not text.failed]
+            for name, metric in self.per_text.items():
+                values = iter(context.stored_scores(f"{row}: {name}", given, metric))
+                scores[name] += [None if text.failed else next(values) for text in texts]
+        return scores
 
     def estimate(
         self,
@@ -108,7 +111,7 @@ class Columns:
             if isinstance(metric, TextMetric):
                 found[name] = mean(metric, scores[name], documents)
             elif isinstance(metric, SetMetric):
-                found[name] = of_set(f"{row}: {name}", metric, draws, context)
+                found[name] = of_set(f"{row}: {name}", metric, draws, documents, context)
             elif human is not None:
                 found[name] = self.distance(name, scores, human, documents)
         return found
@@ -134,18 +137,15 @@ class Columns:
                 without_each = display(own.without_each()) - display(theirs.without_each())
                 margins.append(half_width(without_each, count, 0.05 / len(parts)))
         if len(margins) < len(gaps):
-            return Estimate(metric.combine(gaps))
+            return Estimate(metric.checked_combine(gaps))
         low, high = np.maximum(np.subtract(gaps, margins), 0), np.add(gaps, margins)
-        return Estimate(
-            metric.combine(gaps), metric.combine(low.tolist()), metric.combine(high.tolist())
-        )
+        return Estimate(*map(metric.checked_combine, (gaps, low.tolist(), high.tolist())))
 
     def human_floor(
-        self, human: Scores, documents: Sequence[str], fit_share: float
+        self, name: str, human: Scores, documents: Sequence[str], fit_share: float
     ) -> Floor | None:
-        """The first distance's value between human sets of the evaluation and fitting sizes."""
-        name = next(iter(self.parts), None)
-        if name is None or len(set(documents)) < 2:
+        """A distance's value between human sets of the evaluation and fitting sizes."""
+        if len(set(documents)) < 2:
             return None
         documents, random = bundled(documents), np.random.default_rng(0)
         count, tallies = (
@@ -177,7 +177,8 @@ class Columns:
         metric = self.metrics[name]
         if isinstance(metric, DerivedMetric):
             gaps = [abs(shown(part, own) - shown(part, human)) for part in self.parts[name]]
-            return np.array([*map(metric.combine, np.transpose(gaps).tolist())])
+            with metric.blamed("to combine gaps"):
+                return np.array([*map(metric.combine, np.transpose(gaps).tolist())])
         if metric.direction == "human" and human and not metric.needs_reference:
             return abs(shown(name, own) - shown(name, human))
         return -shown(name, own) if metric.direction == "higher" else shown(name, own)
@@ -192,24 +193,43 @@ def mean(metric: TextMetric, values: Sequence[float | None], documents: Sequence
     # A t interval can reach past what the metric can be, as with a repetition below zero.
     least = 0.0 if all(value >= 0 for value in present) else -math.inf
     most = 1.0 if metric.percent and all(value <= 1 for value in present) else math.inf
-    estimate = Tally.of(values, documents).estimate(
-        lambda x: metric.display(min(max(x, least), most))
-    )
+    with metric.blamed("to give its mean in table units"):
+        estimate = Tally.of(values, documents).estimate(
+            lambda x: metric.display(min(max(x, least), most))
+        )
     return replace(estimate, missing=len(values) - len(present))
 
 
 def of_set(
-    title: str, metric: SetMetric, draws: Sequence[Sequence[Text]], context: Context
+    title: str,
+    metric: SetMetric,
+    draws: Sequence[Sequence[Text]],
+    documents: Sequence[str],
+    context: Context,
 ) -> Estimate:
+    """Return a set metric's figure for each seed's texts, put together."""
+
     def compute(sets: Sequence[Sequence[Text]]) -> list[Estimate]:
         return [metric.checked_score(each, context) for each in sets]
 
-    stored = context.work.map("scores", title, context.signature(metric), draws, lambda: 1, compute)
+    sets = [
+        [replace(t, document=name) for t, name in zip(own, documents, strict=True) if not t.failed]
+        for own in draws
+    ]
+    failed = sum(map(len, draws)) - sum(map(len, sets))
+    if not all(sets):
+        return Estimate(None, missing=failed, note="there is no text")
+    stored = context.work.map("scores", title, context.signature(metric), sets, lambda: 1, compute)
     found = [Estimate(**each) for each in stored]
+    missing = failed + sum(each.missing for each in found)
     values = [each.value for each in found if each.value is not None]
     if len(found) == 1 or len(values) < len(found):
-        return next((each for each in found if each.value is None), found[0])
+        return replace(next((x for x in found if x.value is None), found[0]), missing=missing)
+    if all(None not in (x.low, x.high, x.standard_error) for x in found):
+        # All seeds share their prompts and references, so the mean is taken to be no surer.
+        parts = ([x.value, x.low, x.high, x.standard_error] for x in found)
+        value, low, high, error = np.mean(np.array([*parts], dtype=float), axis=0).tolist()
+        return Estimate(value, low, high, error, missing, spread=error)
     spread = math.sqrt(np.var(values, ddof=1) + np.mean([(x.spread or 0) ** 2 for x in found]))
     ends = [end for x in found for end in (x.low, x.value, x.high) if end is not None]
-    missing = sum(each.missing for each in found)
     return Estimate(float(np.mean(values)), min(ends), max(ends), missing=missing, spread=spread)

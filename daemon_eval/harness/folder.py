@@ -19,6 +19,18 @@ def check_free(top: str | Path | None) -> None:
             )
 
 
+def whole_copies(top: Path, names: Sequence[str]) -> list[Path]:
+    """Return the runs whose files start as those at the top do, or the one that has one whole."""
+
+    def read(path: Path) -> bytes:
+        return path.read_bytes() if path.is_file() else b""
+
+    left = {name: read(top / name) for name in names}
+    runs = sorted(path.parent for path in top.glob(f"runs/*/{names[0]}"))
+    alike = [run for run in runs if all(read(run / n).startswith(left[n]) for n in names)]
+    return [run for run in runs if read(run / names[0]) == left[names[0]]][:1] or alike
+
+
 def show_at_top(top: Path, own: Path, names: Sequence[str]) -> None:
     """Whenever the last of these files is there, the others belong to it."""
     from filelock import FileLock

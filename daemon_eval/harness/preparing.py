@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Unpack
 
+from daemon_eval.example import Example
 from daemon_eval.harness.running import Run
 from daemon_eval.harness.settings import Settings
 from daemon_eval.harness.study import plan
@@ -26,9 +27,11 @@ def prepare(study: str | Path | None = None, **given: Unpack[Settings]) -> list[
 
 
 def _try_plugins(run: Run) -> None:
-    """A stranger's metric may download a model of its own when it first scores."""
+    """A metric may download a model when it first scores, or when it meets certain texts."""
     context, texts = run.context, [example.as_text() for example in run.split.evaluation]
     for metric in map(context.metric, dict.fromkeys([*run.metrics, *context.constraints])):
+        with metric.blamed("to prepare"):
+            metric.prepare([*texts, *map(Example.as_text, run.split.fit)], context)
         if isinstance(metric, TextMetric) and not metric.identity.is_built_in:
             metric.checked_scores(texts[:1], context)
         elif isinstance(metric, SetMetric) and not metric.identity.is_built_in:

@@ -11,11 +11,11 @@ from daemon_eval.harness.folder import check_free
 from daemon_eval.harness.results import Results, Row
 from daemon_eval.harness.settings import Settings, agreed, complete
 from daemon_eval.harness.setup import open_context, specs, with_given_rules
-from daemon_eval.harness.table import Table
+from daemon_eval.harness.table import OPTIONAL_KEYS, Table
 from daemon_eval.metric import Text
 
 # Plugins and backends are code, so a stored run never chooses those.
-_INHERITED = ("encoder", "metrics", "max_new_tokens", "chat", "system")
+_INHERITED = ("encoder", "metrics", "max_new_tokens", "chat", "system", "template_options")
 _KEPT = ("model", "generated_tokens", "seconds", "perplexity", "fit", "tuning", "aims", "kl")
 
 
@@ -52,7 +52,8 @@ def rescore(runs: Sequence[Results], given: Settings) -> Results:
         "metrics": list(columns.shown),
     }
     with context.work.executor:
-        table = Table(columns, examples, context, references=first.rows[0].name == "reference")
+        human = [_text(text, own_tokens=False) for text in next(iter(stored.values()))]
+        table = Table(columns, examples, context, first.rows[0].name == "reference", human)
         for run in runs:
             own_tokens = run.settings["model"] == context.model.name
             for row in (row for row in run.rows if row.name != "reference"):
@@ -86,4 +87,5 @@ def _draws(run: Results, row: Row) -> dict[int | None, list[Mapping[str, Any]]]:
 
 def _text(stored: Mapping[str, Any], own_tokens: bool) -> Text:
     text = Text(stored["prompt"], stored["text"], stored["reference"], stored["columns"])
+    text = replace(text, **{key: stored[key] for key in OPTIONAL_KEYS if key in stored})
     return replace(text, token_ids=stored["token_ids"]) if own_tokens else text

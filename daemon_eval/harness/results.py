@@ -3,12 +3,13 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
-from daemon_eval.harness.folder import check_free, show_at_top
+from daemon_eval.harness.folder import check_free, show_at_top, whole_copies
 from daemon_eval.harness.saved_fit import SavedFit
 from daemon_eval.metric import Estimate
 from daemon_eval.storage import FORMAT, check_format, to_json, write_atomically
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 AT_THE_TOP = ("texts.jsonl", "report.html", "results.json")
+_DAMAGED = (OSError, ValueError, LookupError, TypeError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Row:
 @dataclass(frozen=True, repr=False)
 class Results:
     signature: str
-    human_floor: Floor | None
+    human_floor: Floor | None  # Δref's, or else that of the first other distance
     rows: Sequence[Row]
     columns: Mapping[str, Mapping[str, str]]  # each one's signature and direction
     settings: Mapping[str, Any]
@@ -87,6 +89,7 @@ class Results:
     comparisons: Sequence[Comparison] = ()
     texts: Sequence[Mapping[str, Any]] = field(default=())  # each continuation, with its scores
     failures: Mapping[str, str] = field(default_factory=dict)  # why a decoder has no row
+    floors: Mapping[str, Floor] = field(default_factory=dict)  # of each column that is a distance
 
     def __getitem__(self, name: str) -> Row:
         return {row.name: row for row in self.rows}[name]
@@ -133,20 +136,51 @@ class Results:
 
     @classmethod
     def load(cls, folder: str | Path) -> "Results":
-        from pydantic import TypeAdapter
-
-        path = Path(folder) / "results.json"
+        """Open a stored run. If the folder's files are cut short, their whole copy is opened."""
         try:
-            summary = json.loads(written := path.read_bytes())
-            check_format(summary["format"], Path(folder))
-            texts = map(json.loads, path.with_name("texts.jsonl").read_bytes().splitlines())
-            if path.read_bytes() != written:  # another run has just ended in this folder
-                return cls.load(folder)
-            return TypeAdapter(cls).validate_python({**summary, "texts": list(texts)})
-        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+            return cls._load_whole(Path(folder))
+        except _DAMAGED:
+            pass
+        copies = whole_copies(Path(folder), ("results.json", "texts.jsonl"))
+        if len(copies) > 1:
+            raise UserError(
+                f"The files in {folder} are cut short, and could be those of any of "
+                f"{', '.join(map(str, copies))}. Give one of those folders."
+            )
+        try:
+            return cls._load_whole(copies[0] if copies else Path(folder))
+        except _DAMAGED as error:
+            if Path(folder, "results.json").exists():
+                raise UserError(
+                    f"{folder} holds no finished run that is whole: results.json or texts.jsonl "
+                    "is damaged, with no copy under runs/. Run its command again."
+                ) from error
             raise UserError(
                 f"{folder} holds no finished run. Give the folder that a run had as its --out."
             ) from error
+
+    @classmethod
+    def _load_whole(cls, folder: Path) -> "Results":
+        from pydantic import TypeAdapter
+
+        path = folder / "results.json"
+        summary = json.loads(written := path.read_bytes())
+        check_format(summary["format"], folder)
+        texts = list(map(json.loads, (folder / "texts.jsonl").read_bytes().splitlines()))
+        if path.read_bytes() != written:  # another run has just ended in this folder
+            return cls._load_whole(folder)
+        if len(texts) != sum(row["texts"] for row in summary["rows"]):
+            raise ValueError("texts.jsonl does not hold every text")
+        if "floors" not in summary and summary["human_floor"]:
+            # Up to 0.3.1, only the first distance had a floor.
+            distances = (
+                name
+                for name, column in summary["columns"].items()
+                if column["direction"] == "lower" and name not in summary["rows"][0]["metrics"]
+                if name not in texts[0]["scores"]
+            )
+            summary["floors"] = dict.fromkeys(islice(distances, 1), summary["human_floor"])
+        return TypeAdapter(cls).validate_python({**summary, "texts": texts})
 
     def __repr__(self) -> str:
         from daemon_eval.reporting.terminal import render

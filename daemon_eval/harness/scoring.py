@@ -5,7 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from daemon_eval.corpus.outputs import Fields, Outputs, outputs_of, read_outputs
+from daemon_eval.corpus.cleaning import with_leading_spaces
+from daemon_eval.corpus.output_fields import Fields
+from daemon_eval.corpus.outputs import Outputs, outputs_of, read_outputs
+from daemon_eval.corpus.tidy import set_apart
 from daemon_eval.errors import UserError
 from daemon_eval.harness.columns import Columns
 from daemon_eval.harness.folder import check_free
@@ -14,27 +17,32 @@ from daemon_eval.harness.results import Results
 from daemon_eval.harness.settings import OF_THE_CORPUS, Settings, agreed, complete, refuse
 from daemon_eval.harness.setup import open_context, specs, with_given_rules
 from daemon_eval.harness.table import Table
+from daemon_eval.harness.token_limit import limit_run_into
+from daemon_eval.limits import check_text
 from daemon_eval.metric import Text
+from daemon_eval.tokenizer import Tokenizer
 
-_LONGEST_DEFAULT = 256
+_RECORDED = ("tokenizer", "evaluator", "encoder", "system", "template_options")
 _UNUSED = ("decoders", "constraints", "seed", "seeds", "tune", *OF_THE_CORPUS)
 
 
 def score(
-    texts: Sequence[str] | Mapping[str, Sequence[str]],
+    texts: Sequence[str | None] | Mapping[str, Sequence[str | None]],
     prompts: Sequence[str],
     references: Sequence[str] | None = None,
     documents: Sequence[object] | None = None,
+    echo: bool | None = None,
     **given: Unpack[Settings],
 ) -> Results:
     """Score continuations of `prompts`: one list of texts, or several by name.
 
-    `documents` says which prompts share a source, for the intervals.
+    `documents` says which prompts share a source, for the intervals. A text of None is missing.
+    `echo` says whether each text starts with a copy of its prompt, where the texts do not show it.
     """
     refuse("score", given, _UNUSED)
     named = texts if isinstance(texts, Mapping) else {"texts": texts}
     rows = {name: outputs_of(own, prompts, references, documents) for name, own in named.items()}
-    return score_outputs(rows, given)
+    return score_outputs(rows, given, echo)
 
 
 def score_files(
@@ -44,11 +52,14 @@ def score_files(
     text_field: str | None = None,
     document_field: str | None = None,
     quoted: bool = True,
+    by: str | None = None,
+    echo: bool | None = None,
     **given: Unpack[Settings],
 ) -> Results:
     """A row from each file, or every row of runs' folders, which bring their own settings.
 
-    `quoted` is false for tables in which quotation marks are plain text.
+    `quoted` is false for tables in which quotation marks are plain text. `by` names a column
+    whose values each get a row. `echo` is as for `score`.
     """
     encoding = given.pop("encoding", None) or "utf-8"
     refuse("score", given, _UNUSED)
@@ -57,56 +68,70 @@ def score_files(
         return rescore([Results.load(path) for path in paths], given)
     if any(path.is_dir() for path in paths):
         raise UserError("Give score either files or runs' folders, not both.")
-    fields = Fields(prompt_field, reference_field, text_field, document_field)
-    rows = {str(path): read_outputs(path, fields, encoding, quoted) for path in paths}
-    return score_outputs(rows, given)
+    fields, rows = Fields(prompt_field, reference_field, text_field, document_field, by), {}
+    for path in paths:
+        for system, outputs in read_outputs(path, fields, encoding, quoted).items():
+            # A system alone names its row, unless it could be taken for another.
+            stands_alone = system and system != "reference" and len(paths) == 1
+            rows[system if stands_alone else ": ".join(filter(None, (str(path), system)))] = outputs
+    return score_outputs(rows, given, echo)
 
 
-def score_outputs(rows: Mapping[str, Outputs], given: Settings) -> Results:
+def score_outputs(
+    rows: Mapping[str, Outputs], given: Settings, echo: bool | None = None
+) -> Results:
     if not rows:
         raise UserError("There are no texts to score.")
-    first = next(iter(rows.values()))
     pinned = agreed([each.settings for each in rows.values()], given)
     settings = complete(pinned | given)
     check_free(settings["out"])
     context = open_context(settings)
     columns = Columns(specs(context.registry, "metric", settings["metrics"]), context)
-    rows = {name: outputs.in_order_of(first, name) for name, outputs in rows.items()}
+    rows, notes = _aligned(rows, echo)
+    first, tokenizer = next(iter(rows.values())), context.tokenizer
+    human = [example.reference for example in first.examples]
+    texts = {name: [text or "" for text in outputs.texts] for name, outputs in rows.items()}
+    references, prompts = human, [example.prompt for example in first.examples]
+    if not with_given_rules(context, settings).request.chat:
+        references = set_apart(prompts, human)
+        for name, own in texts.items():
+            texts[name] = with_leading_spaces(own, prompts, references)
+            if texts[name] != own:
+                notes.append(f"{name}: a space was put between each prompt and its text.")
 
-    notes = []
-    for name in rows:
-        rows[name], mended = rows[name].mended()
-        notes += [f"{name}: {note}" for note in mended]
-        if rows[name].blank_rows:
-            notes.append(f"Skipped in {name}: {rows[name].blank_rows} empty.")
-    is_given = "max_new_tokens" in pinned | given
-    limit = settings["max_new_tokens"] if is_given else _LONGEST_DEFAULT
-    tokenizer = context.tokenizer
-    cut = {name: tokenizer.cut_all(outputs.texts, limit) for name, outputs in rows.items()}
-    if not is_given:
-        if all(cut[name] == list(outputs.texts) for name, outputs in rows.items()):
-            limit = max(1, *(max(tokenizer.count(texts)) for texts in cut.values()))
-        notes.append(f"Texts and references are cut to {limit} tokens. --max-new-tokens sets that.")
+    if "max_new_tokens" in pinned | given:
+        limit = settings["max_new_tokens"]
+        texts = {name: tokenizer.cut_all(own, limit) for name, own in texts.items()}
+        notes.append(f"Texts and references are cut to {limit} tokens.")
+    else:
+        limit = _limit(list(texts.values()), references, tokenizer, notes)
     context = with_given_rules(context, settings | {"max_new_tokens": limit})
     columns.check(context)
     if not first.has_references:
         notes.append("With no references, there is no human row, MAUVE or Δref.")
-
-    uncut = [example.reference for example in first.examples]
-    references = tokenizer.cut_all(uncut, limit)
+    references = tokenizer.cut_all(references, limit)
     examples = [replace(e, reference=r) for e, r in zip(first.examples, references, strict=True)]
-    shown = [reference if first.has_references else None for reference in references]
+    # lm-eval's model writes past the limit only in case its tokens are finer than ours.
+    keeps_whole = "max_new_tokens" not in pinned
 
-    def as_texts(outputs: Outputs, texts: Sequence[str]) -> list[Text]:
-        sides = zip(outputs.examples, texts, shown, outputs.texts, strict=True)
+    def as_texts(outputs: Outputs, cut: Sequence[str]) -> list[Text]:
         return [
-            Text(e.prompt, text, reference, e.columns, None, None, whole, e.reference)
-            for e, text, reference, whole in sides
+            Text(
+                example.prompt,
+                text,
+                reference if first.has_references else None,
+                example.columns,
+                uncut=whole if keeps_whole and whole != text else None,
+                uncut_reference=whole_reference if whole_reference != reference else None,
+                failed=whole is None,
+            )
+            for example, text, whole, reference, whole_reference in zip(
+                outputs.examples, cut, outputs.texts, references, human, strict=True
+            )
         ]
 
-    human = as_texts(replace(first, texts=uncut), references)
     record = {
-        **{name: settings.get(name) for name in ("tokenizer", "evaluator", "encoder", "system")},
+        **{name: settings.get(name) for name in _RECORDED},
         "model": context.model.name,
         "generator": {"texts": "given"},
         "metrics": list(columns.shown),
@@ -114,10 +139,43 @@ def score_outputs(rows: Mapping[str, Outputs], given: Settings) -> Results:
         "chat": context.request.chat,
     }
     with context.work.executor:
-        table = Table(columns, examples, context, first.has_references, human)
+        reference_row = as_texts(replace(first, texts=human), references)
+        table = Table(columns, examples, context, first.has_references, reference_row)
         for name, outputs in rows.items():
-            table.add(name, {None: as_texts(outputs, cut[name])})
+            table.add(name, {None: as_texts(outputs, texts[name])})
         results = table.results(record, notes)
     if settings["out"] is not None:
         results.save(settings["out"])
     return results
+
+
+def _aligned(
+    rows: Mapping[str, Outputs], echo: bool | None
+) -> tuple[dict[str, Outputs], list[str]]:
+    """Return each system's answers to the same examples, and notes on how they were read."""
+    first = next(iter(rows.values()))
+    kept = [at for at, e in enumerate(first.examples) if e.reference.strip()]
+    kept = kept or list(range(len(first.examples)))
+    aligned = {
+        name: outputs.in_order_of(first, name).only(kept).cleaned(name, echo)
+        for name, outputs in rows.items()
+    }
+    notes = list(dict.fromkeys(note for outputs in aligned.values() for note in outputs.notes))
+    if skipped := len(first.examples) - len(kept):
+        notes.append(f"Skipped for every system: {skipped} rows with an empty reference.")
+    return aligned, notes
+
+
+def _limit(
+    systems: Sequence[Sequence[str]], human: Sequence[str], tokenizer: Tokenizer, notes: list[str]
+) -> int:
+    """Return the limit that the texts ran into, or else one that nothing reaches."""
+    everything = [text for texts in (*systems, human) for text in texts]
+    check_text(max(everything, key=len))
+    limit, longest = limit_run_into(systems, tokenizer), max(tokenizer.count(everything))
+    if limit and max(tokenizer.count(human)) > limit:
+        notes.append(
+            f"The texts break off at about {limit} tokens, so the references are cut to that. "
+            "--max-new-tokens sets a limit for both."
+        )
+    return limit or longest + 1

@@ -6,7 +6,8 @@ for the noise in the human values that they are measured against.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -22,9 +23,16 @@ Sums = Mapping[str, Array]  # by metric: totals and counts, as observed and in e
 
 
 def compare(
-    columns: Columns, rows: Mapping[str, Scores], human: Scores | None, documents: Sequence[str]
+    columns: Columns,
+    rows: Mapping[str, Scores],
+    human: Scores | None,
+    documents: Sequence[str],
+    left_out: Collection[tuple[str, str]] = (),
 ) -> list[Comparison]:
-    """Every pair of rows on every per-text or derived column, corrected together by Holm."""
+    """Test every pair of rows on every per-text or derived column, and correct them by Holm.
+
+    `left_out` holds each row and column that is not to be tested.
+    """
     documents = bundled(documents)
     count, random = len(set(documents)), np.random.default_rng(0)
     names = [n for n in columns.shown if n in columns.per_text or (human and n in columns.parts)]
@@ -47,8 +55,9 @@ def compare(
 
     tests = []
     for name in names:
-        badness = {row: columns.badness(name, drawn[row], humans) for row in rows}
-        for a, b in combinations(rows, 2):
+        tested = [row for row in rows if (row, name) not in left_out]
+        badness = {row: columns.badness(name, drawn[row], humans) for row in tested}
+        for a, b in combinations(tested, 2):
             differences = badness[a] - badness[b]
             if np.isnan(differences[0]):
                 continue
@@ -74,16 +83,18 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def standings(comparisons: Sequence[Comparison]) -> dict[str, Standing]:
-    """From one column's comparisons: the leader, and the rows that it does not clearly beat."""
-    beaten = {each.a if each.difference > 0 else each.b for each in comparisons if each.difference}
-    rows = [row for each in comparisons for row in (each.a, each.b)]
-    leader = next(row for row in rows if row not in beaten)
-    level = {
-        each.b if each.a == leader else each.a
+    """From one column's comparisons, mark the rows that lose to no other.
+
+    Such a row is best if it beats all the others, and otherwise tied.
+    """
+    rows = dict.fromkeys(row for each in comparisons for row in (each.a, each.b))
+    wins = [
+        (each.a, each.b) if each.difference < 0 else (each.b, each.a)
         for each in comparisons
-        if leader in (each.a, each.b) and each.adjusted_p > ALPHA
-    }
-    return dict.fromkeys([leader, *level], "tied") if level else {leader: "best"}
+        if each.adjusted_p <= ALPHA
+    ]
+    beaten, counts = {loser for _, loser in wins}, Counter(winner for winner, _ in wins)
+    return {r: "best" if counts[r] == len(rows) - 1 else "tied" for r in rows if r not in beaten}
 
 
 def _permutation_p(differences: Array, documents: int) -> float:

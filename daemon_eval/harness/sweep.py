@@ -8,11 +8,11 @@ from typing import Any
 from daemon_eval.context import Context
 from daemon_eval.errors import UserError
 from daemon_eval.example import Example
-from daemon_eval.harness.brevity import too_short
 from daemon_eval.harness.columns import Columns, of_set
 from daemon_eval.harness.contestant import Contestant
 from daemon_eval.harness.results import Tuning
 from daemon_eval.harness.table import Table
+from daemon_eval.harness.unranked import too_short
 from daemon_eval.metric import SetMetric
 from daemon_eval.spec import Spec
 
@@ -41,9 +41,9 @@ class Entrant:
         """Before any generating: where the human texts are too few, so are the grid's."""
         if self.tune and isinstance(metric := context.metric(self.tune), SetMetric):
             human = [example.as_text() for example in examples]
-            if (
-                figure := of_set(f"reference: {self.tune}", metric, [human], context)
-            ).value is None:
+            documents = [example.document for example in examples]
+            figure = of_set(f"reference: {self.tune}", metric, [human], documents, context)
+            if figure.value is None:
                 raise _untunable(self.tune, figure.note or "it has no figure")
 
     def prepare(
@@ -67,15 +67,17 @@ class Entrant:
         if not known or (direction == "human" and human is None):
             raise _untunable(self.tune, "it has no figure, or no direction")
         sign = -1 if direction == "higher" else 1
-        short = too_short(table.texts)
+        short, unranked = too_short(table.texts), table.unranked()
+        ranked = [name for name in known if (name, self.tune) not in unranked]
         best = min(
-            [name for name in known if name not in short] or known,
+            ranked or [name for name in known if name not in short] or known,
             key=lambda n: abs(known[n] - (human or 0)) if direction == "human" else sign * known[n],
         )
         tokens = sum(row.generated_tokens or 0 for row in table.rows)
         tokens += sum(each.saved.fit.generated_tokens for each in self.grid if each.saved)
         winner = next(each for each in self.grid if each.name == best)
-        tuning = Tuning(self.tune, values, tokens, context.work.seconds - before, [*short.values()])
+        notes = [*dict.fromkeys(unranked.values())]
+        tuning = Tuning(self.tune, values, tokens, context.work.seconds - before, notes)
         return replace(winner, name=f"{best} (tuned)"), tuning
 
 

@@ -11,14 +11,19 @@ from daemon_eval.decoder import HumanLikelihood
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
 from daemon_eval.example import Example
-from daemon_eval.harness.brevity import too_short
 from daemon_eval.harness.columns import Columns, Scores
 from daemon_eval.harness.contestant import Contestant
 from daemon_eval.harness.results import Comparison, Perplexity, Results, Row, Tuning
 from daemon_eval.harness.significance import compare, documents_needed, standings
 from daemon_eval.harness.statistics import Tally
+from daemon_eval.harness.unranked import too_alike, too_short, too_sparse
 from daemon_eval.metric import Text
+from daemon_eval.reasoning import UNFINISHED
 from daemon_eval.sources import versions
+from daemon_eval.spec import Spec
+
+_MOST_WARNINGS = 20
+OPTIONAL_KEYS = ("uncut", "uncut_reference", "failed")  # of a stored text
 
 
 class Table:
@@ -36,6 +41,7 @@ class Table:
         self.documents = [example.document for example in examples]
         self.rows: list[Row] = []
         self.texts: list[dict[str, Any]] = []
+        self.notes: list[str] = []
         self.human: Scores | None = None
         self.scores: dict[str, Scores] = {}
         if references:
@@ -60,9 +66,12 @@ class Table:
         scores = columns.score(name, sets, context)
         metrics = columns.estimate(name, sets, self.documents, scores, self.human, context)
         texts = [text for own in sets for text in own]
-        empty = sum(not text.continuation.strip() for text in texts)
+        given = [text for text in texts if not text.failed]
+        empty = sum(not text.continuation.strip() for text in given)
         extras |= {"aims": aims, "fitted": columns.fitted(aims, context)}
-        row = Row(name, len(texts), empty, self._tokens_in(texts) / len(texts), metrics, **extras)
+        row = Row(
+            name, len(texts), empty, self._tokens_in(given) / (len(given) or 1), metrics, **extras
+        )
         records = []
         for index, (seed, example) in enumerate(product(draws, range(len(self.examples)))):
             text, own = texts[index], {metric: values[index] for metric, values in scores.items()}
@@ -81,6 +90,7 @@ class Table:
                     "shown": {
                         n: columns.per_text[n].display(x) for n, x in own.items() if x is not None
                     },
+                    **{key: value for key in OPTIONAL_KEYS if (value := getattr(text, key))},
                 }
             )
         # Last, so that a row that fails leaves nothing behind.
@@ -109,7 +119,7 @@ class Table:
         draws: dict[int | None, list[Text]] = {}
         likelihoods: list[HumanLikelihood] = []
         log_ratios: list[float | None] = []
-        work, tokens, seconds = self.context.work, 0, 0.0
+        work, tokens, seconds, unfinished = self.context.work, 0, 0.0, 0
         decoder = contestant.ready(self.context)
         seeds = seeds if decoder.is_random else seeds[:1]
         for seed in seeds:
@@ -119,6 +129,7 @@ class Table:
             seconds += work.seconds - before
             tokens += sum(each.generated_tokens or 0 for each in generated)
             draws[seed] = list(map(Text.drawn, prompts, generated, references))
+            unfinished += sum(UNFINISHED in each.details for each in generated)
             log_ratios += [each.log_ratio for each in generated]
             if perplexity:
                 likelihoods += contestant.likelihoods(self.examples, generated, context) or []
@@ -139,18 +150,39 @@ class Table:
             tuning=tuning,
             kl=None if None in log_ratios else Tally.of(log_ratios, self.documents).estimate(float),
         )
+        if unfinished:
+            self.notes.append(
+                f"{self.rows[-1].name}: {unfinished} texts never finish their reasoning, and count "
+                "as empty. Raise --max-new-tokens."
+            )
 
-    def _comparisons(self, left_out: Collection[str]) -> list[Comparison]:
+    def unranked(self) -> dict[tuple[str, str], str]:
+        """Return each row and column in which the row may not win, with a note that says why."""
+        notes = {}
+        rows = {**self.scores, **({"reference": self.human} if self.human else {})}
+        for column in self.columns.shown:
+            for part in self.columns.parts.get(column, [column]):
+                if metric := self.columns.per_text.get(part):
+                    # The reference row's values say nothing where each is of a text and itself.
+                    compared = self.scores if metric.needs_reference else rows
+                    sparse = too_sparse({row: own[part] for row, own in compared.items()})
+                    for row in (row for row in sparse if row in self.scores):
+                        notes[row, column] = f"{row} is not ranked on {part}: {sparse[row]}."
+        for row, note in (too_alike(self.texts) | too_short(self.texts)).items():
+            notes |= {(row, column): note for column in self.columns.shown}
+        return notes
+
+    def _comparisons(self, left_out: Collection[tuple[str, str]]) -> list[Comparison]:
         """Stored, since a large sweep has many pairs."""
-        scores = {row: own for row, own in self.scores.items() if row not in left_out}
+        scores, shown = self.scores, list(self.columns.shown)
         signatures = {n: self.context.signature(m) for n, m in self.columns.metrics.items()}
         found = self.context.work.map(
             "comparisons",
             "comparing",
-            [signatures, list(self.columns.shown), scores, self.human, self.documents],
+            [signatures, shown, scores, self.human, self.documents, sorted(left_out)],
             [None],
             lambda: 1,
-            lambda _: [compare(self.columns, scores, self.human, self.documents)],
+            lambda _: [compare(self.columns, scores, self.human, self.documents, left_out)],
         )
         return [Comparison(**each) for each in found[0]]
 
@@ -182,14 +214,19 @@ class Table:
             "examples": digest([(e.prompt, e.reference) for e in self.examples])[:8],
             "max-new-tokens": context.limit,
             "eos": "ends" if request.stop_at_eos else "suppressed",
-            "chat": request.chat and digest(request.system)[:8],
+            "chat": request.chat
+            and digest(request.system, *sorted(request.template_options.items()))[:8],
             "metrics": digest(columns)[:8],
         }
         shown = self.columns.shown.items()
         notes = [*notes, *(f"{name}: {note}" for name, m in shown for note in m.notes(context))]
         share = (fit_size or len(self.examples)) / len(self.examples)
-        unranked = too_short(self.texts)
-        comparisons, notes = self._comparisons(unranked), [*unranked.values(), *notes]
+        unranked, warned = self.unranked(), context.work.warnings
+        comparisons = self._comparisons(unranked)
+        notes = [*dict.fromkeys(unranked.values()), *self.notes, *notes]
+        notes += [f"Warning: {message}" for message in warned[:_MOST_WARNINGS]]
+        if len(warned) > _MOST_WARNINGS:
+            notes.append(f"There were {len(warned) - _MOST_WARNINGS} more warnings.")
         if comparisons and (needed := documents_needed(len(comparisons))) > len(
             set(self.documents)
         ):
@@ -210,9 +247,15 @@ class Table:
             )
             for row in self.rows
         ]
+        floors = {
+            name: floor
+            for name in (self.columns.parts if self.human else ())
+            if (floor := self.columns.human_floor(name, self.human or {}, self.documents, share))
+        }
+        main = min(floors, key=lambda name: Spec.parse(name).name != "delta-ref", default="")
         return Results(
             "|".join(f"{key}={value}" for key, value in signature.items() if value is not False),
-            self.columns.human_floor(self.human, self.documents, share) if self.human else None,
+            floors.get(main),
             rows,
             columns,
             {**settings, "documents": len(set(self.documents))},
@@ -221,6 +264,7 @@ class Table:
             notes,
             comparisons,
             self.texts,
+            floors=floors,
         )
 
 

@@ -9,7 +9,7 @@ from pandas import DataFrame, Series
 
 from daemon_eval.corpus import Row
 from daemon_eval.corpus.fields import simplified
-from daemon_eval.corpus.tidy import check_characters, tidy
+from daemon_eval.corpus.tidy import tidy
 from daemon_eval.errors import UserError, excerpt
 from daemon_eval.human.columns import NAMES, NEEDED, Kind
 
@@ -60,8 +60,6 @@ def differs_within(table: DataFrame, groups: Sequence[str], column: str) -> Seri
 def _cells(rows: Sequence[Row], name: str, verbatim: bool) -> list[str]:
     values = (row.get(name) for row in rows)
     cells = ["" if value is None or value != value else str(value) for value in values]  # NaN
-    for row, cell in zip(rows, cells, strict=True):
-        check_characters(cell, row.where)
     return cells if verbatim else [tidy(cell).strip() for cell in cells]
 
 

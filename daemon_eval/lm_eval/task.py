@@ -79,7 +79,7 @@ class DaemonTask(ConfigurableTask):  # type: ignore[misc]
 
     def dump_config(self) -> dict[str, Any]:
         """lm-eval stores this beside the figures, once it has them all."""
-        notes = dict.fromkeys(note for results in self.scored.values() for note in results.notes)
+        notes = dict.fromkeys(note for results in self.scored.values() for note in _notes(results))
         return {**super().dump_config(), "notes": list(notes)}
 
     def process_results(self, doc: Mapping[str, Any], results: Sequence[str]) -> dict[str, Answer]:
@@ -119,10 +119,16 @@ class DaemonTask(ConfigurableTask):  # type: ignore[misc]
             self.scored[key] = score_outputs(
                 {"model": outputs}, {"plugins": self.settings["plugins"]}
             )
-            for note in self.scored[key].notes:
+            for note in _notes(self.scored[key]):
                 warnings.warn(f"{self.config.task}: {note}", stacklevel=1)
         figure = read(self.scored[key])
         return "N/A" if figure is None else figure
+
+
+def _notes(results: Results) -> list[str]:
+    """The run's notes, and why any figure is N/A."""
+    figures = results.rows[1].metrics.items()
+    return [*results.notes, *(f"No {name} figure: {e.note}." for name, e in figures if e.note)]
 
 
 def _read(row: int, metric: str, part: str, results: Results) -> float | None:

@@ -87,8 +87,8 @@ def trade_offs(results: Results) -> Iterator[tuple[str, str]]:
             axes.set(
                 xlabel="generated tokens per text", ylabel=_label(column.replace("delta-", "Δ"))
             )
-            if results.human_floor:
-                axes.axhspan(0, results.human_floor.p95, color=_HUMAN, alpha=0.08, lw=0)
+            if floor := results.floors.get(column):
+                axes.axhspan(0, floor.p95, color=_HUMAN, alpha=0.08, lw=0)
             axes.set_yscale("symlog", linthresh=1)
             axes.yaxis.set_major_locator(FixedLocator([0, 0.5, 1, 3, 10, 30, 100, 1000]))
             axes.yaxis.set_major_formatter("{x:g}")

@@ -66,17 +66,20 @@ def metric_block(results: Results) -> Block:
         [row.name, *(cell(row.metrics.get(n), _marks(row, n)) for n in results.columns)]
         for row in results.rows
     ]
-    notes = ["Under each figure: its 95% interval over documents, or ± its spread over seeds."]
+    notes = ["Under each figure: its 95% interval over documents."]
+    if any("±" in figure for row in rows for figure in row[1:]):
+        notes.append("± is a spread over seeds alone, which leaves out the choice of texts.")
     if any(row.standings for row in results.rows):
         notes.append(
-            "★ Significantly better than every other decoder; = tied for best. Better means nearer "
-            "the humans, unless the metric has a direction."
+            "★ Significantly better than every other ranked row; = tied for best, since it loses "
+            "to none. Better means nearer the humans, unless the metric has a direction."
         )
     if any(row.fitted for row in results.rows):
         notes.append("* Fitted, tuned or picked for by that decoder, so not independent evidence.")
-    if floor := results.human_floor:
+    for name, floor in results.floors.items():
         notes.append(
-            f"Human floor: two samples of human text differ by Δref {floor.mean:.2f} "
+            f"Human floor: two samples of human text differ by {_HEADINGS.get(name, name)} "
+            f"{floor.mean:.2f} "
             f"(95th percentile {floor.p95:.2f})."
         )
     for row in results.rows:
@@ -130,7 +133,7 @@ def cell(estimate: Estimate | None, marks: str = "") -> str:
     if estimate is None or estimate.value is None:
         return DASH
     figure = marks + _number(estimate.value)
-    if estimate.spread is not None:
+    if estimate.spread is not None and estimate.standard_error is None:
         return f"{figure}\n± {estimate.spread:.1f}"
     if estimate.low is None or estimate.high is None:
         return figure

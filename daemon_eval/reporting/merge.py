@@ -1,10 +1,11 @@
 """Putting runs together, wherever their figures can be compared."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from daemon_eval.harness.results import Results, Row
+from daemon_eval.harness.results import Floor, Results, Row
 
 
 def merge(runs: Sequence[Results]) -> list[Results]:
@@ -25,7 +26,7 @@ def _merged(runs: Sequence[Results]) -> Results:
     rows: dict[str, Row] = {}
     names: dict[object, str] = {}
     columns: dict[str, Mapping[str, str]] = {}
-    texts = []
+    texts, floors = [], defaultdict[str, set[Floor]](set)
     for number, run in enumerate(runs, 1):
         headings = {
             name: f"{name} #{signatures[name].index(column['signature']) + 1}"
@@ -34,6 +35,8 @@ def _merged(runs: Sequence[Results]) -> Results:
             for name, column in run.columns.items()
         }
         columns |= {headings[name]: column for name, column in run.columns.items()}
+        for name, floor in run.floors.items():
+            floors[headings[name]].add(floor)
         for row in run.rows:
             own = [text for text in run.texts if text["row"] == row.name]
             name = row.name.removeprefix(f"{row.model}: ")
@@ -55,11 +58,12 @@ def _merged(runs: Sequence[Results]) -> Results:
     notes.append(
         "Rows of different runs are not tested against each other, so none is marked best."
     )
-    floors = {run.human_floor for run in runs}
+    main = {run.human_floor for run in runs}
     return replace(
         runs[0],
         signature="\n".join(dict.fromkeys(run.signature for run in runs)),
-        human_floor=floors.pop() if len(floors) == 1 else None,
+        human_floor=main.pop() if len(main) == 1 else None,
+        floors={name: own.pop() for name, own in floors.items() if len(own) == 1},
         rows=list(rows.values()),
         columns=columns,
         settings={**runs[0].settings, "model": ", ".join(models) or runs[0].settings["model"]},

@@ -99,7 +99,7 @@ BROKEN = {
     "deep.json": ("[" * 100_000, "nested too deeply"),
     "plain.csv.gz": (CSV, "Cannot read"),
     "plain.parquet": (CSV, "not a whole Parquet file"),
-    "sheet.xlsx": (CSV, "Cannot tell the format"),
+    "sheet.ods": (CSV, "Cannot tell the format"),
 }
 
 

@@ -25,8 +25,8 @@ def test_lists_by_name_with_no_model_loaded(words, monkeypatch):
     )
 
 
-def test_references_are_cut_to_the_length_of_the_texts(words):
-    results = daemon_eval.score([" a a"] * 3, PROMPTS, [" a a a a a a"] * 3, **words)
+def test_both_sides_are_cut_to_a_limit_that_is_given(words):
+    results = daemon_eval.score([" a a a"] * 3, PROMPTS, [" a" * 6] * 3, max_new_tokens=2, **words)
     assert [row.metrics["tok-rep-8"].value for row in results.rows] == [50, 50]
 
 
@@ -101,7 +101,7 @@ def test_a_table_in_another_encoding_with_plain_quotation_marks(tiny_folder, tmp
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ({"prompt": "a", "output": "cut \ud83d"}, "line 1: .* half a character"),
+        ({"prompt": "a", "output": "b" * 4_000_001}, "limit of 4,000,000 characters. Give --max"),
         ({"prompt": "a" * 4_000_001, "output": "b"}, "limit of 4,000,000 characters"),
     ],
 )

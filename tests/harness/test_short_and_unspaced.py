@@ -19,7 +19,11 @@ def pairs(tiny_folder):
 
 
 def test_one_word_is_never_best_and_does_not_stop_another_row_being_so(tiny_folder):
-    rows = {"word": [" ship"] * 60, "fair": [t + t[:20] for t in HUMAN], "loop": [" a" * 16] * 60}
+    rows = {
+        "word": [" ship"] * 60,
+        "fair": [t + t[:20] for t in HUMAN],
+        "loop": [t[:4] * 16 + t[-9:] for t in HUMAN],
+    }
     settings = {"model": tiny_folder, "metrics": ["diversity"], "progress": False}
     results = daemon_eval.score(rows, PROMPTS, HUMAN, **settings)
     assert results["word"].metrics["diversity"].value == 100
@@ -104,7 +108,8 @@ def test_mauve_reads_all_of_a_text_that_its_own_tokenizer_makes_longer(
 
 @pytest.mark.real
 def test_a_script_that_the_encoder_lacks_gets_no_coherence():
+    english = "sentence-transformers/all-MiniLM-L6-v2"
     context, texts = tiny.context(), [Text("วันนี้อากาศดีมาก", "รัฐบาลขึ้นภาษีน้ำมัน"), Text("Café", " thé")]
     with pytest.warns(UserWarning, match="--encoder"):
-        thai, french = context.metric("coherence").score(texts, context)
+        thai, french = context.metric(f"coherence:other-languages={english}").score(texts, context)
     assert thai is None and french > 0

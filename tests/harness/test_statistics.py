@@ -62,7 +62,9 @@ def test_the_human_floor_is_the_distance_between_fresh_human_sets(columns):
     ]
     distances = 100 * np.abs(gaps).mean(1)
     floors = [
-        columns.human_floor({part: clustered(random) for part in PARTS}, DOCUMENTS, 1)
+        columns.human_floor(
+            *columns.parts, {part: clustered(random) for part in PARTS}, DOCUMENTS, 1
+        )
         for _ in range(10)
     ]
     assert np.mean([f.mean for f in floors]) == pytest.approx(distances.mean(), rel=0.1)

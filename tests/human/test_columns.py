@@ -28,7 +28,7 @@ def test_an_item_is_a_question_and_its_turn(table):
 
 
 def test_a_crowd_platforms_export(table, capsys):
-    header = "HITId,WorkerId,AssignmentStatus,Input.sys1,Input.sys2,Answer.best"
+    header = "HITId,WorkerId,AssignmentStatus,Input.sys1,Input.sys2,Answer.best,Approve,Reject"
     said = [("Approved", "A"), ("Submitted", "A"), ("Rejected", "B"), ("Approved", "{}")]
     rows = [
         (hit, who, status, "x", "y", best)

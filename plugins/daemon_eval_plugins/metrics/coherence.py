@@ -1,8 +1,9 @@
 """How close a continuation stays to its prompt."""
 
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Literal
 
 from daemon_eval import Context, Model, Register, Text, TextMetric, UserError, hookimpl
@@ -10,15 +11,20 @@ from daemon_eval import Context, Model, Register, Text, TextMetric, UserError, h
 if TYPE_CHECKING:
     from daemon_eval_plugins.metrics.encoder import Encoder
 
-_HARD_TO_READ, _UNREADABLE = 0.15, 0.9  # shares of a text's characters
+_UNREADABLE = 0.3  # the share of a text's characters
+_ENGLISH_ONLY = "all-MiniLM-L6-v2"
+# Probabilities of being English. English texts that are mostly names fall below the first alone.
+_DOUBTFUL, _SURELY_NOT = 0.05, 0.001
 
 
 @dataclass
 class Coherence(TextMetric):
     """The cosine between sentence embeddings of the prompt and the continuation."""
 
-    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    model: str = f"sentence-transformers/{_ENGLISH_ONLY}"
     pooling: Literal["auto", "mean", "cls", "pooler"] = "auto"
+    # To the default model, any two texts in one other language seem alike. This one reads those.
+    other_languages: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     percent = True
 
     @property
@@ -38,18 +44,47 @@ class Coherence(TextMetric):
         model, pooling = self._encoder(context), self.effective_pooling
         return context.shared((Encoder, model, pooling), lambda: Encoder(model, pooling))
 
+    def prepare(self, texts: Sequence[Text], context: Context) -> None:
+        if any(self._is_foreign(text, context) for text in texts):
+            replace(self, model=self.other_languages).depends_on(context)
+
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
+        foreign = [self._is_foreign(text, context) for text in texts]
+        if not any(foreign):
+            return self._cosines(texts, context)
+        warnings.warn(
+            f"coherence reads texts that are not in English with {self.other_languages}.",
+            stacklevel=1,
+        )
+        readers = {False: self, True: replace(self, model=self.other_languages, pooling="auto")}
+        groups = {
+            key: [t for t, own in zip(texts, foreign, strict=True) if own == key]
+            for key in set(foreign)
+        }
+        values = {key: iter(readers[key]._cosines(own, context)) for key, own in groups.items()}
+        return [next(values[key]) for key in foreign]
+
+    def _is_foreign(self, text: Text, context: Context) -> bool:
+        if self.model.rpartition("/")[2] != _ENGLISH_ONLY or self.other_languages == self.model:
+            return False
+        english = context.shared(_english_probability, _english_probability)
+        if (prompt := english(text.prompt)) > _DOUBTFUL:
+            return False
+        continuation = english(text.continuation)
+        return continuation <= _DOUBTFUL and min(prompt, continuation) < _SURELY_NOT
+
+    def _cosines(self, texts: Sequence[Text], context: Context) -> list[float | None]:
         pairs = [(text.prompt.strip(), text.continuation.strip()) for text in texts]
         distinct = list(dict.fromkeys(side for pair in pairs if all(pair) for side in pair))
         unknown = self.encoder(context).unknown_shares(distinct)
-        if sum(unknown.get(prompt, 0) for prompt, _ in pairs) > _HARD_TO_READ * len(pairs):
+        # To the encoder all unknown characters are alike, so two such texts would score high.
+        readable = [text for text in distinct if unknown.get(text, 0) < _UNREADABLE]
+        if len(readable) < len(distinct):
             warnings.warn(
-                f"{self.model} cannot read much of this script, so coherence means little. Name "
+                f"{self.model} cannot read the script of some texts, which have no coherence. Name "
                 "another --encoder, such as paraphrase-multilingual-MiniLM-L12-v2.",
                 stacklevel=1,
             )
-        # To the encoder all unreadable texts are alike, so any two would score 100.
-        readable = [text for text in distinct if unknown.get(text, 0) < _UNREADABLE]
         vectors = dict(zip(readable, self.encoder(context).embed(readable), strict=True))
         return [
             float(vectors[a] @ vectors[b]) if a in vectors and b in vectors else None
@@ -70,6 +105,14 @@ class Coherence(TextMetric):
             return model
 
         return context.shared((Coherence, self.model), find)
+
+
+def _english_probability() -> Callable[[str], float]:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    # A prompt comes again with each of its candidates.
+    return lru_cache(4096)(lambda text: float(dict(identifier.rank(text[:2000]))["en"]))
 
 
 @hookimpl

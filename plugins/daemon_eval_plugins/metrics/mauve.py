@@ -1,20 +1,22 @@
 """MAUVE (Pillutla et al. 2021), from mauve-text, on features computed in batches."""
 
+import math
 import os
 import statistics
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge
 
-from daemon_eval import Context, Estimate, Model, Register, SetMetric, Text, hookimpl
+from daemon_eval import Backend, Context, Estimate, Model, Register, SetMetric, Spec, Text, hookimpl
 
 _FEWEST_TEXTS = 100
 _SIMCTG_TOKENS = 128
 _FIRST_SEED = 25  # mauve-text's own
+_HALVINGS = 8
+_SPARE_TOKENS = 4  # for a BOS, and for a first word that is tokenised anew
 
 
 @dataclass
@@ -27,8 +29,13 @@ class Mauve(SetMetric):
     direction = "higher"
     needs_reference = True
 
+    def notes(self, context: Context) -> Sequence[str]:
+        if self.protocol or self.model.rpartition("/")[2] != "gpt2":
+            return ()
+        return ["its features are gpt2's. Most published figures use gpt2-large, and differ."]
+
     def depends_on(self, context: Context) -> Mapping[str, object]:
-        featuriser = context.language_model(self.model)
+        featuriser = self._featuriser(context)
         tokens = _SIMCTG_TOKENS if self.protocol else context.limit
         # By name, since a finished run must not wait for tokenizers to load.
         other = not self.protocol and featuriser.model.name != context.tokenizer_model.name
@@ -36,13 +43,12 @@ class Mauve(SetMetric):
         return {**featuriser.depends_on(context), "tokens": tokens, **counted}
 
     def score(self, texts: Sequence[Text], context: Context) -> Estimate:
-        featuriser, limit = context.language_model(self.model), context.limit
-        pairs = [(text.reference or "", text.continuation) for text in texts]
+        featuriser = self._featuriser(context)
         if self.protocol:
             # Room for more, since a character cut in two is tokenised again as several.
             pairs, limit = _simctg_pairs(texts, featuriser.model), 2 * _SIMCTG_TOKENS
         else:
-            pairs, limit = _whole_pairs(pairs, featuriser.model, context)
+            pairs, limit = _whole_pairs(texts, featuriser.model, context)
         if len(pairs) < _FEWEST_TEXTS:
             kind = f"pairs of {_SIMCTG_TOKENS} tokens" if self.protocol else "texts"
             return Estimate(
@@ -50,34 +56,70 @@ class Mauve(SetMetric):
             )
         references, continuations = zip(*pairs, strict=True)
         human = context.shared(
-            (Mauve, self.model, limit, references),
+            (Mauve, featuriser.identity.spec, self.model, limit, references),
             lambda: featuriser.last_states(references, limit),
         )
         own = featuriser.last_states(continuations, limit)
         seeds = range(_FIRST_SEED, _FIRST_SEED + (self.seeds or (1 if self.protocol else 5)))
-        values, dropped = [_mauve(human, own, seed) for seed in seeds], len(texts) - len(pairs)
-        if len(values) == 1:
-            return Estimate(values[0], missing=dropped)
-        mean, spread = statistics.mean(values), statistics.stdev(values)
-        return Estimate(mean, min(values), max(values), missing=dropped, spread=spread)
+        value = statistics.mean(_mauve(human, own, seed) for seed in seeds)
+        if self.protocol:
+            return Estimate(value, missing=len(texts) - len(pairs))
+        return with_interval(value, human, own, [text.document or text.prompt for text in texts])
+
+    def _featuriser(self, context: Context) -> Backend:
+        """A protocol fixes the precision, since rounding can move a text to another cluster."""
+        featuriser = context.language_model(self.model)
+        if not self.protocol:
+            return featuriser
+        spec = Spec.parse(featuriser.identity.label)
+        exact = Spec(spec.name, {**spec.options, "dtype": "float32"})
+        return replace(context, backend_spec=str(exact)).language_model(self.model)
+
+
+def with_interval(value: float, human: Any, own: Any, documents: Sequence[str]) -> Estimate:
+    """Add a 95% interval, from how much the figure differs between halves of the documents.
+
+    A bootstrap would not do, since copies of a text form a cluster of their own.
+    """
+    import numpy as np
+    from scipy.special import stdtrit
+
+    names, document_of = np.unique(documents, return_inverse=True)
+    if len(names) < 2:
+        return Estimate(value)
+    random, differences = np.random.default_rng(0), []
+    for seed in range(_HALVINGS):
+        # Neighbours in size part ways, so that the halves hold about as many texts.
+        order = np.lexsort((random.random(len(names)), np.bincount(document_of)))
+        is_first = np.isin(document_of, order[::2])
+        one, other = (_mauve(human[half], own[half], seed) for half in (is_first, ~is_first))
+        differences.append(one - other)
+    # A half has twice the whole's variance, and a difference of two halves four times.
+    error = float(np.sqrt(np.mean(np.square(differences)) / 4))
+    margin = float(stdtrit(min(_HALVINGS, len(names) - 1), 0.975)) * error
+    return Estimate(value, max(value - margin, 0), min(value + margin, 100), error, spread=error)
 
 
 def _whole_pairs(
-    pairs: list[tuple[str, str]], model: Model, context: Context
+    texts: Sequence[Text], model: Model, context: Context
 ) -> tuple[list[tuple[str, str]], int]:
     """With the limit in `model`'s tokens: for some scripts GPT-2 needs three times as many."""
-    limit = context.limit
-    if not model.tokenizer.is_like(context.tokenizer):
-        human, own = (context.tokenizer.cut_all(side, limit) for side in zip(*pairs, strict=True))
-        pairs = list(zip(human, own, strict=True))
-        limit = 1 + max(model.tokenizer.count([*human, *own]))  # one more for a BOS
-    if limit > (model.context_length or limit):
-        warnings.warn(
-            f"MAUVE reads only the first {model.context_length} tokens of each text, which is "
-            f"{model.name}'s context. Name a model with a longer one, as in mauve:model=ID.",
-            stacklevel=1,
-        )
-    return pairs, limit
+    sides = [[text.reference or "" for text in texts], [text.continuation for text in texts]]
+    limit, room = context.limit, model.context_length or math.inf
+    if limit >= room or not model.tokenizer.is_like(context.tokenizer):
+        sides = [context.tokenizer.cut_all(side, limit) for side in sides]
+        limit = 1 + max(model.tokenizer.count([*sides[0], *sides[1]]))  # one more for a BOS
+    if limit > room:
+        sides = [_ends(side, model, int(room) - _SPARE_TOKENS) for side in sides]
+    return list(zip(*sides, strict=True)), limit
+
+
+def _ends(texts: Sequence[str], model: Model, tokens: int) -> list[str]:
+    """The feature is the last token's state, so a text past the context loses its start."""
+    return [
+        text[spans[-tokens][0] :] if len(spans) > tokens else text
+        for text, spans in zip(texts, model.tokenizer.spans(texts), strict=True)
+    ]
 
 
 def _simctg_pairs(texts: Sequence[Text], model: Model) -> list[tuple[str, str]]:

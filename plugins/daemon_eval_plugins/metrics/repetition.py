@@ -11,6 +11,7 @@ from annotated_types import Ge
 
 from daemon_eval import Context, Register, Text, TextMetric, hookimpl, words
 from daemon_eval_plugins.metrics.counting import Repeats
+from daemon_eval_plugins.metrics.loops import words_and_loops
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -22,6 +23,7 @@ _DIVERSITY_GRAMS = (2, 3, 4)
 @dataclass(kw_only=True)
 class _Counted(TextMetric):
     unit: Literal["word", "whitespace", "token"] = "word"
+    words_in = staticmethod(words)
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
         return {"tokenizer": context.tokenizer_model.name} if self.unit == "token" else {}
@@ -29,21 +31,22 @@ class _Counted(TextMetric):
     def split(self, strings: Sequence[str], context: Context) -> Sequence[Sequence[Hashable]]:
         if self.unit == "token":
             return context.tokenizer.encode(strings)
-        return list(map(words if self.unit == "word" else str.split, strings))
+        return list(map(self.words_in if self.unit == "word" else str.split, strings))
 
 
 @dataclass(kw_only=True)
 class Length(_Counted):
-    """The number of words."""
+    """The number of words in the whole text."""
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
-        return list(map(len, self.split([text.continuation for text in texts], context)))
+        return list(map(len, self.split([t.uncut or t.continuation for t in texts], context)))
 
 
 @dataclass(kw_only=True)
 class _Repetition(_Counted):
     percent = True
     needs_words = True
+    words_in = staticmethod(words_and_loops)
 
     @property
     def longest_gram(self) -> int:

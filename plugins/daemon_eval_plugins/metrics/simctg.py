@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from daemon_eval import Context, Estimate, Register, SelfContained, SetMetric, Text, hookimpl, words
+from daemon_eval import Context, Estimate, Register, SelfContained, SetMetric, Text, hookimpl
+from daemon_eval_plugins.metrics.loops import words_and_loops
 
 _MOST_HIDDEN = 1.25  # words for each that spaces set apart
 
@@ -13,7 +14,7 @@ class PooledDiversity(SelfContained, SetMetric):
     def score(self, texts: Sequence[Text], context: Context) -> Estimate:
         whole = [text.uncut or text.continuation for text in texts]
         split = list(map(str.split, whole))
-        if sum(len(words(text)) for text in whole) > _MOST_HIDDEN * sum(map(len, split)):
+        if sum(len(words_and_loops(text)) for text in whole) > _MOST_HIDDEN * sum(map(len, split)):
             return Estimate(None, note="it splits at spaces, which much of this text lacks")
         diversity = 100.0
         for n in (2, 3, 4):

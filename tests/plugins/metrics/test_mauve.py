@@ -17,7 +17,7 @@ def featuriser(tmp_path_factory):
 
 def estimate(featuriser, own, human=HUMAN, seeds=1):
     context = tiny.context(featuriser, max_new_tokens=16)
-    texts = [Text("", text, reference) for text, reference in zip(own, human, strict=True)]
+    texts = [Text(str(n), *pair) for n, pair in enumerate(zip(own, human, strict=True))]
     return context.metric(f"mauve:model={featuriser},seeds={seeds}").score(texts, context)
 
 
@@ -38,10 +38,36 @@ def test_gpt2s_features_are_mauve_texts(gpt2):
     np.testing.assert_allclose(gpt2.last_states(texts, 8), theirs, atol=2e-3)
 
 
-def test_the_spread_over_seeds_is_shown_and_repeats(featuriser):
+def test_the_interval_repeats(featuriser):
     first, again = (estimate(featuriser, OTHER, seeds=3) for _ in range(2))
     assert first == again
-    assert first.spread > 0 and first.low < first.value < first.high
+    assert first.low < first.value < first.high
+
+
+def test_the_uncertainty_covers_the_choice_of_texts(featuriser):
+    """With few kinds of text, every k-means seed finds the same clusters."""
+    kinds, random = tiny.documents(8, 9), np.random.default_rng(0)
+    weights = np.array([8, 8, 8, 8, 1, 1, 1, 1]) / 36
+    found = [
+        estimate(featuriser, *(random.choice(kinds, 120, p=p) for p in (weights, weights[::-1])), 3)
+        for _ in range(6)
+    ]
+    between_samples = np.std([each.value for each in found], ddof=1)
+    assert between_samples / 2 < np.mean([each.spread for each in found]) < 3 * between_samples
+
+
+def test_the_table_says_whose_features_published_figures_use():
+    context = tiny.context()
+    assert "gpt2-large" in context.metric("mauve").notes(context)[0]
+    assert not context.metric("mauve:model=gpt2-large").notes(context)
+
+
+def test_a_loop_past_the_featurisers_context_is_seen(featuriser):
+    human = tiny.documents(100, 150)
+    rows = {"same": [text + "." for text in human], "loop": [text + " a" * 40 for text in human]}
+    spec, prompts = f"mauve:model={featuriser},seeds=1", list(map(str, range(100)))
+    results = daemon_eval.score(rows, prompts, rows["same"], model=featuriser, metrics=[spec])
+    assert results["loop"].metrics[spec].value < 10 < 90 < results["same"].metrics[spec].value
 
 
 def test_long_references_against_their_own_start(featuriser):
@@ -67,6 +93,11 @@ def test_simctgs_protocol_drops_short_pairs_and_cuts_the_rest(tmp_path):
         p_text=human[:100], q_text=own[:100], featurize_model_name=str(folder), max_text_length=128
     )
     spec = f"mauve:model={folder},protocol=simctg"
-    results = daemon_eval.score(own, human, human, model=folder, metrics=[spec], max_new_tokens=5)
+    settings = {"model": folder, "backend": "transformers:dtype=bfloat16", "max_new_tokens": 5}
+    results = daemon_eval.score(own, human, human, metrics=[spec], **settings)
+    exact = daemon_eval.score(
+        own, human, human, metrics=[spec], **settings | {"backend": "transformers:dtype=float32"}
+    )
+    assert results.columns == exact.columns  # The protocol fixes the precision.
     found = results["texts"].metrics[spec]
     assert (found.value, found.missing) == (pytest.approx(100 * theirs.mauve), 10)

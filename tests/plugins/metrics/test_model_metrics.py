@@ -67,3 +67,17 @@ def test_another_evaluator_reads_the_text_with_its_own_tokenizer(tiny_folder, tm
     sampled = Text(PROMPT, TEXT, token_ids=[1], logprob=-99.0)
     got = score(f"exp-entropy:model={tmp_path}", [sampled], tiny.context(tiny_folder))
     assert got == pytest.approx([expected], abs=1e-4)
+
+
+@pytest.mark.real
+@pytest.mark.filterwarnings("ignore:coherence reads")
+def test_answers_to_the_wrong_question_are_not_coherent_for_being_in_one_language():
+    questions = ["¿Cómo se prepara una tortilla de patatas?", "Почему зимой замерзает река?"]
+    right = ["Se fríen las patatas y se mezclan con huevo.", "Зимой вода превращается в лёд."]
+    wrong = ["El banco central subió los tipos de interés.", "Этот роман написал мой сосед."]
+    context = tiny.context()
+    on_topic, off_topic = (
+        score("coherence", list(map(Text, questions, answers)), context)
+        for answers in (right, wrong)
+    )
+    assert max(off_topic) < 0.15 and min(on_topic) > 0.4

@@ -41,6 +41,27 @@ def test_text_without_spaces_is_not_one_long_word():
     assert values("tok-rep-8", "the word 本本 stays whole") == [0]
 
 
+@pytest.mark.parametrize("turn", ["!", "-a", "\n", " \n", "ha", "-", "/docs/index", "\U0001f642"])
+def test_a_loop_without_spaces_repeats(turn):
+    start = " ".join(tiny.WORDS)
+    assert values("seq-rep-4", start + turn * 300)[0] > 85
+    assert values("length", start + turn * 300)[0] <= len(tiny.WORDS) + 1
+
+
+@pytest.mark.parametrize(
+    "piece",
+    [
+        "-" * 72,
+        "|---|:---:|------|-----|---|---|---|",
+        "\n" + " " * 32,
+        "10000000000000",
+        "Nooooo!",
+    ],
+)
+def test_rules_indents_and_long_numbers_are_no_loop(piece):
+    assert values("diversity", f"the old ship {piece} in town") == [100]
+
+
 def test_tokens_as_the_unit(tiny_folder):
     assert values("tok-rep-8:unit=token", "####", model=tiny_folder) == [75]
 

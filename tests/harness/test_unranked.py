@@ -1,6 +1,6 @@
 import pytest
 
-from daemon_eval.harness.brevity import too_short
+from daemon_eval.harness.unranked import too_short
 from daemon_eval.words import words
 
 

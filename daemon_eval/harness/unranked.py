@@ -1,0 +1,94 @@
+"""Rows that keep their figures, but may not win by them.
+
+Repetition grows with length, so a text of a word or two scores perfectly on it. One good text,
+given for every prompt, scores as well as many. And a mean that leaves out many of a row's texts
+says little about the row.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from daemon_eval.words import words
+
+_FEWEST_WORDS = 4  # with fewer there is no 4-gram that could repeat
+_FAR_SHORTER = 4  # times
+_TOLERATED_STUBS = 0.05
+_TOLERATED_FAR_SHORTER = 0.5
+_TOLERATED_COPIES = 0.5
+_TOLERATED_MISSING = 0.1
+Record = Mapping[str, Any]  # one of `Results.texts`
+
+
+def too_short(texts: Iterable[Record]) -> dict[str, str]:
+    """Return each row whose texts are too short, with a note that says why."""
+    return {
+        row: f"{row} is not ranked: {reason}, which flatters its repetition and diversity."
+        for row, own in _by_row(texts).items()
+        if (reason := _shortness(list(map(_lengths, own))))
+    }
+
+
+def too_alike(texts: Iterable[Record]) -> dict[str, str]:
+    """Return each row that gives many prompts the same text, where people do not, with a note."""
+    notes = {}
+    for row, own in _by_row(texts).items():
+        each_once = {text["prompt"] or text["example"]: text for text in own}.values()
+        distinct = len({text["text"].strip() for text in each_once})
+        human = len({text["reference"] or at for at, text in enumerate(each_once)})
+        if human - distinct > _TOLERATED_COPIES * len(each_once):
+            notes[row] = (
+                f"{row} is not ranked: its {len(each_once)} prompts get only {distinct} different "
+                f"text{'s' * (distinct > 1)}."
+            )
+    return notes
+
+
+def too_sparse(scores: Mapping[str, Sequence[float | None]]) -> dict[str, str]:
+    """From each row's values of one metric, return the rows that lack far more than another."""
+    shares = {row: values.count(None) / len(values) for row, values in scores.items()}
+    least = min(shares.values(), default=0)
+    return {
+        row: f"{values.count(None)} of its {len(values)} texts have no value"
+        for row, values in scores.items()
+        if shares[row] - least > _TOLERATED_MISSING
+    }
+
+
+def _by_row(texts: Iterable[Record]) -> dict[str, list[Record]]:
+    rows = defaultdict[str, list[Record]](list)
+    for text in texts:
+        if text["row"] != "reference" and not text.get("failed"):
+            rows[text["row"]].append(text)
+    return rows
+
+
+def _lengths(text: Record) -> tuple[float, float]:
+    """Count the words of a text and of its reference, which is whole unless both were cut."""
+    own = len(words(text["text"]))
+    if text["reference"] is None:
+        return own, math.inf
+    human = len(words(text["reference"]))
+    if 2 * own < human and "uncut_reference" in text:
+        human = len(words(text["uncut_reference"]))
+    return own, human
+
+
+def _shortness(pairs: Sequence[tuple[float, float]]) -> str | None:
+    """Where humans are often brief too, only what the row has in excess counts against it."""
+    shorter = [own for own, human in pairs if _is_far_shorter(own, human)]
+    longer = [human for own, human in pairs if _is_far_shorter(human, own)]
+    stubs, human_stubs = (sum(n < _FEWEST_WORDS for n in side) for side in (shorter, longer))
+    of_all = f"of its {len(pairs)} texts have"
+    has_references = math.isfinite(pairs[0][1])
+    if stubs - human_stubs > _TOLERATED_STUBS * len(pairs):
+        share = " and at most a quarter of their reference's" if has_references else ""
+        return f"{stubs} {of_all} fewer than {_FEWEST_WORDS} words{share}"
+    if has_references and len(shorter) - len(longer) > _TOLERATED_FAR_SHORTER * len(pairs):
+        return f"{len(shorter)} {of_all} at most a quarter of their reference's words"
+    return None
+
+
+def _is_far_shorter(one: float, other: float) -> bool:
+    return one < other and _FAR_SHORTER * one <= other
