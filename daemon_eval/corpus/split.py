@@ -8,11 +8,11 @@ from daemon_eval.corpus.half import Entry, copy_id
 from daemon_eval.corpus.shelf import Shelf, whole_id
 from daemon_eval.corpus.side import DEFAULT_SIZE, FEWEST_DOCUMENTS, Side
 from daemon_eval.corpus.source import Corpus, Document, Pair
+from daemon_eval.corpus.tidy import set_apart
 from daemon_eval.corpus.windows import Cutter
 from daemon_eval.errors import UserError, excerpt
 from daemon_eval.example import Example
 from daemon_eval.tokenizer import Tokenizer
-from daemon_eval.words import words
 
 _ROWS = (Document, Pair)
 
@@ -31,35 +31,21 @@ class Split:
         return [*self.notes, *skipped_note(self.skipped)]
 
     def spaced(self, tokenizer: Tokenizer, limit: int) -> "Split":
-        """For pairs that no chat template sets apart, where most would run into one word.
+        """For pairs that no chat template sets apart, with the space that a model would write.
 
-        Such references get the space that a model would write first. A few among many are taken
-        to be cut in mid-word on purpose. The prompts, and so their random streams, stay the same.
+        The prompts, and so their random streams, stay the same.
         """
-        examples = self.fit + self.evaluation
-        if 2 * sum(map(_runs_together, examples)) <= len(examples):
+        given = self.fit + self.evaluation
+        references = set_apart([e.prompt for e in given], [e.reference for e in given])
+        examples = [
+            e if text == e.reference else replace(e, reference=tokenizer.cut(text, limit))
+            for e, text in zip(given, references, strict=True)
+        ]
+        if examples == given:
             return self
-
-        def apart(example: Example) -> Example:
-            if not _runs_together(example):
-                return example
-            return replace(example, reference=tokenizer.cut(f" {example.reference}", limit))
-
-        return replace(
-            self,
-            fit=list(map(apart, self.fit)),
-            evaluation=list(map(apart, self.evaluation)),
-            notes=[
-                *self.notes,
-                "A space was put between each prompt and a reference that had none.",
-            ],
-        )
-
-
-def _runs_together(example: Example) -> bool:
-    """Scripts that are written without spaces need none."""
-    last, first = example.prompt[-1], example.reference[0]
-    return first.isalnum() and not last.isspace() and len(words(last + first * 2)) == 1
+        notes = [*self.notes, "A space was put between each prompt and a reference that had none."]
+        size = len(self.fit)
+        return replace(self, fit=examples[:size], evaluation=examples[size:], notes=notes)
 
 
 def skipped_note(counts: dict[str, int]) -> list[str]:

@@ -2,9 +2,9 @@
 
 import random
 from dataclasses import replace
-from itertools import cycle
+from itertools import cycle, islice
 
-from daemon_eval.corpus.outputs import Outputs
+from daemon_eval.corpus.cleaning import answers_in, with_leading_spaces
 from daemon_eval.corpus.side import FEWEST_EXAMPLES
 from daemon_eval.errors import UserError, excerpt
 from daemon_eval.harness.running import Run
@@ -36,11 +36,13 @@ def judged_pairs(recipe: Recipe, run: Run) -> tuple[list[list[Lesson]], list[str
         prompts += [row.prompt] * 2
         texts += [row.text_a, row.text_b] if row.value > 0 else [row.text_b, row.text_a]
     context.backend.check_length(prompts, context.request)
-    # The corpus's references show whether a text should start with a space.
-    likes = [replace(e, prompt=prompt) for prompt, e in zip(prompts, cycle(run.split.fit))]
-    mended, remarks = Outputs(likes, texts).mended()
-    cut = context.tokenizer.cut_all(mended.texts, context.limit)
-    if longer := sum(map(str.__ne__, cut, mended.texts)):
+    texts, remarks = answers_in(texts, prompts, echo=None, source="the judgments")
+    if not context.request.chat:
+        # The corpus's references show whether a text should start with a space.
+        references = [each.reference for each in islice(cycle(run.split.fit), len(texts))]
+        texts = with_leading_spaces(texts, prompts, references)
+    cut = context.tokenizer.cut_all(texts, context.limit)
+    if longer := sum(map(str.__ne__, cut, texts)):
         remarks.append(f"{longer:,} of {len(cut):,} texts were cut to --max-new-tokens.")
     run.split.notes.extend([*judgments.notes, *(f"In the judgments, {each}" for each in remarks)])
     documents = {row.document for row in rows} - {""}

@@ -26,10 +26,17 @@ def published(name):
     return (Path(trl.origin).parent / "chat_templates" / f"{name}.jinja").read_text("utf-8")
 
 
-def read_by_model(template, text=None, **rules):
-    words, request = Tokenizer(tiny.tokenizer(chat_template=template)), Request(4, **rules)
-    ids = words.encode_pair("Why?", text, request)[0] if text else None
-    return words.inner.decode(ids or words.encode_prompt("Why?", request))
+def read_by_model(template):
+    words, seen = tiny.tokenizer(chat_template=template), []
+
+    def watch(ids, logits):
+        seen.append(words.decode(ids[0]))
+        return logits
+
+    backend = tiny.backend(tiny.model("llama", max_position_embeddings=2048), words)
+    backend.sample(tiny.prompts("Why?"), Request(1, chat=True, processors=(lambda: watch,)))
+    assert "Why?" in seen[0]
+    return seen[0]
 
 
 def saved_model(folder, template):
@@ -132,7 +139,7 @@ def test_a_chat_is_not_heated_to_meet_a_target(chat):
 
 @pytest.mark.parametrize("name", ["qwen3", "smollm3"])
 def test_thinking_is_off_where_the_template_allows(name):
-    assert read_by_model(published(name), chat=True).rstrip().endswith("<think>\n\n</think>")
+    assert read_by_model(published(name)).rstrip().endswith("<think>\n\n</think>")
 
 
 @pytest.mark.parametrize("name", ["llama3_2", "smollm3", "gptoss"])
@@ -142,9 +149,9 @@ def test_a_template_gives_the_same_prompt_every_day(monkeypatch, name):
         def now(cls, tz=None):
             return cls(2041, 3, 2)
 
-    today = read_by_model(published(name), chat=True)
+    today = read_by_model(published(name))
     monkeypatch.setattr(chat_template_utils, "datetime", Later)
-    assert read_by_model(published(name), chat=True) == today
+    assert read_by_model(published(name)) == today
 
 
 @pytest.mark.parametrize(
@@ -157,8 +164,9 @@ def test_a_template_gives_the_same_prompt_every_day(monkeypatch, name):
     ],
 )
 def test_an_answer_is_scored_where_answers_stand(name, options, end):
-    rules = {"template_options": options} if options else {}
-    assert read_by_model(published(name), "Yes", chat=True, **rules).endswith(end)
+    words = Tokenizer(tiny.tokenizer(chat_template=published(name)))
+    before, _ = words.encode_pair("Why?", "Yes", Request(4, chat=True, template_options=options))
+    assert words.inner.decode(before).endswith(end)
 
 
 @pytest.mark.parametrize(
