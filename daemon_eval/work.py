@@ -192,7 +192,8 @@ class Work:
         """None for a damaged unit too, which is then computed again."""
         match self.folder and _read(self.folder / "units" / stage / f"{key}.json"):
             case {"seconds": float(seconds), "result": result, **rest} if is_whole(result):
-                return _Unit(seconds, result, rest.get("warnings", ()))
+                messages = rest.get("warnings")
+                return _Unit(seconds, result, messages if isinstance(messages, list) else ())
         return None
 
     def _store(

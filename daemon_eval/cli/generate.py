@@ -1,10 +1,10 @@
 """Continue prompts, and print the continuations."""
 
 import json
-import sys
 from argparse import ArgumentParser, Namespace
 
 from daemon_eval.cli import flags
+from daemon_eval.streams import show
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,8 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> None:
     from daemon_eval.harness.generating import generate
-    from daemon_eval.reporting.terminal import printable
 
     texts = generate(list(arguments.prompts), arguments.decoder, **flags.settings(arguments))
     page = json.dumps(texts, ensure_ascii=False) if arguments.json else "\n\n".join(texts)
-    print(printable(page) if sys.stdout.isatty() else page)
+    show(page)

@@ -7,6 +7,7 @@ from typing import Any
 from daemon_eval.cli import flags
 from daemon_eval.errors import UserError
 from daemon_eval.options import Option
+from daemon_eval.streams import show
 
 _READING: dict[str, dict[str, Any]] = {
     "key": {
@@ -122,8 +123,8 @@ def _sheet(arguments: Namespace) -> None:
 
     names = ("run", "out", "systems", "against", "traits", "scale", "questions", "seed")
     made = sheet(**{name: getattr(arguments, name) for name in names})
-    print(f"Send the raters {made.page}, which has {made.questions} questions.")
-    print(f"Keep {made.key} from them: it says whose each text is.")
+    show(f"Send the raters {made.page}, which has {made.questions} questions.")
+    show(f"Keep {made.key} from them: it says whose each text is.")
     print("Then give their files to `daemon-eval human rank`, with the run as --key.")
 
 

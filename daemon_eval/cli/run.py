@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from daemon_eval.cli import flags
 from daemon_eval.storage import to_json
+from daemon_eval.streams import show
 
 _EVALUATION = ["eval-data", "eval-size", "decoder", "metric", "seeds", "tune"]
 
@@ -29,7 +30,7 @@ def main(arguments: Namespace) -> None:
     if arguments.prepare:
         models = prepare(arguments.study, **settings)
         ready = f"Ready to run with no network. Models in the cache: {', '.join(models) or 'none'}."
-        print(to_json({"models": models}) if arguments.json else ready)
+        show(to_json({"models": models}) if arguments.json else ready)
         return
     try:
         results = study(arguments.study, **settings) if arguments.study else run(**settings)

@@ -38,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="cut texts and references to this (default: texts are read whole)",
     )
     shared = ["encoding", "backend", "metric", "plugin", "progress"]
-    flags.add(parser, [*shared, *flags.JUDGES, *flags.WORKERS])
+    flags.add(parser, [*shared, *flags.CHAT, *flags.JUDGES, *flags.WORKERS])
     flags.add_results(parser)
 
 

@@ -1,7 +1,7 @@
 """Rows as documents, or as prompt and reference pairs."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from daemon_eval.corpus.fields import Field, Row, columns_of, find_field, usual_field
 from daemon_eval.corpus.source import Document, Pair
@@ -16,6 +16,7 @@ class Layout:
     prompt: str | None = None
     reference: str | None = None
     document: str | None = None
+    notes: list[str] = field(default_factory=list, compare=False)  # which fields were read so far
 
     def __post_init__(self) -> None:
         if self.text and (self.prompt or self.reference):
@@ -41,13 +42,17 @@ class Layout:
     def converter(self, first: Row) -> Callable[[Row], Document | Pair]:
         fields = self._fields(first)
         document = find_field(first, "document", self.document) if self.document else None
+        roles = ("prompt", "reference") if len(fields) == 2 else ("text",)
+        read = ", ".join(f"the {role} from {own}" for role, own in zip(roles, fields, strict=True))
+        if (note := f"Read in the data: {read}.") not in self.notes:
+            self.notes.append(note)
         # Beside a pair, a `text` column is the two joined, and would show decoders the reference.
         hidden = [*fields, Field(("text",))] if len(fields) == 2 else fields
 
         def convert(row: Row) -> Document | Pair:
             columns = row
-            for field in hidden:
-                columns = field.removed_from(columns)
+            for each in hidden:
+                columns = each.removed_from(columns)
             name = (document.text(row).strip() or None) if document else None
             if len(fields) == 2:
                 return Pair(fields[0].text(row), fields[1].text(row), dict(columns), name)

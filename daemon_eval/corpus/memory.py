@@ -1,6 +1,6 @@
 """Texts that are already in Python."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,10 @@ class _InMemory(Corpus):
     """The caller's own texts."""
 
     rows: list[Document | Pair]
+    remarks: Sequence[str] = ()
+
+    def notes(self) -> Sequence[str]:
+        return self.remarks
 
     def read(self) -> list[Document | Pair]:
         return self.rows
@@ -33,7 +37,9 @@ def corpus_of(items: Iterable[Any]) -> Corpus:
     items = list(items)
     if all(isinstance(item, Document | Pair) for item in items):
         return _InMemory(items)
-    return _InMemory(list(Layout().read(_rows(items))))
+    layout = Layout()
+    rows, has_columns = list(layout.read(_rows(items))), any(isinstance(x, Mapping) for x in items)
+    return _InMemory(rows, layout.notes * has_columns)
 
 
 def _rows(items: list[Any]) -> Iterator[Row]:

@@ -136,7 +136,7 @@ def read_outputs(
         notes += [f"{path}: {note}" for note in layout.pooled_columns(rows, str(path))]
     systems = defaultdict[str | None, list[Row]](list)
     for row in rows:
-        if (system := layout.by and tidy(layout.by.text(row)).strip()) == "":
+        if (system := tidy(layout.by.text(row)).strip() if layout.by else None) == "":
             raise UserError(f"{row.where} names no system in {layout.by}. Fill it in.")
         systems[system].append(row)
     return {system: _tabled(own, layout, str(path), notes) for system, own in systems.items()}

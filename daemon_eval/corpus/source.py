@@ -1,7 +1,7 @@
 """The corpus contract: where human text comes from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,3 +35,7 @@ class Corpus(Component, ABC):
     def read_held_out(self) -> Iterable[Document | Pair] | None:
         """The corpus's own evaluation split, if it has one. `read` is then for fitting."""
         return None
+
+    def notes(self) -> Sequence[str]:
+        """Say how the text was read, such as from which columns. It is asked after reading."""
+        return ()

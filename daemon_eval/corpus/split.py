@@ -110,6 +110,7 @@ def make_split(
         if side.size is None and len(side.examples) < side.usual:
             notes.append(f"The text gives only {len(side.examples)} examples for {side.name}.")
     notes += _remarks([shelf, other])
+    notes += dict.fromkeys(note for each in (data, eval_data) if each for note in each.notes())
     return Split(fit.examples, evaluation.examples, other.pairs, dict(skipped), notes)
 
 

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from daemon_eval.errors import UserError, excerpt
 from daemon_eval.words import words
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -39,16 +38,3 @@ def set_apart(prompts: Sequence[str], texts: Sequence[str]) -> list[str]:
 def has_half_character(text: str) -> bool:
     """JSON can spell half a character, as when an emoji is cut in two. No tokenizer takes one."""
     return not text.isascii() and bool(_SURROGATE.search(text))
-
-
-def check_characters(text: str, where: str) -> None:
-    """JSON can spell half a character, which no tokenizer takes."""
-    if text.isascii():
-        return
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise UserError(
-            f"{where}: the text {excerpt(text)} holds half a character, {text[error.start]!r}, as "
-            "when an emoji is cut in two. Mend or remove that row."
-        ) from error

@@ -139,7 +139,8 @@ class Columns:
         if len(margins) < len(gaps):
             return Estimate(metric.checked_combine(gaps))
         low, high = np.maximum(np.subtract(gaps, margins), 0), np.add(gaps, margins)
-        return Estimate(*map(metric.checked_combine, (gaps, low.tolist(), high.tolist())))
+        value, least, most = map(metric.checked_combine, (gaps, low.tolist(), high.tolist()))
+        return Estimate(value, least, most)
 
     def human_floor(
         self, name: str, human: Scores, documents: Sequence[str], fit_share: float

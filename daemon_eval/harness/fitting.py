@@ -12,7 +12,7 @@ from typing import Any, Unpack
 from daemon_eval.context import Context
 from daemon_eval.corpus.prompts import read_prompts
 from daemon_eval.corpus.split import skipped_note
-from daemon_eval.corpus.tidy import check_characters, tidy
+from daemon_eval.corpus.tidy import tidy
 from daemon_eval.digest import digest
 from daemon_eval.errors import UserError
 from daemon_eval.example import Example, numbered
@@ -22,7 +22,7 @@ from daemon_eval.harness.settings import OF_THE_TABLE, Settings, complete, named
 from daemon_eval.harness.setup import open_context, read_split, with_rules
 from daemon_eval.limits import check_prompt
 from daemon_eval.sources import hash_file
-from daemon_eval.storage import to_json, write_atomically
+from daemon_eval.storage import check_output, is_stream, to_json, write_atomically
 
 _DRAWS_OF_PROMPTS = 128
 
@@ -42,10 +42,14 @@ def fit(
     settings = complete(given)
     out = None if settings["out"] is None else Path(settings["out"]).expanduser()
     if out:
-        _check_writable(out)
+        check_output(out)
+    # Only a file has room beside it, for stored work and an earlier fit. A link's are its target's.
+    file = None if out is None or is_stream(out) else out.resolve() if out.is_symlink() else out
+    if file:
+        _check_writable(file)
     # Stored work is known by a hash of its makers, which an object of the caller's may not have.
     resumes = isinstance(decoder, str) and isinstance(settings["backend"], str)
-    settings["out"] = _workplace(out) if out and resumes else None
+    settings["out"] = _workplace(file) if file and resumes else None
     context = open_context(settings, named=named_constraints(given))
     contestant = Contestant.enter(decoder, context)
     if not contestant.needs_fit:
@@ -60,10 +64,12 @@ def fit(
     with context.work.executor:
         saved = contestant.fit(examples, context)
     saved = replace(saved, fit=replace(saved.fit, notes=[*saved.fit.notes, *remarks]))
-    if out:
-        _keep_earlier(out, saved)
+    if file:
+        _keep_earlier(file, saved)
+        saved.save(file)
+        shutil.rmtree(_workplace(file), ignore_errors=True)
+    elif out:
         saved.save(out)
-        shutil.rmtree(_workplace(out), ignore_errors=True)
     return saved
 
 
@@ -84,7 +90,6 @@ def _without_references(
     texts = [tidy(each) for each in prompts if each.strip()]
     for text in texts:
         check_prompt(text)
-        check_characters(text, "In the prompts")
     # In the order of their hashes, so that a few of many come from the whole file.
     distinct = sorted(set(texts), key=digest)
     if not distinct:
@@ -103,8 +108,6 @@ def _workplace(out: Path) -> Path:
 
 def _check_writable(out: Path) -> None:
     """Before the fit, not after it."""
-    if out.is_dir():
-        raise UserError(f"{out} is a folder. Give --out a file name, such as mu.json.")
     probe = out.with_name(f".{out.name}.probe")
     write_atomically(probe, "")
     probe.unlink(missing_ok=True)

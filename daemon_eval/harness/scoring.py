@@ -72,8 +72,10 @@ def score_files(
     for path in paths:
         for system, outputs in read_outputs(path, fields, encoding, quoted).items():
             # A system alone names its row, unless it could be taken for another.
-            stands_alone = system and system != "reference" and len(paths) == 1
-            rows[system if stands_alone else ": ".join(filter(None, (str(path), system)))] = outputs
+            if system and system != "reference" and len(paths) == 1:
+                rows[system] = outputs
+            else:
+                rows[f"{path}: {system}" if system else str(path)] = outputs
     return score_outputs(rows, given, echo)
 
 

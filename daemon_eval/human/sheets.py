@@ -10,7 +10,7 @@ from typing import Any
 from daemon_eval.errors import UserError, unknown
 from daemon_eval.harness.results import Results
 from daemon_eval.human.key import Key, Question
-from daemon_eval.storage import write_atomically
+from daemon_eval.storage import check_output, write_atomically
 
 _PAPERS_TRAITS = {
     "fluency": "Is it grammatical, natural and easy to read?",
@@ -47,6 +47,7 @@ def sheet(
         raise UserError(f"--scale is {scale}. Give a number of points from 2 to 9.")
     if scale and against:
         raise UserError("--against is for pairs, and --scale for single texts. Leave one out.")
+    check_output(Path(out))
     if Path(out).suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--out is {out}. Give a file that ends in .html.")
     systems, traits = ([each] if isinstance(each, str) else each for each in (systems, traits))

@@ -291,10 +291,22 @@ def test_a_corpus_too_large_to_hold_gives_the_same_examples(split, monkeypatch):
     assert max(source_of(example, corpus) for example in sampled.fit) > 300
 
 
-def test_mixed_kinds_and_broken_characters_are_refused(split):
+def test_mixed_kinds_are_refused(split):
     with pytest.raises(UserError, match="mixes documents"):
         split([Document("a"), Pair("b", " c")])
     with pytest.raises(UserError, match="same kind"):
         split(texts(10), [("a", " b")])
-    with pytest.raises(UserError, match="half a character"):
-        split(["cut \ud83d"])
+
+
+def test_a_row_with_half_a_character_is_skipped_and_counted(split):
+    assert split([*texts(20), "cut \ud83d"]).skipped == {"with half a character": 1}
+
+
+def test_the_columns_that_were_read_are_named(split):
+    rows = [{"Prefix": f"p{n}", "response": " the ship", "text": "both"} for n in range(40)]
+    assert "the prompt from 'Prefix', the reference from 'response'" in split(rows).notes[-1]
+
+
+def test_a_references_reasoning_is_left_out(split):
+    found = split([(f"p{n}", "<think>So.</think>the ship") for n in range(40)])
+    assert {example.reference for example in found.evaluation} == {"the ship"}

@@ -79,3 +79,24 @@ def test_a_sheet_is_written_through_a_link(run, tmp_path):
     (link := tmp_path / "sheet.html").symlink_to(tmp_path / "served.html")
     assert main(["human", "sheet", str(run), "--out", str(link)]) == 0
     assert link.is_symlink() and "<html" in (tmp_path / "served.html").read_text()
+
+
+def test_a_sheet_or_a_fit_never_replaces_a_runs_file(run, fitting):
+    before = contents(run)
+    assert main(["human", "sheet", str(run), "--out", str(run / "report.html")]) == 2
+    with pytest.raises(UserError, match="belongs to the run"):
+        daemon_eval.fit(**fitting, out=run / "results.json")
+    assert contents(run) == before
+
+
+def test_a_fit_is_written_through_a_link_or_a_pipe(fitting, tmp_path):
+    fitting["decoder"] = "daemon:candidates=2,temperature=1"
+    (target := tmp_path / "mu.json").write_text("earlier")
+    (link := tmp_path / "latest.json").symlink_to(target)
+    with pytest.warns(UserWarning, match="is kept as"):
+        daemon_eval.fit(**fitting, out=link)
+    assert link.is_symlink() and '"format"' in target.read_text()
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        daemon_eval.fit(**fitting, out=pipe)
+        assert b'"format"' in reader.read()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 
@@ -26,10 +27,15 @@ class Files(Corpus):
     encoding: str = "utf-8"
     quoted: bool = True  # false for a table in which quotation marks are plain text
 
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self.text_field, self.prompt_field, self.reference_field, self.document_field)
+
+    def notes(self) -> list[str]:
+        return self._layout.notes
+
     def read(self) -> Iterator[Document | Pair]:
-        layout = Layout(
-            self.text_field, self.prompt_field, self.reference_field, self.document_field
-        )
+        layout = self._layout
         for path in self._paths():
             if format_of(path) != "txt":
                 rows = read_rows(path, self.encoding, names=layout.names, quoted=self.quoted)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 
 from daemon_eval import Corpus, Document, Pair, Register, UserError, hookimpl
@@ -23,6 +24,13 @@ class Hub(Corpus):
     reference_field: str | None = None
     document_field: str | None = None
 
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self.text_field, self.prompt_field, self.reference_field, self.document_field)
+
+    def notes(self) -> list[str]:
+        return self._layout.notes
+
     def read(self) -> Iterator[Document | Pair]:
         return self._read(self.split)
 
@@ -30,10 +38,7 @@ class Hub(Corpus):
         return None if self.eval_split is None else self._read(self.eval_split)
 
     def _read(self, split: str) -> Iterator[Document | Pair]:
-        layout = Layout(
-            self.text_field, self.prompt_field, self.reference_field, self.document_field
-        )
-        return layout.read(hub_rows(self.name, self.config, split, _REMEDY))
+        return self._layout.read(hub_rows(self.name, self.config, split, _REMEDY))
 
 
 def hub_rows(name: str, config: str | None, split: str, remedy: str) -> Iterator[Row]:

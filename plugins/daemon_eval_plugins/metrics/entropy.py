@@ -32,7 +32,7 @@ class ExpEntropy(TextMetric):
         return {
             **evaluator.depends_on(context),
             "tokens": "as chosen" if self._takes_own_tokens(context) else "tokenised",
-            "chat": [request.chat, request.system],
+            "chat": [request.chat, request.system, *sorted(request.template_options.items())],
         }
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:

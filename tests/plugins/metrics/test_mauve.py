@@ -46,8 +46,8 @@ def test_the_interval_repeats(featuriser):
 
 def test_the_uncertainty_covers_the_choice_of_texts(featuriser):
     """With few kinds of text, every k-means seed finds the same clusters."""
-    kinds, random = tiny.documents(8, 9), np.random.default_rng(0)
-    weights = np.array([8, 8, 8, 8, 1, 1, 1, 1]) / 36
+    kinds, random = tiny.documents(4, 9), np.random.default_rng(0)
+    weights = np.array([4, 4, 1, 1]) / 10
     found = [
         estimate(featuriser, *(random.choice(kinds, 120, p=p) for p in (weights, weights[::-1])), 3)
         for _ in range(6)
