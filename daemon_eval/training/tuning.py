@@ -105,7 +105,7 @@ def _check_settings(recipe: Recipe, given: Settings, settings: Settings) -> None
 
 def _check_run(recipe: Recipe, run: Run) -> None:
     context = run.context
-    if hasattr(context.model.loaded, "peft_config"):
+    if context.model.has_adapter:
         raise UserError("This model has adapters. Merge them in first, with merge_and_unload().")
     if context.reasons:
         raise reasons_first(context)
