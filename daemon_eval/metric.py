@@ -151,7 +151,7 @@ class TextMetric(Metric, ABC):
             value = value.item()
         if value is None:
             return None
-        if not (isinstance(value, Real) and value < _LARGEST and -value < _LARGEST):
+        if not (isinstance(value, Real) and math.fabs(value) < _LARGEST):
             raise self.fault(
                 f"returned {value!r} for the text {excerpt(text.continuation)}. "
                 f"Return a finite number under {_LARGEST:g}, or None for a missing value."
