@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint test-docs benchmark
+.PHONY: install demo test lint docs test-docs benchmark
 
 install: .venv/installed
 
@@ -20,6 +20,10 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/sphinx-build --fail-on-warning --keep-going --quiet docs build/site
 
 # Installs a wheel in a new environment, and runs the docs' examples there on real models.
 test-docs: install

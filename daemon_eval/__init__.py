@@ -3,36 +3,50 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from daemon_eval.backend import Ability, Backend, Continuation, Likelihood, Prompt, Request, Stepper
-from daemon_eval.component import SelfContained
-from daemon_eval.context import Context
-from daemon_eval.corpus.source import Corpus, Document, Pair
-from daemon_eval.decoder import Constraint, Decoder, Fit, HumanLikelihood, Sampler
-from daemon_eval.digest import digest
-from daemon_eval.errors import UserError, excerpt
-from daemon_eval.example import Example
-from daemon_eval.goal import Goal
-from daemon_eval.hookspecs import Register, hookimpl
-from daemon_eval.metric import DerivedMetric, Estimate, Metric, SetMetric, Text, TextMetric
-from daemon_eval.models import Model
-from daemon_eval.search import Search
-from daemon_eval.sources import hash_file
-from daemon_eval.spec import Spec
-from daemon_eval.tokenizer import Tokenizer
-from daemon_eval.training.record import training_record
-from daemon_eval.words import words
+from daemon_eval.api.backend import Ability, Backend, Stepper
+from daemon_eval.api.component import SelfContained
+from daemon_eval.api.constraints import check_constraints, feature_metric, pursued_constraints
+from daemon_eval.api.context import Context
+from daemon_eval.api.corpus import Corpus, Document, Pair
+from daemon_eval.api.decoder import (
+    Constraint,
+    Decoder,
+    Fit,
+    HumanLikelihood,
+    Sampler,
+    sample_trained,
+    score_references,
+)
+from daemon_eval.api.example import Example
+from daemon_eval.api.goal import Constraints, Goal
+from daemon_eval.api.hookspecs import Register, hookimpl
+from daemon_eval.api.metric import DerivedMetric, Metric, SetMetric, TextMetric
+from daemon_eval.api.model import Model
+from daemon_eval.api.reasoning import UNFINISHED, answer_of
+from daemon_eval.api.reporter import Reporter
+from daemon_eval.api.request import Continuation, Likelihood, Prompt, Request
+from daemon_eval.api.search import Search
+from daemon_eval.api.text import Estimate, Text
+from daemon_eval.api.tokenizer import Tokenizer
+from daemon_eval.api.training_record import training_record
+from daemon_eval.util.code_hash import hash_file
+from daemon_eval.util.digest import digest
+from daemon_eval.util.errors import UserError, excerpt
+from daemon_eval.util.spec import Spec
+from daemon_eval.util.words import words
 
 if TYPE_CHECKING:
     from daemon_eval.harness.failures import DecodersFailed
     from daemon_eval.harness.fitting import fit
     from daemon_eval.harness.generating import Generator, generate
     from daemon_eval.harness.preparing import prepare
-    from daemon_eval.harness.results import Results
     from daemon_eval.harness.running import run
-    from daemon_eval.harness.saved_fit import SavedFit
     from daemon_eval.harness.scoring import score, score_files
+    from daemon_eval.harness.settings import Settings
     from daemon_eval.harness.study import study
     from daemon_eval.reporting.writing import report
+    from daemon_eval.results.results import Results
+    from daemon_eval.results.saved_fit import SavedFit
     from daemon_eval.training.tuning import tune
 
 # Imported on first use, which keeps `--help` and the loading of plugins quick.
@@ -48,18 +62,21 @@ _LAZY = {
     "tune": "training.tuning",
     "Generator": "harness.generating",
     "DecodersFailed": "harness.failures",
-    "Results": "harness.results",
-    "SavedFit": "harness.saved_fit",
+    "Settings": "harness.settings",
+    "Results": "results.results",
+    "SavedFit": "results.saved_fit",
 }
 
 __all__ = [
-    "Ability", "Backend", "Constraint", "Context", "Continuation", "Corpus", "Decoder",
-    "DecodersFailed", "DerivedMetric", "Document", "Estimate", "Example", "Fit", "Generator",
-    "Goal", "HumanLikelihood", "Likelihood", "Metric", "Model", "Pair", "Prompt", "Register",
-    "Request", "Results", "Sampler", "SavedFit", "Search", "SelfContained", "SetMetric", "Spec",
-    "Stepper", "Text", "TextMetric", "Tokenizer", "UserError", "digest", "excerpt", "fit",
-    "generate", "hash_file", "hookimpl", "prepare", "report", "run", "score", "score_files",
-    "study", "training_record", "tune", "words",
+    "UNFINISHED", "Ability", "Backend", "Constraint", "Constraints", "Context", "Continuation",
+    "Corpus", "Decoder", "DecodersFailed", "DerivedMetric", "Document", "Estimate", "Example",
+    "Fit", "Generator", "Goal", "HumanLikelihood", "Likelihood", "Metric", "Model", "Pair",
+    "Prompt", "Register", "Reporter", "Request", "Results", "Sampler", "SavedFit", "Search",
+    "SelfContained", "SetMetric", "Settings", "Spec", "Stepper", "Text", "TextMetric", "Tokenizer",
+    "UserError", "answer_of", "check_constraints", "digest", "excerpt", "feature_metric", "fit",
+    "generate", "hash_file", "hookimpl", "prepare", "pursued_constraints", "report", "run",
+    "sample_trained", "score", "score_files", "score_references", "study", "training_record",
+    "tune", "words",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

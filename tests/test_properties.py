@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tiny
 from daemon_eval import Spec, Text, UserError, energy
-from daemon_eval.tokenizer import Tokenizer
+from daemon_eval.api.tokenizer import Tokenizer
 
 
 def seeded(examples):

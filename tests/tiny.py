@@ -7,7 +7,8 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
-from daemon_eval import Context, Model, Prompt, Request
+from daemon_eval import Model, Prompt, Request
+from daemon_eval.runtime.context import RunContext
 from daemon_eval_plugins.backends.transformers import Transformers
 
 WORDS = (  # noqa: SIM905
@@ -94,7 +95,7 @@ def backend(module, words=None, **options):
 
 
 def context(name="unused", max_new_tokens=16, **options):
-    return Context(Model(name), Request(max_new_tokens), "transformers:dtype=float32", **options)
+    return RunContext(Model(name), Request(max_new_tokens), "transformers:dtype=float32", **options)
 
 
 def prompts(*texts):

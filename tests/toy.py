@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daemon_eval import Backend, Context, Continuation, Likelihood, Model, Request
+from daemon_eval import Backend, Continuation, Likelihood, Model, Request
+from daemon_eval.api.goal import Constraints
+from daemon_eval.runtime.context import RunContext
 
 TEXTS = [" " + " ".join(tokens) for tokens in itertools.product("abc", repeat=3)]
 # The likeliest token, at one half, after each token. The others have a quarter each.
@@ -79,7 +81,9 @@ class Toy(Backend):
 
 
 def context(constraints=("share_of_c", "distinct")):
-    made = Context(Model("toy"), Request(3, stop_at_eos=False), "Toy", constraints=constraints)
+    made = RunContext(
+        Model("toy"), Request(3, stop_at_eos=False), "Toy", constraints=Constraints(constraints)
+    )
     made.registry.adopt("backend", Toy)
     for metric in (share_of_c, distinct):
         made.registry.adopt("metric", metric)

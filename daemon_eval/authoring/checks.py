@@ -4,13 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from daemon_eval.api.example import Example
+from daemon_eval.api.metric import DerivedMetric, SetMetric, TextMetric
+from daemon_eval.api.request import Prompt
+from daemon_eval.api.text import Text
 from daemon_eval.authoring.steadiness import check_draws, check_values
-from daemon_eval.backend import Prompt
-from daemon_eval.context import Context
-from daemon_eval.errors import excerpt
-from daemon_eval.example import Example
-from daemon_eval.harness.contestant import Contestant
-from daemon_eval.metric import DerivedMetric, SetMetric, Text, TextMetric
+from daemon_eval.harness.decoder_run import DecoderRun, decode
+from daemon_eval.runtime.context import RunContext
+from daemon_eval.util.errors import excerpt
 
 _EXAMPLES = [
     Example(prompt, reference, document=prompt)
@@ -24,7 +25,7 @@ _EXAMPLES = [
 _AWKWARD = ["", " ", " word", " naïve 日本語 🙂\n\nNew paragraph.", " a" * 40]
 
 
-def _metric(spec: str, context: Context) -> None:
+def _metric(spec: str, context: RunContext) -> None:
     metric = context.metric(spec)
     texts = [example.as_text() for example in _EXAMPLES]
     texts += [replace(texts[0], continuation=text) for text in _AWKWARD]
@@ -51,20 +52,20 @@ def _metric(spec: str, context: Context) -> None:
         raise metric.fault("must be a TextMetric, a SetMetric or a DerivedMetric.")
 
 
-def _decoder(spec: str, context: Context) -> None:
-    contestant = Contestant.enter(spec, context)
-    contestant.check(context)
-    if contestant.needs_fit:
-        contestant.fit(_EXAMPLES, context)
-    decoder = contestant.ready(context)
+def _decoder(spec: str, context: RunContext) -> None:
+    decoder_run = DecoderRun.of(spec, context)
+    decoder_run.check(context)
+    if decoder_run.needs_fit:
+        decoder_run.make_fit(_EXAMPLES, context)
+    decoder = decoder_run.fitted(context)
 
     def generate(batch: Sequence[Prompt]) -> list[list[str]]:
-        return [[each.text] for each in decoder.checked_generate(batch, context)]
+        return [[each.text] for each in decode(decoder, batch, context)]
 
     check_draws(decoder, _prompts(), generate, context)
 
 
-def _backend(spec: str, context: Context) -> None:
+def _backend(spec: str, context: RunContext) -> None:
     context = replace(context, backend_spec=spec)
     backend, request = context.backend, replace(context.request, count=3)
 

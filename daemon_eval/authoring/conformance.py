@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Unpack
 
 from daemon_eval.authoring.checks import CHECKS
-from daemon_eval.context import LOCAL_BACKEND, Context
-from daemon_eval.errors import UserError, unknown
+from daemon_eval.harness.loading import open_context, specs
 from daemon_eval.harness.settings import Settings, complete
-from daemon_eval.harness.setup import open_context, specs
-from daemon_eval.options import REQUIRED
-from daemon_eval.registry import Entry
-from daemon_eval.spec import Spec
-from daemon_eval.work import Work
+from daemon_eval.runtime.batch_cache import BatchCache
+from daemon_eval.runtime.context import RunContext
+from daemon_eval.runtime.presets import LOCAL_BACKEND
+from daemon_eval.runtime.registry import Entry
+from daemon_eval.util.errors import UserError, unknown
+from daemon_eval.util.options import REQUIRED
+from daemon_eval.util.spec import Spec
 
 _SMALL: Settings = {"max_new_tokens": 6, "constraints": ["tok-rep-8"], "progress": False}
 
@@ -60,7 +61,7 @@ def check_plugins(wanted: Sequence[str] = (), **settings: Unpack[Settings]) -> I
         yield from (_outcome(entry, spec, context) for entry in named)
 
 
-def _outcome(entry: Entry, spec: str | None, context: Context) -> Outcome:
+def _outcome(entry: Entry, spec: str | None, context: RunContext) -> Outcome:
     subject = f"{entry.kind} {spec or entry.name}"
     try:
         if spec is None:
@@ -76,7 +77,7 @@ def _outcome(entry: Entry, spec: str | None, context: Context) -> Outcome:
     return Outcome("ok", subject)
 
 
-def _context(settings: Settings) -> Context:
+def _context(settings: Settings) -> RunContext:
     """The model runs in float32 unless told otherwise, so that rounding is blamed on no plugin."""
     context = open_context(complete(_SMALL | settings))
     backend = Spec.parse(context.backend_spec)
@@ -86,9 +87,11 @@ def _context(settings: Settings) -> Context:
     return replace(context, backend_spec=str(wide))
 
 
-def _check(kind: str, wanted: Any, context: Context) -> None:
+def _check(kind: str, wanted: Any, context: RunContext) -> None:
     try:
         # With no stored work, or a repeat would agree with itself for nothing.
-        CHECKS[kind](specs(context.registry, kind, [wanted])[0], replace(context, work=Work()))
+        CHECKS[kind](
+            specs(context.registry, kind, [wanted])[0], replace(context, cache=BatchCache())
+        )
     except UserError as error:
         raise AssertionError(str(error)) from error

@@ -5,9 +5,9 @@ import shlex
 from pathlib import Path
 from string import Template
 
-from daemon_eval.errors import UserError
-from daemon_eval.registry import Registry
-from daemon_eval.storage import write_atomically
+from daemon_eval.runtime.registry import Registry
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.storage import write_atomically
 
 _TEMPLATES = Path(__file__).with_name("templates")
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from daemon_eval.backend import Prompt
-from daemon_eval.component import Component
-from daemon_eval.context import Context
-from daemon_eval.errors import excerpt
-from daemon_eval.spec import Spec
+from daemon_eval.api.component import Component
+from daemon_eval.api.request import Prompt
+from daemon_eval.runtime.context import RunContext
+from daemon_eval.util.errors import excerpt
+from daemon_eval.util.spec import Spec
 
 Item = TypeVar("Item")
 Draw = Callable[[Sequence[Prompt]], Sequence[Sequence[str]]]
@@ -43,7 +43,7 @@ def check_values(
 
 
 def check_draws(
-    component: Component, prompts: Sequence[Prompt], draw: Draw, context: Context
+    component: Component, prompts: Sequence[Prompt], draw: Draw, context: RunContext
 ) -> None:
     """Rounding differs between batches and now and then changes a token, so a fault must recur."""
     is_float32 = Spec.parse(context.backend_spec).options.get("dtype") == "float32"

@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Sequence
 
 from daemon_eval.cli import fit, generate, human, lm_eval, plugins, report, run, score, tune
-from daemon_eval.errors import UserError
-from daemon_eval.streams import configure_stdout, printable
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.streams import configure_stdout, printable
 
 _ENVIRONMENT = {
     "HF_HUB_DISABLE_TELEMETRY": "1",

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from daemon_eval.cli import flags
-from daemon_eval.storage import to_json
+from daemon_eval.util.storage import to_json
 
 
 def add_arguments(parser: ArgumentParser) -> None:

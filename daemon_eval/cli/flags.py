@@ -5,10 +5,11 @@ import sys
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from typing import TYPE_CHECKING, Any, cast
 
-from daemon_eval.harness.settings import DEFAULTS, PRESETS, Settings
+from daemon_eval.harness.settings import DEFAULTS, Settings
+from daemon_eval.runtime.presets import PRESETS
 
 if TYPE_CHECKING:
-    from daemon_eval.harness.results import Results
+    from daemon_eval.results.results import Results
 
 
 def _repeated(setting: str, metavar: str, text: str) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from daemon_eval.cli import flags
-from daemon_eval.streams import show
+from daemon_eval.util.streams import show
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -5,9 +5,9 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from typing import Any
 
 from daemon_eval.cli import flags
-from daemon_eval.errors import UserError
-from daemon_eval.options import Option
-from daemon_eval.streams import show
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.options import Option
+from daemon_eval.util.streams import show
 
 _READING: dict[str, dict[str, Any]] = {
     "key": {
@@ -130,7 +130,7 @@ def _sheet(arguments: Namespace) -> None:
 
 def _rank(arguments: Namespace) -> None:
     from daemon_eval.human import rank
-    from daemon_eval.human.layout import render_ranking
+    from daemon_eval.human.rendering import render_ranking
 
     found = rank(**_reading(arguments), encoding=arguments.encoding)
     print(found.to_json() if arguments.json else render_ranking(found, sys.stdout.isatty()))
@@ -138,7 +138,7 @@ def _rank(arguments: Namespace) -> None:
 
 def _correlate(arguments: Namespace) -> None:
     from daemon_eval.human import correlate
-    from daemon_eval.human.layout import render_correlations
+    from daemon_eval.human.rendering import render_correlations
 
     settings = flags.settings(arguments)
     found = correlate(**_reading(arguments), reference=arguments.reference, **settings)

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 
-from daemon_eval.errors import UserError
 from daemon_eval.lm_eval import TASKS
+from daemon_eval.util.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:

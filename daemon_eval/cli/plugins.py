@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from daemon_eval.cli import flags
-from daemon_eval.registry import Registry
-from daemon_eval.streams import show
+from daemon_eval.runtime.registry import Registry
+from daemon_eval.util.streams import show
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from daemon_eval.streams import show
+from daemon_eval.util.streams import show
 
 
 def add_arguments(parser: ArgumentParser) -> None:

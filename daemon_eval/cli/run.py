@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from daemon_eval.cli import flags
-from daemon_eval.storage import to_json
-from daemon_eval.streams import show
+from daemon_eval.util.storage import to_json
+from daemon_eval.util.streams import show
 
 _EVALUATION = ["eval-data", "eval-size", "decoder", "metric", "seeds", "tune"]
 

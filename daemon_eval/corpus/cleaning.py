@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from daemon_eval.api.reasoning import answer_of
 from daemon_eval.corpus.echo import without_echoes
 from daemon_eval.corpus.padding import without_padding
 from daemon_eval.corpus.tidy import set_apart
-from daemon_eval.errors import UserError
-from daemon_eval.reasoning import answer_of
+from daemon_eval.util.errors import UserError
 
 _NEARLY_ALL = 0.9
 _OPENED_BY_TEMPLATE = 0.1  # the share of texts that only close their reasoning

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from daemon_eval.corpus.half import Entry, copy_id
+from daemon_eval.api.corpus import Document, Pair
+from daemon_eval.api.example import Example
 from daemon_eval.corpus.plain import plain
-from daemon_eval.corpus.source import Document, Pair
+from daemon_eval.corpus.reservoir import Entry, copy_id
 from daemon_eval.corpus.windows import Cutter, divide
-from daemon_eval.digest import digest
-from daemon_eval.example import Example
-from daemon_eval.limits import check_prompt
+from daemon_eval.util.digest import digest
+from daemon_eval.util.limits import check_prompt
 
 T = TypeVar("T")
 

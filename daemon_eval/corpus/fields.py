@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from daemon_eval.errors import UserError
+from daemon_eval.util.errors import UserError
 
 USUAL_NAMES: Mapping[str, Sequence[str]] = {
     "text": ("text", "content", "body", "article"),

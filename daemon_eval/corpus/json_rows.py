@@ -8,10 +8,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
-from daemon_eval import limits
 from daemon_eval.corpus.fields import Row, has_usual_name
 from daemon_eval.corpus.opening import lines_of
-from daemon_eval.errors import UserError
+from daemon_eval.util import limits
+from daemon_eval.util.errors import UserError
 
 _BLOCK = 1 << 20  # characters
 _LONGEST_LITERAL = 16  # characters, as in -Infinity or an escaped emoji

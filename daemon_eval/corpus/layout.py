@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from daemon_eval.api.corpus import Document, Pair
 from daemon_eval.corpus.fields import Field, Row, columns_of, find_field, usual_field
-from daemon_eval.corpus.source import Document, Pair
-from daemon_eval.errors import UserError
+from daemon_eval.util.errors import UserError
 
 
 @dataclass(frozen=True)

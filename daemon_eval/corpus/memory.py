@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from daemon_eval.api.corpus import Corpus, Document, Pair
 from daemon_eval.corpus.fields import Row
 from daemon_eval.corpus.layout import Layout
-from daemon_eval.corpus.source import Corpus, Document, Pair
-from daemon_eval.errors import UserError
+from daemon_eval.util.errors import UserError
 
 _ACCEPTED = "Pass a list of texts, of (prompt, reference) tuples or of dicts, or one table."
 

@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
-from daemon_eval import limits
-from daemon_eval.errors import UserError
+from daemon_eval.util import limits
+from daemon_eval.util.errors import UserError
 
 _START = 200  # bytes
 

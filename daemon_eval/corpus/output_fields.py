@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from daemon_eval.corpus.fields import USUAL_NAMES, Field, Row, columns_of, find_field, simplified
-from daemon_eval.errors import UserError
-from daemon_eval.words import words
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.words import words
 
 # Instruction sets keep the human answer under these names, so they do not say whose a text is.
 _EITHER_SIDE = ("output", "text")

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from daemon_eval.api.example import Example, numbered
+from daemon_eval.api.reasoning import answer_of
 from daemon_eval.corpus.cleaning import answers_in
 from daemon_eval.corpus.fields import Row
 from daemon_eval.corpus.opening import format_of
@@ -15,11 +17,9 @@ from daemon_eval.corpus.padding import without_padding
 from daemon_eval.corpus.plain import plain
 from daemon_eval.corpus.rows import read_rows
 from daemon_eval.corpus.tidy import has_half_character, tidy
-from daemon_eval.digest import digest
-from daemon_eval.errors import UserError, excerpt
-from daemon_eval.example import Example, numbered
-from daemon_eval.limits import check_prompt
-from daemon_eval.reasoning import answer_of
+from daemon_eval.util.digest import digest
+from daemon_eval.util.errors import UserError, excerpt
+from daemon_eval.util.limits import check_prompt
 
 # What a file may say of how it is scored. Plugins and backends are code, so never those.
 _PINNABLE = ("model", "encoder", "metrics", "max_new_tokens")
@@ -151,7 +151,6 @@ def task_outputs(answers: Iterable[tuple[Mapping[str, Any], str]]) -> Outputs:
     ]
     pinned = json.loads(ordered[0][0]["daemon_eval"])
     settings = {name: pinned[name] for name in _PINNABLE if name in pinned}
-    settings["backend"] = "transformers:dtype=float32"
     return Outputs(numbered(examples), [tidy(text) for _, text in ordered], True, settings)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from daemon_eval.corpus.fields import columns_of, usual_field
 from daemon_eval.corpus.opening import format_of, lines_of, open_text
 from daemon_eval.corpus.rows import ROW_FORMATS, read_rows
-from daemon_eval.errors import UserError
+from daemon_eval.util.errors import UserError
 
 
 def read_prompts(path: Path, encoding: str) -> list[str]:

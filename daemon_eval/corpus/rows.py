@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator
 from itertools import count
 from pathlib import Path
 
-from daemon_eval import limits
 from daemon_eval.corpus.fields import Row
 from daemon_eval.corpus.json_rows import read_json, read_json_lines
 from daemon_eval.corpus.opening import format_of, open_text, reading
 from daemon_eval.corpus.table import read_table
 from daemon_eval.corpus.workbook import read_workbook
-from daemon_eval.errors import UserError
+from daemon_eval.util import limits
+from daemon_eval.util.errors import UserError
 
 ROW_FORMATS = ("jsonl", "ndjson", "json", "csv", "tsv", "parquet", "xlsx")
 _PARQUET_BYTES = 1 << 22  # read and decoded at a time

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from daemon_eval.corpus.half import Entry, copy_id
-from daemon_eval.corpus.shelf import Shelf, whole_id
-from daemon_eval.corpus.side import DEFAULT_SIZE, FEWEST_DOCUMENTS, Side
-from daemon_eval.corpus.source import Corpus, Document, Pair
+from daemon_eval.api.corpus import Corpus, Document, Pair
+from daemon_eval.api.example import Example
+from daemon_eval.api.tokenizer import Tokenizer
+from daemon_eval.corpus.partitioner import CorpusPartitioner, whole_id
+from daemon_eval.corpus.reservoir import Entry, copy_id
+from daemon_eval.corpus.split_builder import DEFAULT_SIZE, FEWEST_DOCUMENTS, SplitBuilder
 from daemon_eval.corpus.tidy import set_apart
 from daemon_eval.corpus.windows import Cutter
-from daemon_eval.errors import UserError, excerpt
-from daemon_eval.example import Example
-from daemon_eval.tokenizer import Tokenizer
+from daemon_eval.util.errors import UserError, excerpt
 
 _ROWS = (Document, Pair)
 
@@ -69,9 +69,11 @@ def make_split(
     """A size of None is "up to the usual", and 0 is "none". `exclude` stays out of evaluation."""
     cutter = Cutter(tokenizer, prompt_tokens, max_new_tokens)
     held_out = _held_out(data, eval_data)
-    shelf = other = Shelf(_checked(data, data.read), cutter.tokens, halve=held_out is None)
+    shelf = other = CorpusPartitioner(
+        _checked(data, data.read), cutter.tokens, halve=held_out is None
+    )
     if held_out is not None and eval_size != 0:
-        other = Shelf(held_out, cutter.tokens, halve=False)
+        other = CorpusPartitioner(held_out, cutter.tokens, halve=False)
     shared = other is shelf
     skipped = shelf.skipped + (Counter() if shared else other.skipped)
     if shelf.pairs != other.pairs and fit_size != 0 and other.halves[0].count:
@@ -80,15 +82,15 @@ def make_split(
             "and reference pairs, so a fit would not carry over. Give both the same kind."
         )
 
-    fit = Side("fitting", "--fit-size", fit_size, shelf.halves[0].entries, usual_fit_size)
+    fit = SplitBuilder("fitting", "--fit-size", fit_size, shelf.halves[0].entries, usual_fit_size)
     offered = other.halves[1 if shared else 0].entries
     saved = _overlap([*offered, *fit.entries], set(exclude), other)
     fitted = {entry.id for entry in offered if shelf.halves[0].has_copy_of(entry)}
     fitted |= _overlap(offered, shelf.halves[0].blocks, other)
 
-    def evaluation_without(barred: set[str]) -> Side:
+    def evaluation_without(barred: set[str]) -> SplitBuilder:
         entries = [entry for entry in offered if not barred or entry.id not in barred]
-        side = Side("evaluation", "--eval-size", eval_size, entries, barred=saved)
+        side = SplitBuilder("evaluation", "--eval-size", eval_size, entries, barred=saved)
         side.fill(cutter, fit.examples)
         return side
 
@@ -133,7 +135,7 @@ def _checked(
             yield row
 
 
-def _overlap(entries: list[Entry], documents: set[str], shelf: Shelf) -> set[str]:
+def _overlap(entries: list[Entry], documents: set[str], shelf: CorpusPartitioner) -> set[str]:
     """Those among `documents`, copied from one, or in a text that they divide into other blocks."""
     if not documents:
         return set()
@@ -147,7 +149,7 @@ def _overlap(entries: list[Entry], documents: set[str], shelf: Shelf) -> set[str
     }
 
 
-def _rebalance(fit: Side, evaluation: Side, cutter: Cutter) -> list[str]:
+def _rebalance(fit: SplitBuilder, evaluation: SplitBuilder, cutter: Cutter) -> list[str]:
     if fit.is_short == evaluation.is_short:
         return []
     short, lender = (fit, evaluation) if fit.is_short else (evaluation, fit)
@@ -157,7 +159,9 @@ def _rebalance(fit: Side, evaluation: Side, cutter: Cutter) -> list[str]:
     return [f"Half the text is too little for {short.name}, so it took {moved} more documents."]
 
 
-def _too_little(sides: list[Side], cutter: Cutter | None, skipped: Counter[str]) -> UserError:
+def _too_little(
+    sides: list[SplitBuilder], cutter: Cutter | None, skipped: Counter[str]
+) -> UserError:
     length = f" of {cutter.prompt_tokens} + {cutter.max_new_tokens} tokens" if cutter else ""
     facts = [
         f"{side.name} needs {side.needed} examples{length} from at least {FEWEST_DOCUMENTS} "
@@ -176,7 +180,7 @@ def _too_little(sides: list[Side], cutter: Cutter | None, skipped: Counter[str])
     return UserError(f"Too little text: {'; '.join(facts)}. {', or '.join(remedies)}.")
 
 
-def _remarks(shelves: list[Shelf]) -> Iterator[str]:
+def _remarks(shelves: list[CorpusPartitioner]) -> Iterator[str]:
     if any(shelf.in_blocks for shelf in shelves):
         yield "With so few documents, contiguous blocks of them stand in for documents."
     if any(half.is_sampled for shelf in shelves for half in shelf.halves):

@@ -7,10 +7,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-from daemon_eval import limits
 from daemon_eval.corpus.fields import USUAL_NAMES, Row, simplified
 from daemon_eval.corpus.opening import format_of, lines_of
-from daemon_eval.errors import UserError
+from daemon_eval.util import limits
+from daemon_eval.util.errors import UserError
 
 _HEADER_WITHIN = 20  # lines
 _HEADER_CHARACTERS = 100_000  # of each of those, to know the header by

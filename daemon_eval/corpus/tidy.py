@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from daemon_eval.words import words
+from daemon_eval.util.words import words
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 

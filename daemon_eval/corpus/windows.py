@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from daemon_eval.tokenizer import Tokenizer
+from daemon_eval.api.tokenizer import Tokenizer
 
 _WORD_START = re.compile(r"(?<!\S)\S")
 _LONGEST_WORD = 40  # with no space for this long, the script has no words

@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
-from daemon_eval import limits
 from daemon_eval.corpus.fields import Row
 from daemon_eval.corpus.opening import reading
 from daemon_eval.corpus.table import read_table
-from daemon_eval.errors import UserError
+from daemon_eval.util import limits
+from daemon_eval.util.errors import UserError
 
 
 def read_workbook(path: Path, names: Collection[str]) -> Iterator[Row]:

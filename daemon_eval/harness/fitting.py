@@ -9,26 +9,27 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, Unpack
 
-from daemon_eval.context import Context
+from daemon_eval.api.example import Example, numbered
 from daemon_eval.corpus.prompts import read_prompts
 from daemon_eval.corpus.split import skipped_note
 from daemon_eval.corpus.tidy import tidy
-from daemon_eval.digest import digest
-from daemon_eval.errors import UserError
-from daemon_eval.example import Example, numbered
-from daemon_eval.harness.contestant import Contestant
-from daemon_eval.harness.saved_fit import SavedFit
+from daemon_eval.harness.decoder_run import DecoderRun
+from daemon_eval.harness.loading import open_context, read_split, with_rules
 from daemon_eval.harness.settings import OF_THE_TABLE, Settings, complete, named_constraints, refuse
-from daemon_eval.harness.setup import open_context, read_split, with_rules
-from daemon_eval.limits import check_prompt
-from daemon_eval.sources import hash_file
-from daemon_eval.storage import check_output, is_stream, to_json, write_atomically
+from daemon_eval.results.saved_fit import SavedFit
+from daemon_eval.runtime.context import RunContext
+from daemon_eval.runtime.presets import FITTED_DECODER
+from daemon_eval.util.code_hash import hash_file
+from daemon_eval.util.digest import digest
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.limits import check_prompt
+from daemon_eval.util.storage import check_output, is_stream, to_json, write_atomically
 
 _DRAWS_OF_PROMPTS = 128
 
 
 def fit(
-    decoder: Any = "daemon",
+    decoder: Any = FITTED_DECODER,
     prompts: str | Path | Sequence[str] | None = None,
     **given: Unpack[Settings],
 ) -> SavedFit:
@@ -51,18 +52,18 @@ def fit(
     resumes = isinstance(decoder, str) and isinstance(settings["backend"], str)
     settings["out"] = _workplace(file) if file and resumes else None
     context = open_context(settings, named=named_constraints(given))
-    contestant = Contestant.enter(decoder, context)
-    if not contestant.needs_fit:
-        raise UserError(f"{contestant.name} has nothing to fit. Try --decoder daemon.")
+    decoder_run = DecoderRun.of(decoder, context)
+    if not decoder_run.needs_fit:
+        raise UserError(f"{decoder_run.name} has nothing to fit. Try --decoder {FITTED_DECODER}.")
     if prompts is None:
         context, split = read_split(context, settings, fit=True, evaluate=False)
         examples, remarks = split.fit, split.remarks
     else:
         context = with_rules(context, settings, pairs=True)
         examples, remarks = _without_references(prompts, settings, context)
-    contestant.check(context)
-    with context.work.executor:
-        saved = contestant.fit(examples, context)
+    decoder_run.check(context)
+    with context.cache.executor:
+        saved = decoder_run.make_fit(examples, context)
     saved = replace(saved, fit=replace(saved.fit, notes=[*saved.fit.notes, *remarks]))
     if file:
         _keep_earlier(file, saved)
@@ -74,11 +75,11 @@ def fit(
 
 
 def _without_references(
-    prompts: str | Path | Sequence[str], settings: Settings, context: Context
+    prompts: str | Path | Sequence[str], settings: Settings, context: RunContext
 ) -> tuple[list[Example], list[str]]:
     """The examples, and a note of what was skipped."""
-    for spec in context.constraints:
-        if spec not in context.goals:
+    for spec in context.constraints.specs:
+        if spec not in context.constraints.goals:
             raise UserError(
                 f"{spec} has no target, and there is no human text to take one from. Give each "
                 "--constrain a goal, as in seq-rep-4:at-most=0.2, or use --data."

@@ -6,15 +6,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Unpack, overload
 
-from daemon_eval.context import Context
-from daemon_eval.errors import UserError
-from daemon_eval.example import Example, numbered
-from daemon_eval.harness.contestant import Contestant, saved_fit_in
+from daemon_eval.api.example import Example, numbered
+from daemon_eval.harness.decoder_run import DecoderRun, saved_fit_in
+from daemon_eval.harness.fit_conditions import settings_of
+from daemon_eval.harness.loading import open_context, with_rules
 from daemon_eval.harness.settings import OF_THE_CORPUS, OF_THE_TABLE, Settings, complete, refuse
-from daemon_eval.harness.setup import open_context, with_rules
-from daemon_eval.reasoning import UNFINISHED
-from daemon_eval.registry import Registry
-from daemon_eval.work import Work
+from daemon_eval.runtime.batch_cache import BatchCache
+from daemon_eval.runtime.context import RunContext
+from daemon_eval.runtime.presets import PLAIN_SAMPLER
+from daemon_eval.runtime.registry import Registry
+from daemon_eval.util.errors import UserError
 
 
 class Generator:
@@ -27,22 +28,22 @@ class Generator:
     # They give way to a saved fit's settings, and to the caller's.
     defaults: ClassVar[Settings] = {"progress": False}
 
-    def __init__(self, decoder: Any = "sample", **given: Unpack[Settings]) -> None:
+    def __init__(self, decoder: Any = PLAIN_SAMPLER, **given: Unpack[Settings]) -> None:
         refuse("generate", given, (*OF_THE_TABLE, *OF_THE_CORPUS, "workers", "ray"))
         registry = Registry(complete(given)["plugins"])
         saved = saved_fit_in(decoder, registry)
-        settings = complete(self.defaults | (saved.settings(given) if saved else given))
+        settings = complete(self.defaults | (settings_of(saved, given) if saved else given))
         context = open_context(settings, registry)
-        self.contestant = Contestant.enter(decoder, context, saved)
-        if self.contestant.needs_fit:
-            name = self.contestant.name
+        self.decoder_run = DecoderRun.of(decoder, context, saved)
+        if self.decoder_run.needs_fit:
+            name = self.decoder_run.name
             raise UserError(
                 f"{name} must be fitted first. Run `daemon-eval fit --out mu.json`, "
                 f"then use --decoder {name.partition(':')[0]}:fit=mu.json."
             )
         pairs = saved.conditions.stop_at_eos if saved else True
         self.context = with_rules(context, settings, pairs)
-        self.contestant.check(self.context)
+        self.decoder_run.check(self.context)
         self._turn = threading.Lock()
 
     @overload
@@ -51,31 +52,32 @@ class Generator:
     def generate(self, prompts: list[str], seed: int | None = None) -> list[str]: ...
     def generate(self, prompts: str | list[str], seed: int | None = None) -> str | list[str]:
         """Continue each prompt. It gets the same answer each time, unless the seed changes."""
-        texts, context = _texts(prompts), self.context
-        if seed is not None:
-            context = replace(context, request=replace(context.request, seed=seed))
-        answers = self.continue_texts(texts, self.contestant, context)
+        texts = _texts(prompts)
+        context = self.context if seed is None else self.context.with_seed(seed)
+        answers = self.continue_texts(texts, self.decoder_run, context)
         return answers[0] if isinstance(prompts, str) else answers
 
     def continue_texts(
-        self, texts: Sequence[str], contestant: Contestant, context: Context
+        self, texts: Sequence[str], decoder_run: DecoderRun, context: RunContext
     ) -> list[str]:
         """With any decoder, in a context that is derived from this one's and shares its models."""
         if not texts:
             return []
-        prompts = [each.as_prompt() for each in numbered(Example(text, "", "") for text in texts)]
-        # Work remembers its results, so the same one would grow with every call.
-        context = replace(context, work=Work(context.work.folder, context.work.progress))
+        examples = numbered(Example(text, "", "") for text in texts)
+        # A cache remembers its results, so the same one would grow with every call.
+        context = replace(context, cache=BatchCache(context.folder, context.cache.progress))
         with self._turn:
             context.backend.check_length(texts, context.request)
-            outputs = contestant.generate(prompts, context)
-        if unfinished := sum(UNFINISHED in each.details for each in outputs):
+            run = replace(decoder_run, with_perplexity=False)
+            generations = run.generate(examples, context, [context.request.seed])
+        if generations.unfinished:
             warnings.warn(
-                f"{unfinished} of {len(outputs)} answers are empty, since the model was still "
-                f"reasoning after {context.request.max_new_tokens} tokens. Raise --max-new-tokens.",
+                f"{generations.unfinished} of {len(texts)} answers are empty, since the model was "
+                f"still reasoning after {context.request.max_new_tokens} tokens. "
+                "Raise --max-new-tokens.",
                 stacklevel=1,
             )
-        return [each.text for each in outputs]
+        return [text.continuation for text in generations.by_seed[context.request.seed]]
 
 
 @overload
@@ -83,7 +85,7 @@ def generate(prompts: str, decoder: Any = ..., **given: Unpack[Settings]) -> str
 @overload
 def generate(prompts: list[str], decoder: Any = ..., **given: Unpack[Settings]) -> list[str]: ...
 def generate(
-    prompts: str | list[str], decoder: Any = "sample", **given: Unpack[Settings]
+    prompts: str | list[str], decoder: Any = PLAIN_SAMPLER, **given: Unpack[Settings]
 ) -> str | list[str]:
     """Continue each prompt, with a `Generator` that is made for this call alone."""
     texts = _texts(prompts)

@@ -4,23 +4,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from daemon_eval.errors import UserError
-from daemon_eval.example import Example
-from daemon_eval.harness.columns import Columns
-from daemon_eval.harness.folder import check_free
-from daemon_eval.harness.results import Results, Row
+from daemon_eval.api.example import Example
+from daemon_eval.api.text import Text
+from daemon_eval.harness.loading import open_context, specs, with_given_rules
+from daemon_eval.harness.metric_suite import MetricSuite
+from daemon_eval.harness.plan import Plan
 from daemon_eval.harness.settings import Settings, agreed, complete
-from daemon_eval.harness.setup import open_context, specs, with_given_rules
-from daemon_eval.harness.table import OPTIONAL_KEYS, Table
-from daemon_eval.metric import Text
+from daemon_eval.harness.system import Generations, GivenTexts
+from daemon_eval.results.folder import check_free
+from daemon_eval.results.results import OPTIONAL_KEYS, Results, Row
+from daemon_eval.util.errors import UserError
 
 # Plugins and backends are code, so a stored run never chooses those.
 _INHERITED = ("encoder", "metrics", "max_new_tokens", "chat", "system", "template_options")
 _KEPT = ("model", "generated_tokens", "seconds", "perplexity", "fit", "tuning", "aims", "kl")
 
 
-def rescore(runs: Sequence[Results], given: Settings) -> Results:
-    """One table of all their rows, which are tested against each other."""
+def load_stored(runs: Sequence[Results], given: Settings) -> Plan:
+    """Plan one table of all the runs' rows, so that they are tested against each other."""
     first = runs[0]
     if any(run.examples != first.examples for run in runs):
         raise UserError(
@@ -38,7 +39,7 @@ def rescore(runs: Sequence[Results], given: Settings) -> Results:
     context = with_given_rules(
         open_context(settings), settings, first.settings.get("prompt_tokens") is None
     )
-    columns = Columns(specs(context.registry, "metric", settings["metrics"]), context)
+    columns = MetricSuite(specs(context.registry, "metric", settings["metrics"]), context)
     columns.check(context)
 
     stored = _draws(first, first.rows[0])
@@ -51,22 +52,29 @@ def rescore(runs: Sequence[Results], given: Settings) -> Results:
         **{key: settings.get(key) for key in ("model", "tokenizer", "evaluator", *_INHERITED)},
         "metrics": list(columns.shown),
     }
-    with context.work.executor:
-        human = [_text(text, own_tokens=False) for text in next(iter(stored.values()))]
-        table = Table(columns, examples, context, first.rows[0].name == "reference", human)
-        for run in runs:
-            own_tokens = run.settings["model"] == context.model.name
-            for row in (row for row in run.rows if row.name != "reference"):
-                draws = {
-                    seed: [_text(text, own_tokens) for text in texts]
-                    for seed, texts in _draws(run, row).items()
-                }
-                name = row.name if one_model else f"{run.settings['model']}: {row.name}"
-                table.add(table.unused(name), draws, **{key: getattr(row, key) for key in _KEPT})
-        results = table.results(record, [], first.settings.get("fit_size"))
-    if settings["out"] is not None:
-        results.save(settings["out"])
-    return results
+    systems = []
+    for run in runs:
+        own_tokens = run.settings["model"] == context.model.name
+        for row in (row for row in run.rows if row.name != "reference"):
+            by_seed = {
+                seed: [_text(text, own_tokens) for text in texts]
+                for seed, texts in _draws(run, row).items()
+            }
+            name = row.name if one_model else f"{run.settings['model']}: {row.name}"
+            systems.append(
+                GivenTexts(name, Generations(by_seed, {k: getattr(row, k) for k in _KEPT}))
+            )
+    return Plan(
+        context=context,
+        metrics=columns,
+        systems=systems,
+        examples=examples,
+        references=[_text(text, own_tokens=False) for text in stored.get(None, ())]
+        * (first.rows[0].name == "reference"),
+        record=record,
+        fit_size=first.settings.get("fit_size"),
+        out=context.folder,
+    )
 
 
 def _pinned(settings: Mapping[str, Any], one_model: bool) -> dict[str, Any]:

@@ -1,171 +1,195 @@
-"""`run`: one model on one corpus."""
+"""`run`: one model's decoders, on one corpus."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Unpack
 
-from daemon_eval.corpus.side import DEFAULT_SIZE
-from daemon_eval.digest import digest
-from daemon_eval.errors import UserError
-from daemon_eval.harness import finished
-from daemon_eval.harness.columns import Columns
-from daemon_eval.harness.contestant import Contestant
-from daemon_eval.harness.failures import Failures, raise_any
-from daemon_eval.harness.folder import check_free, show_at_top
-from daemon_eval.harness.results import AT_THE_TOP, Results
+from daemon_eval.api.example import Example
+from daemon_eval.corpus.split import Split
+from daemon_eval.corpus.split_builder import DEFAULT_SIZE
+from daemon_eval.harness import run_cache
+from daemon_eval.harness.decoder_grid import DecoderGrid, decoder_systems
+from daemon_eval.harness.decoder_run import DecoderRun
+from daemon_eval.harness.fit_conditions import check_same_constraints
+from daemon_eval.harness.loading import open_context, read_split, specs
+from daemon_eval.harness.metric_suite import MetricSuite
+from daemon_eval.harness.pipeline import evaluate
+from daemon_eval.harness.plan import Plan
 from daemon_eval.harness.settings import Settings, complete, named_constraints
-from daemon_eval.harness.setup import open_context, read_split, specs
-from daemon_eval.harness.sweep import Entrant, entrants
-from daemon_eval.harness.table import Table
-from daemon_eval.sources import hash_harness
-from daemon_eval.storage import to_json
+from daemon_eval.results.folder import check_free, show_at_top
+from daemon_eval.results.results import AT_THE_TOP, Results
+from daemon_eval.results.saved_fit import SavedFit
+from daemon_eval.runtime.context import RunContext
+from daemon_eval.util.code_hash import hash_harness
+from daemon_eval.util.digest import digest
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.storage import to_json
+
+_RECORDED_AS_GIVEN = (
+    *("preset", "tokenizer", "evaluator", "encoder", "max_new_tokens"),
+    *("system", "template_options", "seed"),
+)
 
 
 def run(**given: Unpack[Settings]) -> Results:
-    """Fit the decoders that need it, decode held-out prompts, and score them against the humans."""
-    one = Run(given)
-    results = one.execute()
-    raise_any([one.failures], results)
-    return results
+    """Fit the decoders that need it, decode held-out prompts, and score them against human text.
+
+    Args:
+        **given: Any of the `Settings`, such as `model`, `data`, `decoders` and `metrics`.
+
+    Raises:
+        UserError: The settings or the data cannot be used.
+        DecodersFailed: Some decoders failed. The error holds the other rows.
+    """
+    return evaluate(load_run(given))
 
 
-class Run:
-    """Making one checks everything, and loads no weights.
+@dataclass(kw_only=True)
+class RunPlan(Plan):
+    """A plan whose systems are decoders. Once it is finished, its folder remembers that.
 
-    A training reads up to `training_size` fitting examples, and may have `teachers`, with no row.
+    Attributes:
+        teachers: Decoders that a training learns from. They get no row.
+        saved_fits: The fits that were read from files, and not made in this run.
     """
 
-    def __init__(
-        self, given: Settings, training_size: int | None = None, teachers: Sequence[Any] = ()
-    ) -> None:
-        settings = self.settings = complete(given)
-        self.out = None if settings["out"] is None else Path(settings["out"])
-        check_free(self.out)
-        context = open_context(settings, named=named_constraints(given))
-        self.seeds, self.failures = _seeds(settings), Failures()
-        self.columns = Columns(specs(context.registry, "metric", settings["metrics"]), context)
-        self.entrants = entrants(settings["decoders"], settings["tune"], context)
-        self.teachers = [Contestant.enter(each, context) for each in teachers]
-        self.saved = [each.saved for each in (*self.contestants, *self.teachers) if each.saved]
-        fits = bool(training_size) or any(each.needs_fitting_text for each in self.entrants)
-        if "constraints" in given and not fits:
-            for saved in self.saved:
-                saved.check_constraints(context)
-        seen = {document for saved in self.saved for document in saved.documents}
-        seen = seen.union(*(each.decoder.seen_documents() for each in self.contestants))
-        with context.tokenizer_model.cached_if_offline():
-            self.context, self.split = read_split(
-                context, settings, fits, True, seen, training_size or DEFAULT_SIZE
-            )
-            self.finished = None
-            # A plugin may be unable to say what it depends on where its check would refuse it.
-            with suppress(Exception):
-                self.finished = self.out and finished.recall(self.out, self._key(), self.context)
-            if not self.finished:  # a finished run has passed these very checks
-                for entrant in self.entrants:
-                    entrant.check(self.columns, self.context)
-                self.columns.check(self.context)
+    systems: Sequence[DecoderRun | DecoderGrid]
+    teachers: Sequence[DecoderRun] = ()
+    saved_fits: Sequence[SavedFit] = ()
+    _key_at_start: str | None = field(default=None, init=False)
 
     @property
-    def contestants(self) -> list[Contestant]:
-        return [each for entrant in self.entrants for each in entrant.grid]
+    def metric_specs(self) -> list[str]:
+        """The columns, their parts, and the metrics that the grids are tuned for."""
+        grids = [system for system in self.systems if isinstance(system, DecoderGrid)]
+        tuned = [self.metrics.only(grid.metric, self.context) for grid in grids]
+        return [spec for suite in (self.metrics, *tuned) for spec in suite.metrics]
 
-    @property
-    def metrics(self) -> list[str]:
-        """The columns, their parts, and what the grids are tuned for."""
-        tuned = [self.columns.only(each.tune, self.context) for each in self.entrants if each.tune]
-        return [name for columns in (self.columns, *tuned) for name in columns.metrics]
+    def check(self) -> None:
+        """Raise `UserError` for whatever would fail later. A finished run has passed already."""
+        # A plugin may be unable to say what it depends on, where its check would refuse it.
+        with suppress(Exception):
+            if self.out and run_cache.recall(self.out, self._key(), self.context):
+                return
+        for system in self.systems:
+            system.check(self.context)
+            if isinstance(system, DecoderGrid):
+                self.metrics.only(system.metric, self.context).check(self.context)
+        self.metrics.check(self.context)
 
-    def put_first(self, contestants: Sequence[Contestant]) -> None:
-        """Rows that could not be checked when the run was made."""
-        for contestant in contestants:
-            contestant.check(self.context)
-        self.entrants[:0] = [Entrant(each.name, [each]) for each in contestants]
-        self.finished = None
+    def finished_results(self) -> Results | None:
+        if not self.out:
+            return None
+        self._key_at_start = self._key()
+        if not (own := run_cache.recall(self.out, self._key_at_start, self.context)):
+            return None
+        try:
+            results = Results.load(own)
+        except UserError:  # The stored batches will give them again.
+            return None
+        show_at_top(self.out, own, AT_THE_TOP)
+        return results
 
-    def execute(self) -> Results:
-        """Without the rows that `failures` then names."""
-        if self.out and self.finished:
-            results, own = self.finished
-            show_at_top(self.out, own, AT_THE_TOP)
-            return results
-        with self.context.work.executor, self.context.tokenizer_model.cached_if_offline():
-            if self.out is None:
-                return self._compute()
-            key, results = self._key(), self._compute()
-            own = results.save(self.out)
-            # A file that a plugin depends on may have changed during the run.
-            if not results.failures and key == self._key():
-                fits = [each.saved for each in self.contestants if each.saved]
-                finished.remember(self.out, key, own, fits, self.context)
-            return results
-
-    def _compute(self) -> Results:
-        context, failures, ready = self.context, self.failures, []
-        for entrant in self.entrants:
-            entrant.check_tunable(self.split.fit, context)
-        # All fits come first, since one may yet refuse its targets.
-        for entrant in self.entrants:
-            with failures.of(entrant.name):
-                ready.append(entrant.prepare(self.split.fit, self.columns, context))
-        table, decoders = Table(self.columns, self.split.evaluation, context), {}
-        for contestant, tuning in ready:
-            with failures.of(contestant.name):
-                table.add_decoder(contestant, self.seeds, tuning=tuning)
-                decoders[table.rows[-1].name] = contestant.decoder.identity.spec
-        fit_size = len(self.split.fit) or max((each.prompts for each in self.saved), default=None)
-        record = {**self._record(), "decoders": decoders}
-        notes = [*self.split.remarks, *failures.notes]
-        results = table.results(record, notes, fit_size or self.settings["fit_size"])
-        return replace(results, failures=failures.messages)
+    def save(self, results: Results) -> None:
+        if not self.out:
+            return
+        own = results.save(self.out)
+        # A file that a plugin depends on may have changed during the run.
+        if not results.failures and (key := self._key()) == self._key_at_start:
+            fits = [each.saved for each in _decoder_runs(self.systems) if each.saved]
+            run_cache.remember(self.out, key, own, fits, self.context)
 
     def _key(self) -> str:
-        """A hash of all that the results follow from."""
+        """Hash all that the results follow from."""
         context = self.context
         facts = [
             hash_harness(),
-            [self._record(), self.settings["fit_size"], context.goals, self.split, self.saved],
-            [(entrant.name, entrant.tune) for entrant in self.entrants],
+            [self.record, self.notes, self.fit_size, context.constraints.goals, self.saved_fits],
+            [self.fit_examples, self.examples],
+            [(system.name, getattr(system, "metric", None)) for system in self.systems],
             [context.tokenizer_model.tokenizer_revision, context.backend.signature(context)],
-            [context.signature(context.metric(name)) for name in self.metrics],
-            [context.signature(each.decoder) for each in self.contestants],
+            [context.signature(context.metric(spec)) for spec in self.metric_specs],
+            [context.signature(each.decoder) for each in _decoder_runs(self.systems)],
         ]
         return digest(to_json(facts))
 
-    def _record(self) -> dict[str, Any]:
-        """The settings as they took effect, in plain data."""
-        context, split, given = self.context, self.split, dict(self.settings)
-        as_given = (
-            "preset",
-            "tokenizer",
-            "evaluator",
-            "encoder",
-            "max_new_tokens",
-            "system",
-            "template_options",
-            "seed",
+
+def load_run(
+    given: Settings, training_size: int | None = None, teachers: Sequence[Any] = ()
+) -> RunPlan:
+    """Load the plugins and the corpus, and check them. No weights are loaded.
+
+    Args:
+        given: The caller's settings.
+        training_size: For a training, the most fitting examples that it reads by default.
+        teachers: For a training, the decoders that it learns from.
+    """
+    settings = complete(given)
+    check_free(settings["out"])
+    context, seeds = open_context(settings, named=named_constraints(given)), _seeds(settings)
+    metrics = MetricSuite(specs(context.registry, "metric", settings["metrics"]), context)
+    systems = decoder_systems(settings["decoders"], settings["tune"], context)
+    teacher_runs = [DecoderRun.of(each, context) for each in teachers]
+    saved = [each.saved for each in (*_decoder_runs(systems), *teacher_runs) if each.saved]
+    fits = bool(training_size) or any(system.needs_fit for system in systems)
+    if "constraints" in given and not fits:
+        for fit in saved:
+            check_same_constraints(fit, context)
+    seen = {document for fit in saved for document in fit.documents}
+    seen = seen.union(*(each.decoder.seen_documents() for each in _decoder_runs(systems)))
+    with context.tokenizer_model.cached_if_offline():
+        usual_size = training_size or DEFAULT_SIZE
+        context, split = read_split(context, settings, fits, True, seen, usual_size)
+        fit_size = len(split.fit) or max((fit.prompts for fit in saved), default=None)
+        plan = RunPlan(
+            context=context,
+            metrics=metrics,
+            systems=systems,
+            examples=split.evaluation,
+            references=list(map(Example.as_text, split.evaluation)),
+            record=_record(settings, context, split, metrics, seeds),
+            notes=split.remarks,
+            fit_examples=split.fit,
+            fit_size=fit_size or settings["fit_size"],
+            seeds=seeds,
+            out=context.folder,
+            teachers=teacher_runs,
+            saved_fits=saved,
         )
-        return {
-            **{name: given[name] for name in as_given},
-            **{n: str(given[n]) for n in ("data", "eval_data") if isinstance(given[n], str | Path)},
-            "model": context.model.name,
-            "backend": context.backend_spec,
-            "generator": {
-                **context.backend.depends_on(context),
-                "seed": ",".join(map(str, self.seeds)),
-            },
-            "seeds": self.seeds,
-            "metrics": list(self.columns.shown),
-            "constraints": specs(context.registry, "metric", self.settings["constraints"]),
-            "plugins": [str(path) for path in self.settings["plugins"]],
-            "prompt_tokens": None if split.pairs else given["prompt_tokens"],
-            "fit_size": len(split.fit),
-            "eval_size": len(split.evaluation),
-            "chat": context.request.chat,
-            "skipped": split.skipped,
-        }
+        plan.check()
+    return plan
+
+
+def _decoder_runs(systems: Sequence[DecoderRun | DecoderGrid]) -> list[DecoderRun]:
+    return [x for each in systems for x in (each.runs if isinstance(each, DecoderGrid) else [each])]
+
+
+def _record(
+    settings: Settings, context: RunContext, split: Split, metrics: MetricSuite, seeds: list[int]
+) -> dict[str, Any]:
+    """Return the settings as they took effect, as plain data."""
+    given = dict(settings)
+    with context.backend.blamed("to say what it depends on"):
+        generator = {**context.backend.depends_on(context), "seed": ",".join(map(str, seeds))}
+    return {
+        **{name: given[name] for name in _RECORDED_AS_GIVEN},
+        **{n: str(given[n]) for n in ("data", "eval_data") if isinstance(given[n], str | Path)},
+        "model": context.model.name,
+        "backend": context.backend_spec,
+        "generator": generator,
+        "seeds": seeds,
+        "metrics": list(metrics.shown),
+        "constraints": specs(context.registry, "metric", settings["constraints"]),
+        "plugins": [str(path) for path in settings["plugins"]],
+        "prompt_tokens": None if split.pairs else given["prompt_tokens"],
+        "fit_size": len(split.fit),
+        "eval_size": len(split.evaluation),
+        "chat": context.request.chat,
+        "skipped": split.skipped,
+        "decoders": {},  # The evaluator fills in each row's SPEC.
+    }
 
 
 def _seeds(settings: Settings) -> list[int]:

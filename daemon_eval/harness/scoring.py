@@ -5,22 +5,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from daemon_eval.api.text import Text
+from daemon_eval.api.tokenizer import Tokenizer
 from daemon_eval.corpus.cleaning import with_leading_spaces
 from daemon_eval.corpus.output_fields import Fields
 from daemon_eval.corpus.outputs import Outputs, outputs_of, read_outputs
 from daemon_eval.corpus.tidy import set_apart
-from daemon_eval.errors import UserError
-from daemon_eval.harness.columns import Columns
-from daemon_eval.harness.folder import check_free
-from daemon_eval.harness.rescoring import rescore
-from daemon_eval.harness.results import Results
+from daemon_eval.harness.loading import open_context, specs, with_given_rules
+from daemon_eval.harness.metric_suite import MetricSuite
+from daemon_eval.harness.pipeline import evaluate
+from daemon_eval.harness.plan import Plan
+from daemon_eval.harness.rescoring import load_stored
 from daemon_eval.harness.settings import OF_THE_CORPUS, Settings, agreed, complete, refuse
-from daemon_eval.harness.setup import open_context, specs, with_given_rules
-from daemon_eval.harness.table import Table
+from daemon_eval.harness.system import Generations, GivenTexts
 from daemon_eval.harness.token_limit import limit_run_into
-from daemon_eval.limits import check_text
-from daemon_eval.metric import Text
-from daemon_eval.tokenizer import Tokenizer
+from daemon_eval.results.folder import check_free
+from daemon_eval.results.results import Results
+from daemon_eval.runtime.presets import EXACT_BACKEND
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.limits import check_text
 
 _RECORDED = ("tokenizer", "evaluator", "encoder", "system", "template_options")
 _UNUSED = ("decoders", "constraints", "seed", "seeds", "tune", *OF_THE_CORPUS)
@@ -42,7 +45,7 @@ def score(
     refuse("score", given, _UNUSED)
     named = texts if isinstance(texts, Mapping) else {"texts": texts}
     rows = {name: outputs_of(own, prompts, references, documents) for name, own in named.items()}
-    return score_outputs(rows, given, echo)
+    return evaluate(load_outputs(rows, given, echo))
 
 
 def score_files(
@@ -65,7 +68,7 @@ def score_files(
     refuse("score", given, _UNUSED)
     paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
     if paths and all(path.is_dir() for path in paths):
-        return rescore([Results.load(path) for path in paths], given)
+        return evaluate(load_stored([Results.load(path) for path in paths], given))
     if any(path.is_dir() for path in paths):
         raise UserError("Give score either files or runs' folders, not both.")
     fields, rows = Fields(prompt_field, reference_field, text_field, document_field, by), {}
@@ -76,19 +79,22 @@ def score_files(
                 rows[system] = outputs
             else:
                 rows[f"{path}: {system}" if system else str(path)] = outputs
-    return score_outputs(rows, given, echo)
+    return evaluate(load_outputs(rows, given, echo))
 
 
-def score_outputs(
-    rows: Mapping[str, Outputs], given: Settings, echo: bool | None = None
-) -> Results:
+def load_outputs(rows: Mapping[str, Outputs], given: Settings, echo: bool | None = None) -> Plan:
+    """Clean and align the systems' texts, settle their length, and check the metrics."""
+    if "reference" in rows:
+        raise UserError("The table has a row named 'reference' already. Choose another name.")
     if not rows:
         raise UserError("There are no texts to score.")
     pinned = agreed([each.settings for each in rows.values()], given)
-    settings = complete(pinned | given)
+    # A task's figures must not depend on the machine's fastest precision.
+    exact: Settings = {"backend": EXACT_BACKEND} if pinned else {}
+    settings = complete(exact | pinned | given)
     check_free(settings["out"])
     context = open_context(settings)
-    columns = Columns(specs(context.registry, "metric", settings["metrics"]), context)
+    columns = MetricSuite(specs(context.registry, "metric", settings["metrics"]), context)
     rows, notes = _aligned(rows, echo)
     first, tokenizer = next(iter(rows.values())), context.tokenizer
     human = [example.reference for example in first.examples]
@@ -140,15 +146,21 @@ def score_outputs(
         "max_new_tokens": limit,
         "chat": context.request.chat,
     }
-    with context.work.executor:
-        reference_row = as_texts(replace(first, texts=human), references)
-        table = Table(columns, examples, context, first.has_references, reference_row)
-        for name, outputs in rows.items():
-            table.add(name, {None: as_texts(outputs, texts[name])})
-        results = table.results(record, notes)
-    if settings["out"] is not None:
-        results.save(settings["out"])
-    return results
+    systems = [
+        GivenTexts(name, Generations({None: as_texts(outputs, texts[name])}))
+        for name, outputs in rows.items()
+    ]
+    human_row = as_texts(replace(first, texts=human), references) if first.has_references else []
+    return Plan(
+        context=context,
+        metrics=columns,
+        systems=systems,
+        examples=examples,
+        references=human_row,
+        record=record,
+        notes=notes,
+        out=context.folder,
+    )
 
 
 def _aligned(

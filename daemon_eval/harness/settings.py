@@ -7,9 +7,17 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, TypedDict, get_type_hints
 
-from daemon_eval.errors import UserError, unknown
-from daemon_eval.limits import LARGEST_COUNT, MOST_SEEDS
-from daemon_eval.options import Option
+from daemon_eval.runtime.presets import (
+    CONSTRAINTS,
+    CORPUS,
+    DECODERS,
+    LOCAL_BACKEND,
+    METRICS,
+    PRESETS,
+)
+from daemon_eval.util.errors import UserError, unknown
+from daemon_eval.util.limits import LARGEST_COUNT, MOST_SEEDS
+from daemon_eval.util.options import Option
 
 
 class Settings(TypedDict, total=False):
@@ -44,25 +52,22 @@ class Settings(TypedDict, total=False):
     ray: str | None  # the address of a Ray cluster
 
 
-_REPETITION = ["seq-rep-2", "seq-rep-3", "seq-rep-4", "tok-rep-8", "tok-rep-16", "tok-rep-32"]
-_OTHERS = ["coherence", "diversity", "exp-entropy"]
 OF_THE_TABLE = ("decoders", "metrics", "seeds", "tune")
 OF_THE_CORPUS = ("data", "eval_data", "fit_size", "eval_size", "prompt_tokens", "encoding")
-_BASELINES = ["greedy", "top-k", "nucleus", "typical"]
 
 DEFAULTS: Settings = {
     "preset": None,
     "model": "gpt2",
-    "backend": "transformers",
+    "backend": LOCAL_BACKEND,
     "tokenizer": None,
     "evaluator": None,
     "encoder": None,
-    "data": "sotu",
+    "data": CORPUS,
     "eval_data": None,
     "encoding": None,
-    "decoders": [*_BASELINES, "daemon"],
-    "metrics": ["seq-rep-4", "tok-rep-32", *_OTHERS, "mauve", "delta-ref"],
-    "constraints": [*_REPETITION, *_OTHERS],
+    "decoders": DECODERS,
+    "metrics": METRICS,
+    "constraints": CONSTRAINTS,
     "plugins": [],
     "prompt_tokens": 32,
     "max_new_tokens": 64,
@@ -78,25 +83,6 @@ DEFAULTS: Settings = {
     "progress": True,
     "workers": None,
     "ray": None,
-}
-
-PRESETS: dict[str, Settings] = {
-    "quick": {},
-    "paper": {
-        "model": "openai-community/gpt2-xl",
-        "data": "wikitext",
-        "decoders": [
-            *_BASELINES,
-            "contrastive-decoding:amateur=gpt2",
-            "contrastive-search",
-            "daemon-paper",
-            "daemon",
-        ],
-        "encoder": "princeton-nlp/sup-simcse-bert-base-uncased",
-        "max_new_tokens": 256,
-        "fit_size": 512,
-        "eval_size": 512,
-    },
 }
 
 

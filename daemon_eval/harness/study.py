@@ -7,32 +7,42 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from daemon_eval.corpus.opening import open_text
-from daemon_eval.digest import digest
-from daemon_eval.errors import UserError
-from daemon_eval.harness.failures import raise_any
-from daemon_eval.harness.folder import show_at_top
-from daemon_eval.harness.results import Results
-from daemon_eval.harness.running import Run
+from daemon_eval.harness.failures import DecodersFailed
+from daemon_eval.harness.pipeline import evaluate
+from daemon_eval.harness.running import load_run
 from daemon_eval.harness.settings import Settings, check_types, complete
-from daemon_eval.storage import FORMAT, to_json, write_atomically
+from daemon_eval.results.folder import show_at_top
+from daemon_eval.results.results import Results
+from daemon_eval.util.digest import digest
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.storage import FORMAT, to_json, write_atomically
 
 _AXES = {"models": "model", "corpora": "data"}
 
 
 def study(file: str | Path, **given: Unpack[Settings]) -> list[Results]:
     """Run each model on each corpus. The keywords override the file."""
-    out, planned = plan(file, given)
-    runs = [Run(settings) for settings in planned.values()]
-    results, failures = [], [run.failures for run in runs]
-    while runs:  # each is let go once it is done, and its models with it
-        results.append(runs.pop(0).execute())
+    out, planned = read_study(file, given)
+    plans, results = [load_run(settings) for settings in planned.values()], []
+    messages, tracebacks = list[str](), list[str]()
+    while plans:  # Each plan is let go once it is done, and its models with it.
+        try:
+            results.append(evaluate(plans.pop(0)))
+        except DecodersFailed as error:
+            assert isinstance(error.results, Results)
+            results.append(error.results)
+            messages.append(str(error))
+            tracebacks.append(str(error.__cause__))
     if out:
         _save(results, list(planned), out)
-    raise_any(failures, results)
+    if messages:
+        failed = DecodersFailed("\n".join(dict.fromkeys(messages)))
+        failed.results = results
+        raise failed from Exception("\n".join(tracebacks))
     return results
 
 
-def plan(file: str | Path, given: Settings) -> tuple[Path | None, dict[str, Settings]]:
+def read_study(file: str | Path, given: Settings) -> tuple[Path | None, dict[str, Settings]]:
     """The study's folder, and each run's settings by the name of its own."""
     written = _read(Path(file))
     for plural, singular in _AXES.items():

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from statistics import median_high, mode
 
-from daemon_eval.tokenizer import Tokenizer
+from daemon_eval.api.tokenizer import Tokenizer
 
 _SHORTEST_LIMIT = 16  # tokens; texts under this are stubs, however alike their lengths
 _PILE, _FEWEST_IN_PILE = 0.1, 3  # a share of a system's texts, and a count

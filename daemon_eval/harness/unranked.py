@@ -10,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from daemon_eval.words import words
+from daemon_eval.harness.metric_suite import MetricSuite, Scores
+from daemon_eval.util.words import words
 
 _FEWEST_WORDS = 4  # with fewer there is no 4-gram that could repeat
 _FAR_SHORTER = 4  # times
@@ -19,6 +20,28 @@ _TOLERATED_FAR_SHORTER = 0.5
 _TOLERATED_COPIES = 0.5
 _TOLERATED_MISSING = 0.1
 Record = Mapping[str, Any]  # one of `Results.texts`
+
+
+def unranked_cells(
+    metrics: MetricSuite,
+    texts: Sequence[Record],
+    scores: Mapping[str, Scores],
+    human: Scores | None,
+) -> dict[tuple[str, str], str]:
+    """Return each row and column in which the row may not win, with a note that says why."""
+    notes = {}
+    for column in metrics.shown:
+        for part in (p for p in metrics.parts.get(column, [column]) if p in metrics.per_text):
+            values = {row: own[part] for row, own in scores.items()}
+            # The human values say nothing where each compares a text with itself.
+            if human and not metrics.per_text[part].needs_reference:
+                values["reference"] = human[part]
+            for row, reason in too_sparse(values).items():
+                if row in scores:
+                    notes[row, column] = f"{row} is not ranked on {part}: {reason}."
+    for row, note in (too_alike(texts) | too_short(texts)).items():
+        notes |= {(row, column): note for column in metrics.shown}
+    return notes
 
 
 def too_short(texts: Iterable[Record]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from daemon_eval.corpus import Row
 from daemon_eval.corpus.fields import columns_of, simplified
-from daemon_eval.errors import UserError, unknown
+from daemon_eval.util.errors import UserError, unknown
 
 Kind = Literal["pairwise", "ratings", "mqm"]
 # The first of each role's names is the one that the manual and the messages use.

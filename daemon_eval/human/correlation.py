@@ -6,8 +6,8 @@ from typing import Unpack
 
 import numpy as np
 
+from daemon_eval.api.text import Estimate
 from daemon_eval.energy import Array
-from daemon_eval.errors import unknown
 from daemon_eval.harness.settings import Settings
 from daemon_eval.human.columns import Kind
 from daemon_eval.human.evidence import Evidence, coefficients
@@ -16,8 +16,8 @@ from daemon_eval.human.measuring import Measures
 from daemon_eval.human.rates import unit_means
 from daemon_eval.human.resampling import Reweighting, percentile_interval
 from daemon_eval.human.strengths import Tournament
-from daemon_eval.metric import Estimate
-from daemon_eval.storage import FORMAT, to_json
+from daemon_eval.util.errors import unknown
+from daemon_eval.util.storage import FORMAT, to_json
 
 _DRAWS = 500
 _MOST_MISSING = 0.5
@@ -57,7 +57,7 @@ class Correlations:
         return to_json({"format": FORMAT, **vars(self)}, indent=1)
 
     def __repr__(self) -> str:
-        from daemon_eval.human.layout import render_correlations
+        from daemon_eval.human.rendering import render_correlations
 
         return render_correlations(self)
 
@@ -99,7 +99,7 @@ def correlate(
     kept = evidence.judgments.agreed(tolerance) if drop_disagreements else evidence.judgments
     groups = {n: _correlations(Evidence(evidence.texts, own), measures) for n, own in kept.groups()}
     whole = _correlations(Evidence(evidence.texts, kept), measures)
-    notes = [*whole.notes, *measures.notes, *measures.context.work.warnings]
+    notes = [*whole.notes, *measures.notes, *measures.context.cache.warnings]
     return replace(whole, groups=groups, notes=notes)
 
 

@@ -11,14 +11,14 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.stats import kendalltau, rankdata
 
+from daemon_eval.api.text import Estimate, Text
 from daemon_eval.corpus.plain import plain
 from daemon_eval.energy import Array
-from daemon_eval.errors import UserError
-from daemon_eval.harness.statistics import Tally
 from daemon_eval.human.judgments import Judgments
 from daemon_eval.human.rates import duels, unit_means
 from daemon_eval.human.resampling import percentile_interval, resampled_rows, unless_constant
-from daemon_eval.metric import Estimate, Text
+from daemon_eval.stats.intervals import Tally
+from daemon_eval.util.errors import UserError
 
 CORRELATIONS = ("pearson", "spearman", "kendall")
 

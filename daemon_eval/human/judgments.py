@@ -9,12 +9,12 @@ from unicodedata import normalize
 from pandas import DataFrame, Series, concat
 
 from daemon_eval.corpus import ROW_FORMATS, Row, format_of, read_rows
-from daemon_eval.errors import UserError, unknown
 from daemon_eval.human.columns import KNOWN_COLUMNS, Kind, described, find_columns, roles_of
 from daemon_eval.human.key import ANSWER_FIELDS, unblinded
 from daemon_eval.human.mqm import is_wmt_table, penalties
 from daemon_eval.human.ratings import can_normalise, without_offsets, z_scores
 from daemon_eval.human.tables import ITEM, QUESTION, differs_within, tabled
+from daemon_eval.util.errors import UserError, unknown
 
 Paths = str | Path | Sequence[str | Path]
 _SHEET = "the sheet "

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from daemon_eval.corpus import Row
-from daemon_eval.digest import digest
-from daemon_eval.errors import UserError
-from daemon_eval.storage import FORMAT, check_format, to_json, write_atomically
+from daemon_eval.util.digest import digest
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.storage import FORMAT, check_format, to_json, write_atomically
 
 ANSWER_FIELDS = ("sheet", "session", "saved", "annotator", "question", "trait", "answer")
 _WINNERS = {"first": "model_a", "tie": "tie", "second": "model_b"}

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 from pandas import DataFrame
 
+from daemon_eval.api.metric import Metric, SetMetric, TextMetric
+from daemon_eval.api.text import Text
 from daemon_eval.energy import Array
-from daemon_eval.errors import UserError
-from daemon_eval.harness.columns import Columns
+from daemon_eval.harness.loading import open_context, specs, with_given_rules
+from daemon_eval.harness.metric_suite import MetricSuite
 from daemon_eval.harness.settings import OF_THE_CORPUS, Settings, complete, refuse
-from daemon_eval.harness.setup import open_context, specs, with_given_rules
 from daemon_eval.human.evidence import Evidence
-from daemon_eval.metric import Metric, SetMetric, Text, TextMetric
+from daemon_eval.util.errors import UserError
 
 _UNUSED = ("decoders", "constraints", "seed", "seeds", "tune", *OF_THE_CORPUS)
 
@@ -32,7 +33,7 @@ class Measures:
             )
             if not names:
                 raise UserError(self.notes[0])
-        self.columns = Columns(names, context)
+        self.columns = MetricSuite(names, context)
         # Finding the limit loads a tokenizer, which most metrics have no use for.
         limited = [
             metric
@@ -109,6 +110,6 @@ def _readable(metric: Metric, texts: Sequence[Text]) -> list[int]:
 
 def _better(metric: Metric) -> str:
     """Only a set can be near the humans, so one text is judged by its metric's good end."""
-    if metric.direction != "human":
-        return metric.direction
-    return metric.good_end if isinstance(metric, TextMetric) else "higher"
+    if isinstance(metric, TextMetric):
+        return metric.better_end
+    return "lower" if metric.direction == "lower" else "higher"

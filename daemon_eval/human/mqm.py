@@ -8,8 +8,8 @@ from pandas import DataFrame
 
 from daemon_eval.corpus import format_of, lines_of, open_text
 from daemon_eval.corpus.fields import simplified
-from daemon_eval.errors import UserError, excerpt, unknown
 from daemon_eval.human.tables import ITEM, differs_within
+from daemon_eval.util.errors import UserError, excerpt, unknown
 
 WEIGHTS = {
     "major": 5.0,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from pandas import DataFrame, concat
 
-from daemon_eval.harness.statistics import Tally
+from daemon_eval.api.text import Estimate
 from daemon_eval.human.agreement import Agreement, agreement
 from daemon_eval.human.columns import Kind
 from daemon_eval.human.judgments import Judgments, Paths, read_judgments
@@ -14,15 +14,15 @@ from daemon_eval.human.offsets import OffsetModel
 from daemon_eval.human.rates import Rates, duels, rates, unit_means
 from daemon_eval.human.resampling import Reweighting, t_interval, unless_constant
 from daemon_eval.human.strengths import Tournament
-from daemon_eval.metric import Estimate
-from daemon_eval.storage import FORMAT, to_json
+from daemon_eval.stats.intervals import Tally
+from daemon_eval.util.storage import FORMAT, to_json
 
 _STRENGTH_DRAWS = 200
 _ELO_DRAWS = 100
 
 
 @dataclass(frozen=True)
-class System:
+class SystemScore:
     name: str
     judgments: int
     score: float | None = None  # its Bradley-Terry strength, mean rating, or MQM penalty
@@ -37,7 +37,7 @@ class Ranking:
     kind: Kind
     judgments: int
     clusters: int
-    systems: Sequence[System]  # the best first
+    systems: Sequence[SystemScore]  # the best first
     pairs: Sequence[Rates]
     agreement: Agreement | None  # before any item was dropped
     dropped: int
@@ -49,7 +49,7 @@ class Ranking:
         return to_json({"format": FORMAT, **vars(self)}, indent=1)
 
     def __repr__(self) -> str:
-        from daemon_eval.human.layout import render_ranking
+        from daemon_eval.human.rendering import render_ranking
 
         return render_ranking(self)
 
@@ -114,11 +114,11 @@ def _ranking(judgments: Judgments, before_dropping: Judgments) -> Ranking:
     )
 
 
-def _by_strength(table: DataFrame) -> tuple[list[System], list[str]]:
+def _by_strength(table: DataFrame) -> tuple[list[SystemScore], list[str]]:
     tournament = Tournament(table)
     sides = concat([table[["cluster", side]].rename(columns={side: "name"}) for side in "ab"])
     counts = sides.groupby("name")["cluster"].agg(["size", "nunique"])
-    systems = {name: System(name, int(size)) for name, size in counts["size"].items()}
+    systems = {name: SystemScore(name, int(size)) for name, size in counts["size"].items()}
     if tournament.systems:
         logs = tournament.log_strengths(Reweighting(tournament.table["cluster"], _STRENGTH_DRAWS))
         ratings = tournament.elo(_ELO_DRAWS)
@@ -135,7 +135,7 @@ def _by_strength(table: DataFrame) -> tuple[list[System], list[str]]:
 
 def _by_mean(
     table: DataFrame, kind: Kind, model: OffsetModel | None
-) -> tuple[list[System], list[str]]:
+) -> tuple[list[SystemScore], list[str]]:
     """Each text counts once, however many annotators it had."""
     systems, items = [], set()
     is_confounded = model is not None and model.is_confounded
@@ -153,7 +153,7 @@ def _by_mean(
         else:
             score, mean = values.estimate(float), unless_constant(raw.estimate(float))
         score = Estimate(score.value) if is_confounded else unless_constant(score)
-        systems.append(System(name, len(own), score.value, score.low, score.high, mean=mean))
+        systems.append(SystemScore(name, len(own), score.value, score.low, score.high, mean=mean))
         items.add(frozenset(texts["item"]))
     notes = ["The systems were not all judged on the same items."] * (len(items) > 1)
     if is_confounded:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pandas import DataFrame
 
-from daemon_eval.harness.significance import holm
 from daemon_eval.human.judgments import Judgments
+from daemon_eval.stats.significance import holm
 
 _SMALLEST_P = 1e-10  # below this, the transform's rounding shows
 

@@ -10,9 +10,9 @@ from pandas import DataFrame, Series
 from scipy.sparse import coo_array
 from scipy.special import stdtrit
 
+from daemon_eval.api.text import Estimate
 from daemon_eval.energy import Array
-from daemon_eval.harness.statistics import bundled
-from daemon_eval.metric import Estimate
+from daemon_eval.stats.intervals import bundled
 
 _FEWEST_CLUSTERS = 10  # with fewer, the percentiles of a bootstrap lie far too close
 

@@ -7,10 +7,10 @@ from itertools import combinations, islice
 from pathlib import Path
 from typing import Any
 
-from daemon_eval.errors import UserError, unknown
-from daemon_eval.harness.results import Results
 from daemon_eval.human.key import Key, Question
-from daemon_eval.storage import check_output, write_atomically
+from daemon_eval.results.results import Results
+from daemon_eval.util.errors import UserError, unknown
+from daemon_eval.util.storage import check_output, write_atomically
 
 _PAPERS_TRAITS = {
     "fluency": "Is it grammatical, natural and easy to read?",

@@ -10,8 +10,8 @@ from pandas import DataFrame, Series
 from daemon_eval.corpus import Row
 from daemon_eval.corpus.fields import simplified
 from daemon_eval.corpus.tidy import tidy
-from daemon_eval.errors import UserError, excerpt
 from daemon_eval.human.columns import NAMES, NEEDED, Kind
+from daemon_eval.util.errors import UserError, excerpt
 
 QUESTION = ("doc", "document", "item")  # items' numbers may start again in each document
 ITEM = (*QUESTION, "turn")

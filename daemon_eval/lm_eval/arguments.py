@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from daemon_eval.context import Context
-from daemon_eval.errors import UserError
 from daemon_eval.lm_eval.generation_config import NEUTRAL
-from daemon_eval.spec import Spec
+from daemon_eval.runtime.context import RunContext
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.spec import Spec
 
 # The decoder for each of transformers' truncations, and its name for the value.
 _TRUNCATIONS = {
@@ -56,7 +56,7 @@ def merged_template_options(*given: object, enable_thinking: bool | None) -> dic
     return merged if enable_thinking is None else merged | {"enable_thinking": enable_thinking}
 
 
-def before_answer(prompts: Sequence[str], context: Context) -> list[str]:
+def before_answer(prompts: Sequence[str], context: RunContext) -> list[str]:
     """Give an empty reasoning to each prompt after which the chat template would have one.
 
     Otherwise an answer's log-likelihood would be that of starting to reason with it.
@@ -70,7 +70,7 @@ def before_answer(prompts: Sequence[str], context: Context) -> list[str]:
     return [prompt + reasoning if prompt.endswith(ending) else prompt for prompt in prompts]
 
 
-def fitting_in(prompt: str, context: Context) -> str:
+def fitting_in(prompt: str, context: RunContext) -> str:
     """Without its start if it is too long for the model, as lm-eval's own models have it."""
 
     def fits(start: int) -> bool:

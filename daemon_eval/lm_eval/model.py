@@ -15,10 +15,7 @@ from lm_eval.api.model import LM, CacheHook
 from lm_eval.api.registry import register_model
 from lm_eval.models.utils import normalize_gen_kwargs
 
-from daemon_eval.context import Context
-from daemon_eval.digest import digest
-from daemon_eval.errors import UserError
-from daemon_eval.harness.contestant import Contestant
+from daemon_eval.harness.decoder_run import DecoderRun
 from daemon_eval.harness.generating import Generator
 from daemon_eval.harness.settings import Settings
 from daemon_eval.lm_eval.arguments import (
@@ -28,8 +25,12 @@ from daemon_eval.lm_eval.arguments import (
     task_decoder,
     with_options,
 )
-from daemon_eval.spec import Spec
-from daemon_eval.storage import to_json
+from daemon_eval.runtime.context import RunContext
+from daemon_eval.runtime.presets import FITTED_DECODER, LOCAL_BACKEND, PLAIN_SAMPLER
+from daemon_eval.util.digest import digest
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.spec import Spec
+from daemon_eval.util.storage import to_json
 
 _CACHE_OWNER = "daemon-eval signature"
 
@@ -48,7 +49,7 @@ class DaemonLM(LM):  # type: ignore[misc]
         pretrained: Any = None,
         decoder: Any = None,
         plugin: str | Sequence[str] = (),
-        backend: str = "transformers",
+        backend: str = LOCAL_BACKEND,
         tokenizer: str | None = None,  # for a backend that has none
         dtype: str | None = None,
         seed: int | None = None,  # by default lm-eval's --seed
@@ -69,8 +70,10 @@ class DaemonLM(LM):  # type: ignore[misc]
             raise UserError("daemon finds the end of reasoning itself. Leave out think_end_token=.")
         self.follows_task = decoder is None and not options
         if decoder is None or isinstance(decoder, str):
-            decoder = with_options(decoder or ("daemon" if "fit" in options else "sample"), options)
-        if Spec.parse(backend).name == "transformers":
+            decoder = with_options(
+                decoder or (FITTED_DECODER if "fit" in options else PLAIN_SAMPLER), options
+            )
+        if Spec.parse(backend).name == LOCAL_BACKEND:
             # cuda:0 is lm-eval's default, which it sends on machines with no GPU too.
             placement = {"dtype": dtype, "device": None if device == "cuda:0" else device}
             backend = with_options(backend, {k: v for k, v in placement.items() if v})
@@ -85,18 +88,18 @@ class DaemonLM(LM):  # type: ignore[misc]
         if pretrained is not None:
             settings["model"] = pretrained
         self.generator = _Generator(decoder, **settings)
-        self.contestant, self.seed = self.generator.contestant, seed
+        self.decoder_run, self.seed = self.generator.decoder_run, seed
         self.backend_options = Spec.parse(backend).options
         self.truncated_prompts = 0
         self.batching = {"batch_size": batch_size, "max_batch_size": max_batch_size}
         self._harness_model: Any = None
 
     @property
-    def context(self) -> Context:
+    def context(self) -> RunContext:
         """lm-eval gives its seed only to torch, and may do so after this model is made."""
         context = self.generator.context
         seed = torch.initial_seed() if self.seed is None else self.seed
-        return replace(context, request=replace(context.request, seed=seed))
+        return context.with_seed(seed)
 
     def generate_until(self, requests: Sequence[Instance]) -> list[str]:
         groups = defaultdict(list)
@@ -145,7 +148,7 @@ class DaemonLM(LM):  # type: ignore[misc]
         """lm-eval's cache keys leave out the model, so it would replay another decoder's texts."""
         # lm-eval never replays a task's own sampling, so there the seed doesn't matter.
         context = self.generator.context if self.follows_task else self.context
-        own = digest(to_json([self.follows_task, self.contestant.signature(context)]))
+        own = digest(to_json([self.follows_task, self.decoder_run.signature(context)]))
         stored = cache_hook.dbdict
         if len(stored) and stored.get(_CACHE_OWNER) != own:
             raise UserError(
@@ -158,24 +161,24 @@ class DaemonLM(LM):  # type: ignore[misc]
         arguments = normalize_gen_kwargs(requests[0].args[1])
         limit, stops = arguments["max_gen_toks"], tuple(filter(None, arguments["until"]))
         wanted = replace(self.context.request, max_new_tokens=limit, stops=stops)
-        contestant, context = (
-            self.contestant,
+        decoder_run, context = (
+            self.decoder_run,
             replace(self.context, request=wanted, pinned_limit=None),
         )
         if self.follows_task:
-            contestant = Contestant.enter(task_decoder(arguments), context)
-            contestant.check(context)
-        elif contestant.saved:
+            decoder_run = DecoderRun.of(task_decoder(arguments), context)
+            decoder_run.check(context)
+        elif decoder_run.saved:
             # A fit holds for its own length and rules, so its texts are cut afterwards.
             self._check_fit(requests, limit)
             context = self.context
         prompts = self._within_context([request.args[0] for request in requests], context)
-        texts = self.generator.continue_texts(prompts, contestant, context)
+        texts = self.generator.continue_texts(prompts, decoder_run, context)
         if limit < context.limit:
             texts = [context.tokenizer.cut(text, limit) for text in texts]
         return [wanted.before_stop(text) for text in texts]
 
-    def _within_context(self, whole: Sequence[str], context: Context) -> list[str]:
+    def _within_context(self, whole: Sequence[str], context: RunContext) -> list[str]:
         prompts = [fitting_in(prompt, context) for prompt in whole]
         if truncated := sum(a != b for a, b in zip(prompts, whole, strict=True)):
             self.truncated_prompts += truncated
@@ -188,7 +191,7 @@ class DaemonLM(LM):  # type: ignore[misc]
         return prompts
 
     def _check_fit(self, requests: Sequence[Instance], limit: int) -> None:
-        saved = self.contestant.saved
+        saved = self.decoder_run.saved
         assert saved is not None
         docs = [request.doc for request in requests if "daemon_eval" in (request.doc or {})]
         if docs:  # our tasks ask for more tokens than they score

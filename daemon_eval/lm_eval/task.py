@@ -10,22 +10,25 @@ from typing import Any
 import datasets
 from lm_eval.api.task import ConfigurableTask
 
+from daemon_eval.api.metric import DerivedMetric, Metric
+from daemon_eval.api.text import Estimate
+from daemon_eval.api.tokenizer import HEADROOM
 from daemon_eval.corpus.outputs import task_outputs
-from daemon_eval.errors import UserError, unknown
-from daemon_eval.harness.results import Results
-from daemon_eval.harness.scoring import score_outputs
+from daemon_eval.harness.loading import open_context, read_split
+from daemon_eval.harness.pipeline import evaluate
+from daemon_eval.harness.scoring import load_outputs
 from daemon_eval.harness.settings import Settings, complete
-from daemon_eval.harness.setup import open_context, read_split
 from daemon_eval.lm_eval.generation_config import patch_hf_model
-from daemon_eval.metric import Estimate, Metric
-from daemon_eval.spec import Spec
-from daemon_eval.tokenizer import HEADROOM
+from daemon_eval.results.results import Results
+from daemon_eval.runtime.presets import TUNING_METRIC
+from daemon_eval.util.errors import UserError, unknown
+from daemon_eval.util.spec import Spec
 
 # lm-eval's model generates. This `model` is the tokenizer and the evaluator.
 _PINNED: Settings = {
     "model": "gpt2",
     "encoder": "sentence-transformers/all-MiniLM-L6-v2",
-    "metrics": ["delta-ref", "default"],
+    "metrics": [TUNING_METRIC, "default"],
     "prompt_tokens": 32,
     "max_new_tokens": 128,
     "eval_size": 256,
@@ -102,9 +105,9 @@ class DaemonTask(ConfigurableTask):  # type: ignore[misc]
                 figures[f"{_key(name)}{suffix}_stderr"] = partial(
                     _read, row, name, "standard_error"
                 )
-        if key := next((_key(n) for n in self.shown if Spec.parse(n).name == "delta-ref"), None):
-            figures[f"{key}_human"] = lambda r: r.human_floor.mean if r.human_floor else None
-            figures[f"{key}_human_p95"] = lambda r: r.human_floor.p95 if r.human_floor else None
+        for name in (n for n, metric in self.shown.items() if isinstance(metric, DerivedMetric)):
+            figures[f"{_key(name)}_human"] = partial(_read_floor, name, "mean")
+            figures[f"{_key(name)}_human_p95"] = partial(_read_floor, name, "p95")
         figures["length"] = lambda results: results.rows[1].mean_length
         figures["length_human"] = lambda results: results.rows[0].mean_length
         figures["empty"] = lambda results: results.rows[1].empty
@@ -116,9 +119,8 @@ class DaemonTask(ConfigurableTask):  # type: ignore[misc]
         key = json.dumps(answers)
         if key not in self.scored:
             outputs = task_outputs((self.docs[index], text) for index, text in answers)
-            self.scored[key] = score_outputs(
-                {"model": outputs}, {"plugins": self.settings["plugins"]}
-            )
+            plan = load_outputs({"model": outputs}, {"plugins": self.settings["plugins"]})
+            self.scored[key] = evaluate(plan)
             for note in _notes(self.scored[key]):
                 warnings.warn(f"{self.config.task}: {note}", stacklevel=1)
         figure = read(self.scored[key])
@@ -134,6 +136,10 @@ def _notes(results: Results) -> list[str]:
 def _read(row: int, metric: str, part: str, results: Results) -> float | None:
     figure: float | None = getattr(results.rows[row].metrics.get(metric, Estimate(None)), part)
     return figure
+
+
+def _read_floor(metric: str, part: str, results: Results) -> float | None:
+    return getattr(results.floors.get(metric), part, None)
 
 
 def _key(spec: str) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from daemon_eval.options import REQUIRED
-from daemon_eval.registry import KINDS, Entry, Registry
-from daemon_eval.spec import write_value
+from daemon_eval.runtime.registry import KINDS, Entry, Registry
+from daemon_eval.util.options import REQUIRED
+from daemon_eval.util.spec import write_value
 
 
 def catalogue(registry: Registry) -> dict[str, list[dict[str, Any]]]:

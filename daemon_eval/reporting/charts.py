@@ -1,6 +1,5 @@
 """The report's charts, as inline SVG."""
 
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from io import StringIO
@@ -12,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator
 
-from daemon_eval.harness.results import Results, Row
-from daemon_eval.metric import Estimate
-from daemon_eval.reporting.terminal import printable
+from daemon_eval.api.text import Estimate
+from daemon_eval.results.results import Results, Row
+from daemon_eval.util.streams import printable
 
 _HUMAN = "#222222"
 _STYLE = {
@@ -65,28 +64,22 @@ def distributions(results: Results) -> list[str]:
 def trade_offs(results: Results) -> Iterator[tuple[str, str]]:
     """Each chart that the columns allow, with its caption."""
 
-    def figures(name: str) -> dict[str, list[float | None]]:
-        """A table may have several columns of a name, which are never charted together."""
-        return {
-            column: [row.metrics.get(column, Estimate(None)).value for row in results.rows]
-            for column in results.columns
-            if re.split("[: ]", column)[0] == name
-        }
+    def figures(column: str) -> list[float | None]:
+        return [row.metrics.get(column, Estimate(None)).value for row in results.rows]
 
+    columns = results.columns
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        for (across, xs), (up, ys) in product(
-            *(figures(n).items() for n in ("diversity", "coherence"))
-        ):
-            if axes := _scatter(results, xs, ys):
-                axes.set(xlabel=_label(across), ylabel=_label(up))
-                yield "Coherence against diversity. A line joins a sweep's settings.", _svg(axes)
+        for x, y in product(*([n for n in columns if columns[n].get("axis") == a] for a in "xy")):
+            if axes := _scatter(results, figures(x), figures(y)):
+                axes.set(xlabel=_label(x), ylabel=_label(y))
+                caption = f"{y[:1].upper()}{y[1:]} against {x}. A line joins a sweep's settings."
+                yield caption, _svg(axes)
         costs = [row.generated_tokens and row.generated_tokens / row.texts for row in results.rows]
-        for column, distances in figures("delta-ref").items():
+        for column in (n for n in columns if n in results.floors or "parts" in columns[n]):
+            distances, heading = figures(column), columns[column]["heading"]
             if not (axes := _scatter(results, costs, distances)):
                 continue
-            axes.set(
-                xlabel="generated tokens per text", ylabel=_label(column.replace("delta-", "Δ"))
-            )
+            axes.set(xlabel="generated tokens per text", ylabel=_label(heading))
             if floor := results.floors.get(column):
                 axes.axhspan(0, floor.p95, color=_HUMAN, alpha=0.08, lw=0)
             axes.set_yscale("symlog", linthresh=1)
@@ -94,7 +87,7 @@ def trade_offs(results: Results) -> Iterator[tuple[str, str]]:
             axes.yaxis.set_major_formatter("{x:g}")
             axes.set(xlim=(0, None), ylim=(0, None))
             yield (
-                "Δref against cost. The band is the human floor, to its 95th percentile.",
+                f"{heading} against cost. The band is the human floor, to its 95th percentile.",
                 _svg(axes),
             )
 

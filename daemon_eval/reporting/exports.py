@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Sequence
 from io import StringIO
 
-from daemon_eval.harness.results import Results, Row
-from daemon_eval.reporting.layout import Block, metric_block
-from daemon_eval.streams import printable
+from daemon_eval.reporting.blocks import Block, metric_block
+from daemon_eval.results.results import Results, Row
+from daemon_eval.util.streams import printable
 
 _LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},

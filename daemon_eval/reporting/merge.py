@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from daemon_eval.harness.results import Floor, Results, Row
+from daemon_eval.results.results import Floor, Results, Row
 
 
 def merge(runs: Sequence[Results]) -> list[Results]:
@@ -34,7 +34,9 @@ def _merged(runs: Sequence[Results]) -> Results:
             else name
             for name, column in run.columns.items()
         }
-        columns |= {headings[name]: column for name, column in run.columns.items()}
+        for name, column in run.columns.items():
+            numbered = {"heading": headings[name]} if headings[name] != name else {}
+            columns[headings[name]] = {**column, **numbered}
         for name, floor in run.floors.items():
             floors[headings[name]].add(floor)
         for row in run.rows:

@@ -6,8 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-from daemon_eval.harness.results import Results
-from daemon_eval.reporting import layout
+from daemon_eval.reporting import blocks
+from daemon_eval.results.results import Results
 
 _MOST_PROMPTS = 2000  # keeps a page quick to open
 
@@ -22,7 +22,7 @@ def render(tables: Sequence[Results]) -> str:
 
     sections = [
         {
-            "blocks": layout.blocks(results)[::-1],
+            "blocks": blocks.blocks(results)[::-1],
             "distributions": charts.distributions(results),
             "trade_offs": list(charts.trade_offs(results)),
             "prompts": _side_by_side(results),
@@ -33,7 +33,7 @@ def render(tables: Sequence[Results]) -> str:
 
 
 def render_tables(results: Results) -> str:
-    return _templates().get_template("tables.html").render(blocks=layout.blocks(results)[::-1])
+    return _templates().get_template("tables.html").render(blocks=blocks.blocks(results)[::-1])
 
 
 def _side_by_side(results: Results) -> list[dict[str, Any]]:

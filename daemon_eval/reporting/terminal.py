@@ -11,10 +11,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from daemon_eval.harness.results import Results
-from daemon_eval.harness.saved_fit import SavedFit
-from daemon_eval.reporting.layout import Block, blocks, fit_block
-from daemon_eval.streams import printable as printable
+from daemon_eval.reporting.blocks import Block, blocks, fit_block
+from daemon_eval.results.results import Results
+from daemon_eval.results.saved_fit import SavedFit
+from daemon_eval.util.streams import printable as printable
 
 
 def render(results: Results, colour: bool = False) -> str:

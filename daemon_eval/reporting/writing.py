@@ -4,14 +4,12 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from daemon_eval.errors import UserError, unknown
-from daemon_eval.harness.results import Results
-from daemon_eval.reporting import exports, page, terminal
+from daemon_eval.api.reporter import Reporter
 from daemon_eval.reporting.merge import merge
-from daemon_eval.storage import check_format, check_output, write_atomically
-
-_EXPORTS = {"markdown": exports.markdown, "latex": exports.latex, "csv": exports.spreadsheet}
-_SUFFIXES = {".html": "html", ".md": "markdown", ".tex": "latex", ".csv": "csv", ".txt": "text"}
+from daemon_eval.results.results import Results
+from daemon_eval.runtime.registry import Registry
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.storage import check_format, check_output, write_atomically
 
 
 def report(
@@ -19,35 +17,47 @@ def report(
     format: str | None = None,
     out: str | Path | None = None,
     texts: bool = False,
+    plugins: Sequence[str | Path] = (),
 ) -> str:
-    """Merge runs or their folders. `texts` exports the continuations in place of the table."""
+    """Merge runs, and return them as one report.
+
+    Args:
+        runs: `Results`, or the folders of runs and studies.
+        format: A reporter's SPEC, such as `markdown`. By default the extension of `out` decides.
+        out: A file to write the report to.
+        texts: Whether to export the generated texts in place of the figures.
+        plugins: Python files that register further formats.
+    """
+    registry = Registry(plugins)
     if out is not None:
         check_output(Path(out))
-        if format is None and Path(out).suffix.lower() not in _SUFFIXES:
-            raise UserError(
-                f"Cannot tell a format from {out}. End it in {', '.join(_SUFFIXES)}, "
-                "or give --format."
-            )
-    format = format or (_SUFFIXES[Path(out).suffix.lower()] if out else "text")
+    reporter: Reporter = registry.build("reporter", format or _format_for(out, registry))
     loaded = [
         results
         for run in ([runs] if isinstance(runs, Results | str | Path) else runs)
         for results in ([run] if isinstance(run, Results) else _stored_in(Path(run)))
     ]
     tables = merge(loaded)
-    if format in _EXPORTS:
-        content = _EXPORTS[format](tables, texts)
-    elif format == "html":
-        content = page.render(tables)
-    elif format != "text":
-        raise unknown("format", format, _SUFFIXES.values())
-    elif texts:
-        raise UserError("--texts needs --format markdown, latex or csv.")
-    else:
-        content = "\n\n".join(map(terminal.render, tables))
+    with reporter.blamed("to write the report"):
+        if not isinstance(content := reporter.render(tables, texts), str):
+            raise reporter.fault(f"must return the report as text, and gave {type(content)}.")
     if out is not None:
         write_atomically(Path(out), content)
     return content
+
+
+def _format_for(out: str | Path | None, registry: Registry) -> str:
+    """Return the format that has the file's extension. With no file, it is that of plain text."""
+    formats = {
+        f".{getattr(entry.target, 'extension', None) or name}": name
+        for name, entry in reversed(registry.entries["reporter"].items())
+    }
+    if (extension := ".txt" if out is None else Path(out).suffix.lower()) not in formats:
+        raise UserError(
+            f"Cannot tell a format from {out}. End it in {', '.join(sorted(formats))}, "
+            "or give --format."
+        )
+    return formats[extension]
 
 
 def _stored_in(folder: Path) -> list[Results]:

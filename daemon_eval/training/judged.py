@@ -1,23 +1,24 @@
 """People's pairwise judgments, as pairs for `dpo`."""
 
 import random
-from dataclasses import replace
 from itertools import cycle, islice
 
 from daemon_eval.corpus.cleaning import answers_in, with_leading_spaces
-from daemon_eval.corpus.side import FEWEST_EXAMPLES
-from daemon_eval.errors import UserError, excerpt
-from daemon_eval.harness.running import Run
-from daemon_eval.limits import check_prompt
-from daemon_eval.training.lessons import Lesson
+from daemon_eval.corpus.split_builder import FEWEST_EXAMPLES
+from daemon_eval.harness.running import RunPlan
+from daemon_eval.training.examples import TrainingExample
 from daemon_eval.training.recipe import Recipe
+from daemon_eval.util.errors import UserError, excerpt
+from daemon_eval.util.limits import check_prompt
 
 
-def judged_pairs(recipe: Recipe, run: Run) -> tuple[list[list[Lesson]], list[str]]:
+def judged_pairs(
+    recipe: Recipe, plan: RunPlan, encoding: str
+) -> tuple[list[list[TrainingExample]], list[str]]:
     """Each winner with its loser, in a random order; and their documents, which leave the run."""
     from daemon_eval.human.judgments import read_judgments
 
-    context, encoding = run.context, run.settings["encoding"] or "utf-8"
+    context = plan.context
     judgments = read_judgments(recipe.judgments, recipe.keys, trait=recipe.trait, encoding=encoding)
     if judgments.kind != "pairwise" or not judgments.table["has_texts"].all():
         raise UserError(
@@ -39,21 +40,21 @@ def judged_pairs(recipe: Recipe, run: Run) -> tuple[list[list[Lesson]], list[str
     texts, remarks = answers_in(texts, prompts, echo=None, source="the judgments")
     if not context.request.chat:
         # The corpus's references show whether a text should start with a space.
-        references = [each.reference for each in islice(cycle(run.split.fit), len(texts))]
+        references = [each.reference for each in islice(cycle(plan.fit_examples), len(texts))]
         texts = with_leading_spaces(texts, prompts, references)
     cut = context.tokenizer.cut_all(texts, context.limit)
     if longer := sum(map(str.__ne__, cut, texts)):
         remarks.append(f"{longer:,} of {len(cut):,} texts were cut to --max-new-tokens.")
-    run.split.notes.extend([*judgments.notes, *(f"In the judgments, {each}" for each in remarks)])
+    plan.notes.extend([*judgments.notes, *(f"In the judgments, {each}" for each in remarks)])
     documents = {row.document for row in rows} - {""}
-    _hold_out({prompt.strip() for prompt in prompts}, documents, run)
-    lessons: list[Lesson] = list(zip(prompts, cut, strict=True))
+    _hold_out({prompt.strip() for prompt in prompts}, documents, plan)
+    lessons: list[TrainingExample] = list(zip(prompts, cut, strict=True))
     return [lessons[first : first + 2] for first in range(0, len(lessons), 2)], sorted(documents)
 
 
-def _hold_out(prompts: set[str], documents: set[str], run: Run) -> None:
+def _hold_out(prompts: set[str], documents: set[str], plan: RunPlan) -> None:
     """A sheet is made from a run's evaluation prompts, which are then no longer unseen."""
-    held = run.split.evaluation
+    held = plan.examples
     unseen = [e for e in held if e.prompt.strip() not in prompts and e.document not in documents]
     if seen := len(held) - len(unseen):
         if len(unseen) < FEWEST_EXAMPLES:
@@ -61,5 +62,6 @@ def _hold_out(prompts: set[str], documents: set[str], run: Run) -> None:
                 f"The judgments touch {seen} of the evaluation prompts or their documents, which "
                 f"leaves {len(unseen)} to compare on. Give other text as --eval-data."
             )
-        run.split.notes.append(f"Left out {seen} evaluation prompts that the judgments touch.")
-        run.split = replace(run.split, evaluation=unseen)
+        plan.notes.append(f"Left out {seen} evaluation prompts that the judgments touch.")
+        plan.examples, plan.references = unseen, [example.as_text() for example in unseen]
+        plan.record = {**plan.record, "eval_size": len(unseen)}

@@ -10,9 +10,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
-from daemon_eval.errors import UserError
-from daemon_eval.storage import FORMAT, to_json, write_atomically
-from daemon_eval.training.record import RECORD, training_record
+from daemon_eval.api.training_record import RECORD, training_record
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.storage import FORMAT, to_json, write_atomically
 
 
 @contextmanager

@@ -14,18 +14,20 @@ from transformers import AutoModelForCausalLM, GenerationConfig
 from transformers.pytorch_utils import Conv1D
 from trl.trainer.utils import FusedCausalLMOutput
 
-from daemon_eval.backend import Continuation, Prompt
-from daemon_eval.context import LOCAL_BACKEND, Context
-from daemon_eval.errors import UserError
-from daemon_eval.models import Model
+from daemon_eval.api.decoder import sample_trained
+from daemon_eval.api.model import Model
+from daemon_eval.api.request import Continuation, Prompt
+from daemon_eval.runtime.context import RunContext
+from daemon_eval.runtime.presets import EXACT_BACKEND
 from daemon_eval.training.recipe import Recipe
+from daemon_eval.util.errors import UserError
 
 IGNORED = -100  # the label of a token that is not learnt
 _NEVER = -1e4  # a logit; finite, since a human text may spell out the end-of-text token
 
 
 class Policy:
-    def __init__(self, context: Context, recipe: Recipe) -> None:
+    def __init__(self, context: RunContext, recipe: Recipe) -> None:
         self.context, source = context, context.model
         self.device = torch.device(str(context.backend.depends_on(context)["device"]))
         with source.loading():
@@ -91,10 +93,10 @@ class Policy:
         own = replace(
             base,
             model=Model((self.plain, base.model.tokenizer.inner)),
-            backend_spec=f"{LOCAL_BACKEND}:dtype=float32",
-            _loaded={},
+            backend_spec=EXACT_BACKEND,
+            loaded={},
         )
-        return base.sample_from(own, prompts, count)
+        return sample_trained(own, base, prompts, count)
 
     def check_finite(self) -> None:
         if not all(each.sum().isfinite() for each in self.module.parameters()):

@@ -6,8 +6,8 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from daemon_eval.errors import UserError, unknown
-from daemon_eval.limits import LARGEST_COUNT
+from daemon_eval.util.errors import UserError, unknown
+from daemon_eval.util.limits import LARGEST_COUNT
 
 Paths = str | Path | Sequence[str | Path]
 METHODS = ("distill", "reinforce", "dpo", "risk", "finetune")

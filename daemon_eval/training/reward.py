@@ -6,20 +6,23 @@ from dataclasses import replace
 import numpy as np
 
 from daemon_eval import energy
-from daemon_eval.backend import Prompt
-from daemon_eval.context import Context
-from daemon_eval.decoder import Sampler
+from daemon_eval.api.constraints import feature_metric, pursued_constraints
+from daemon_eval.api.decoder import Sampler
+from daemon_eval.api.example import Example
+from daemon_eval.api.metric import TextMetric
+from daemon_eval.api.reasoning import has_reasoned
+from daemon_eval.api.request import Prompt
+from daemon_eval.api.text import Text
 from daemon_eval.energy import Array
-from daemon_eval.errors import UserError
-from daemon_eval.example import Example
-from daemon_eval.metric import Text, TextMetric
-from daemon_eval.reasoning import has_reasoned
-from daemon_eval.words import words
+from daemon_eval.runtime.context import RunContext
+from daemon_eval.runtime.presets import PLAIN_SAMPLER
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.words import words
 
 _BASE_SAMPLES = 128
 
 
-def reasons_first(context: Context) -> UserError:
+def reasons_first(context: RunContext) -> UserError:
     return UserError(
         f"{context.model.name} reasons before it answers, and tune cannot train through "
         "reasoning. Use a model whose chat template can turn thinking off, and leave it off."
@@ -29,10 +32,10 @@ def reasons_first(context: Context) -> UserError:
 class Reward:
     """`context` is the base model's, so that is what scores entropy."""
 
-    def __init__(self, examples: Sequence[Example], context: Context) -> None:
+    def __init__(self, examples: Sequence[Example], context: RunContext) -> None:
         self.context, self.prompts = context, [example.as_prompt() for example in examples]
-        self.metrics = list(map(context.feature, context.pursued_constraints))
-        goals = list(map(context.goals.get, context.pursued_constraints))
+        self.metrics = [feature_metric(spec, context) for spec in pursued_constraints(context)]
+        goals = list(map(context.constraints.goals.get, pursued_constraints(context)))
         human = self.features([example.as_text() for example in examples], "human")
         values, flags = np.split(human, 2, axis=1)
         low, high = np.transpose(list(map(TextMetric.wanted_range, self.metrics, goals, values.T)))
@@ -69,7 +72,7 @@ class Reward:
 
     def _of_the_base_model(self) -> Array:
         prompts = [self.prompt(number, "base") for number in range(_BASE_SAMPLES)]
-        sampler = self.context.decoder("sample")
+        sampler = self.context.decoder(PLAIN_SAMPLER)
         assert isinstance(sampler, Sampler)
         groups = self.context.stored_samples("base", prompts, sampler, 1)
         if 2 * sum(has_reasoned(only) for (only,) in groups) > len(groups):

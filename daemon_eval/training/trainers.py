@@ -13,21 +13,21 @@ from transformers import PrinterCallback
 from trl import DPOConfig, DPOTrainer, RLOOConfig, RLOOTrainer, SFTConfig, SFTTrainer
 from trl.trainer.utils import identity, pad
 
-from daemon_eval.metric import Text
-from daemon_eval.training.lessons import Candidates, Lesson
+from daemon_eval.api.text import Text
+from daemon_eval.training.examples import Candidates, TrainingExample
 from daemon_eval.training.outcome import writing_in
 from daemon_eval.training.policy import IGNORED, Policy
 from daemon_eval.training.recipe import GROUP, Recipe
 from daemon_eval.training.reward import Reward
 
-Lessons = Callable[[int], Sequence[Lesson]]  # the texts of the row with this number
+Lessons = Callable[[int], Sequence[TrainingExample]]  # the texts of the row with this number
 Batch = dict[str, Tensor]
 _TOKENS_PER_PASS = {"cpu": 512, "cuda": 4096}
 _SHARPNESS = 0.005  # of minimum risk training's distribution over the candidates (Shen et al. 2016)
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainerSetup:
     """What every trainer is set up from."""
 
     policy: Policy
@@ -75,7 +75,7 @@ class Course:
 class _Ours:
     """Comes before a trainer of TRL's among the bases."""
 
-    def __init__(self: Any, course: Course, config: Any, rows: int, **extras: Any) -> None:
+    def __init__(self: Any, course: TrainerSetup, config: Any, rows: int, **extras: Any) -> None:
         self.policy = course.policy
         config._n_gpu = min(config.n_gpu, 1)  # or it would copy the model to every GPU
         words = copy.deepcopy(course.policy.context.model.tokenizer.inner)
@@ -107,7 +107,7 @@ class _Ours:
 class _Offline(_Ours):
     """A row becomes texts only when its turn comes, since μ may change until then."""
 
-    def __init__(self, course: Course, kind: Any, lessons: Lessons, **options: Any) -> None:
+    def __init__(self, course: TrainerSetup, kind: Any, lessons: Lessons, **options: Any) -> None:
         self.lessons, width = lessons, len(lessons(0))
         at_once, passes = course.sizes(width)
         config = kind(**course.arguments(width), max_length=None, **options)
@@ -121,7 +121,7 @@ class _Offline(_Ours):
     def batch(self, numbers: Sequence[int]) -> Batch:
         return self.padded([each for number in numbers for each in self.lessons(number)])
 
-    def padded(self, lessons: Sequence[Lesson]) -> Batch:
+    def padded(self, lessons: Sequence[TrainingExample]) -> Batch:
         pairs = [self.policy.tokens(*lesson) for lesson in lessons]
         ids = [torch.tensor(before + own) for before, own in pairs]
         labels = [torch.tensor([IGNORED] * len(before) + own) for before, own in pairs]
@@ -132,10 +132,10 @@ class _Offline(_Ours):
         }
 
 
-class Likelihood(_Offline, SFTTrainer):
+class LikelihoodTrainer(_Offline, SFTTrainer):
     """`distill`, and `finetune`."""
 
-    def __init__(self, course: Course, lessons: Lessons) -> None:
+    def __init__(self, course: TrainerSetup, lessons: Lessons) -> None:
         super().__init__(course, SFTConfig, lessons)
 
     def compute_loss(self, model: Any, inputs: Batch, *_: object, **__: object) -> Tensor:
@@ -144,10 +144,10 @@ class Likelihood(_Offline, SFTTrainer):
         return loss
 
 
-class Risk(_Offline, SFTTrainer):
+class RiskTrainer(_Offline, SFTTrainer):
     """The expected energy under the model's own distribution over a prompt's candidates."""
 
-    def __init__(self, course: Course, candidates: Candidates) -> None:
+    def __init__(self, course: TrainerSetup, candidates: Candidates) -> None:
         self.candidates = candidates
         super().__init__(course, SFTConfig, candidates.group)
 
@@ -162,10 +162,10 @@ class Risk(_Offline, SFTTrainer):
         return loss
 
 
-class Preference(_Offline, DPOTrainer):
+class PreferenceTrainer(_Offline, DPOTrainer):
     """The run's own backend scores the pairs, so no second copy of the base model is loaded."""
 
-    def __init__(self, course: Course, pairs: Lessons) -> None:
+    def __init__(self, course: TrainerSetup, pairs: Lessons) -> None:
         super().__init__(course, DPOConfig, pairs, precompute_ref_log_probs=True)
 
     def _precompute_ref_logps(self, dataset: Dataset, *_: object, **__: object) -> Dataset:
@@ -181,10 +181,10 @@ class Preference(_Offline, DPOTrainer):
         return {**batch, "ref_chosen_logps": base[0], "ref_rejected_logps": base[1]}
 
 
-class Reinforce(_Ours, RLOOTrainer):
+class ReinforceTrainer(_Ours, RLOOTrainer):
     """The KL penalty, of weight 1, is in the reward: entropy needs that pass of the base anyway."""
 
-    def __init__(self, course: Course, reward: Reward) -> None:
+    def __init__(self, course: TrainerSetup, reward: Reward) -> None:
         self.reward, recipe = reward, course.recipe
         self.rewards: list[float] = []
         config = RLOOConfig(

@@ -6,23 +6,33 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Unpack
 
-from daemon_eval.context import LOCAL_BACKEND
-from daemon_eval.digest import digest
-from daemon_eval.errors import UserError
-from daemon_eval.example import documents_of
-from daemon_eval.harness.contestant import Contestant
-from daemon_eval.harness.failures import raise_any
-from daemon_eval.harness.results import Results
-from daemon_eval.harness.running import Run
-from daemon_eval.harness.saved_fit import Conditions, fingerprint
+from daemon_eval.api.constraints import check_constraints, feature_metric, pursued_constraints
+from daemon_eval.api.example import documents_of
+from daemon_eval.harness.decoder_run import DecoderRun
+from daemon_eval.harness.fit_conditions import (
+    check_same_constraints,
+    conditions_of,
+    metric_fingerprint,
+)
+from daemon_eval.harness.pipeline import evaluate
+from daemon_eval.harness.running import RunPlan, load_run
 from daemon_eval.harness.settings import Settings, complete, refuse
-from daemon_eval.spec import Spec
-from daemon_eval.storage import to_json
+from daemon_eval.results.results import Results
+from daemon_eval.runtime.presets import (
+    FITTED_DECODER,
+    LOCAL_BACKEND,
+    PLAIN_SAMPLER,
+    TRAINED_DECODER,
+)
+from daemon_eval.training.examples import TrainingExample, checked_teacher
 from daemon_eval.training.judged import judged_pairs
-from daemon_eval.training.lessons import Lesson, checked_teacher
 from daemon_eval.training.outcome import Outcome
 from daemon_eval.training.recipe import Paths, Recipe
 from daemon_eval.training.reward import reasons_first
+from daemon_eval.util.digest import digest
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.spec import Spec
+from daemon_eval.util.storage import to_json
 
 FIT_SIZE = 256
 
@@ -62,28 +72,32 @@ def tune(
     settings = complete(given)
     _check_settings(recipe, given, settings)
     outcome = Outcome(Path(settings["out"] or "").expanduser(), settings["model"])
-    teachers = [recipe.teacher or "daemon"] * recipe.uses_candidates
-    run = Run({"decoders": [], **given, "out": outcome.evaluation}, FIT_SIZE, teachers)
-    context = run.context
+    teachers = [recipe.teacher or FITTED_DECODER] * recipe.uses_candidates
+    plan = load_run({"decoders": [], **given, "out": outcome.evaluation}, FIT_SIZE, teachers)
+    context = plan.context
     with context.tokenizer_model.cached_if_offline():
-        _check_run(recipe, run)
+        _check_run(recipe, plan)
         judged, documents = (
-            judged_pairs(recipe, run) if recipe.judgments else ([], documents_of(run.split.fit))
+            judged_pairs(recipe, plan, settings["encoding"] or "utf-8")
+            if recipe.judgments
+            else ([], documents_of(plan.fit_examples))
         )
         if steps is None:
-            recipe = recipe.through(len(judged or run.split.fit))
-        aims = list(context.pursued_constraints) * recipe.has_targets
-        with outcome.claimed(_settings(recipe, run, judged), aims, documents):
+            recipe = recipe.through(len(judged or plan.fit_examples))
+        aims = list(pursued_constraints(context)) * recipe.has_targets
+        with outcome.claimed(_settings(recipe, plan, judged), aims, documents):
             if "history" not in outcome.record:
-                from daemon_eval.training.teaching import train
+                from daemon_eval.training.train import train
 
-                train(recipe, run, judged, outcome)
-    rows = {"before": "sample", "after": str(Spec("trained", {"model": str(outcome.folder)}))}
-    run.put_first([Contestant(name, context.decoder(spec)) for name, spec in rows.items()])
-    run.split.notes.append(_summary(recipe, outcome.record["history"], outcome.folder))
-    results = run.execute()
-    raise_any([run.failures], results)
-    return results
+                train(recipe, plan, judged, outcome)
+    trained = str(Spec(TRAINED_DECODER, {"model": str(outcome.folder)}))
+    rows = {"before": PLAIN_SAMPLER, "after": trained}
+    compared = [DecoderRun(name, context.decoder(spec)) for name, spec in rows.items()]
+    for system in compared:
+        system.check(context)
+    plan.systems = [*compared, *plan.systems]
+    plan.notes.append(_summary(recipe, outcome.record["history"], outcome.folder))
+    return evaluate(plan)
 
 
 def _check_settings(recipe: Recipe, given: Settings, settings: Settings) -> None:
@@ -103,29 +117,31 @@ def _check_settings(recipe: Recipe, given: Settings, settings: Settings) -> None
         raise UserError("Training takes one whole device. Choose a GPU by CUDA_VISIBLE_DEVICES.")
 
 
-def _check_run(recipe: Recipe, run: Run) -> None:
-    context = run.context
+def _check_run(recipe: Recipe, plan: RunPlan) -> None:
+    context = plan.context
     if context.model.has_adapter:
         raise UserError("This model has adapters. Merge them in first, with merge_and_unload().")
-    if context.reasons:
+    if context.backend.reasons(context.request):
         raise reasons_first(context)
     if recipe.has_targets:
-        context.check_constraints(recipe.method)
-        for metric in map(context.feature, context.pursued_constraints):
+        check_constraints(recipe.method, context)
+        for metric in (feature_metric(spec, context) for spec in pursued_constraints(context)):
             with metric.blamed("its own check"):
                 metric.check(context)
-    for teacher in run.teachers:
+    for teacher in plan.teachers:
         teacher.check(context)
         if teacher.saved:
-            teacher.saved.check_constraints(context, "Give those with --constrain")
+            check_same_constraints(teacher.saved, context, "Give those with --constrain")
         if not teacher.needs_fit:
             checked_teacher(teacher, context)
 
 
-def _settings(recipe: Recipe, run: Run, judged: Sequence[Sequence[Lesson]]) -> dict[str, Any]:
+def _settings(
+    recipe: Recipe, plan: RunPlan, judged: Sequence[Sequence[TrainingExample]]
+) -> dict[str, Any]:
     """All that the weights follow from."""
-    context = run.context
-    constraints = context.pursued_constraints if recipe.has_targets else ()
+    context = plan.context
+    constraints = pursued_constraints(context) if recipe.has_targets else ()
     return {
         **{
             name: getattr(recipe, name)
@@ -133,17 +149,18 @@ def _settings(recipe: Recipe, run: Run, judged: Sequence[Sequence[Lesson]]) -> d
         },
         "weights": recipe.trained,
         "learning_rate": recipe.rate,
-        **vars(replace(Conditions.of(context), model="")),  # by its revision, wherever it lies
+        **vars(replace(conditions_of(context), model="")),  # by its revision, wherever it lies
         "template_options": context.request.template_options or None,
         "seed": context.request.seed,
         "constraints": {
-            fingerprint(spec, context): context.goals.get(spec) for spec in constraints
+            metric_fingerprint(spec, context): context.constraints.goals.get(spec)
+            for spec in constraints
         },
         "teacher": [
             digest(to_json(each.saved.fit.parameters)) if each.saved else each.name
-            for each in run.teachers
+            for each in plan.teachers
         ],
-        "fitting texts": digest(to_json(judged or run.split.fit)),
+        "fitting texts": digest(to_json(judged or plan.fit_examples)),
     }
 
 

@@ -12,10 +12,10 @@ import tracemalloc
 import timing
 
 from daemon_eval import Example, Text
-from daemon_eval.harness.columns import Columns
+from daemon_eval.harness.evaluator import Evaluator
+from daemon_eval.harness.loading import open_context
+from daemon_eval.harness.metric_suite import MetricSuite
 from daemon_eval.harness.settings import complete
-from daemon_eval.harness.setup import open_context
-from daemon_eval.harness.table import Table
 
 
 def again():
@@ -35,7 +35,7 @@ def build(prompts, out):
     """Seconds by stage, for the humans and two rows. The five metrics cost next to nothing."""
     context = open_context(complete({"progress": False}))
     names = [context.registry.adopt("metric", lambda _, text: len(text)) for _ in range(5)]
-    columns = Columns([*names, f"delta-ref:metrics=[{','.join(names)}]"], context)
+    columns = MetricSuite([*names, f"delta-ref:metrics=[{','.join(names)}]"], context)
     context.tokenizer.encode(["loaded"])
     words, ids = ["the", "old", "ship", "harbour", "in", "winter"], list(range(64))
     texts = (" " + " ".join(random.choices(words, k=64)) for _ in itertools.count())
@@ -47,7 +47,7 @@ def build(prompts, out):
         made, taken[stage] = timing.timed(work)
         return made
 
-    table = timed("reference row", lambda: Table(columns, examples, context))
+    table = timed("reference row", lambda: Evaluator(columns, examples, context))
     timed("two rows", lambda: [table.add(name, {0: own}) for name, own in rows.items()])
     results = timed("tests and floor", lambda: table.results({}, []))
     timed("saving", lambda: results.save(out))

@@ -11,7 +11,9 @@ import os
 import numpy as np
 import timing
 
-from daemon_eval import Context, Model, Prompt, Request, Text
+from daemon_eval import Model, Prompt, Request, Text
+from daemon_eval.api.goal import Constraints
+from daemon_eval.runtime.context import RunContext
 
 WORD_METRICS = [*(f"seq-rep-{n}" for n in (2, 3, 4)), *(f"tok-rep-{n}" for n in (8, 16, 32))]
 WORD_METRICS.append("diversity")
@@ -50,7 +52,7 @@ def plain_word_metrics(texts):
 
 
 def words():
-    strings, context = passages(100_000, 100), Context(Model("gpt2"), Request(128))
+    strings, context = passages(100_000, 100), RunContext(Model("gpt2"), Request(128))
     texts = [Text("", string) for string in strings]
     theirs, their_time = timing.timed(lambda: plain_word_metrics(strings))
     ours, our_time = timing.timed(
@@ -63,7 +65,7 @@ def words():
 def mauve():
     from mauve import compute_mauve
 
-    pairs, context = int(os.environ.get("PAIRS", 1224)), Context(Model("gpt2"), Request(128))
+    pairs, context = int(os.environ.get("PAIRS", 1224)), RunContext(Model("gpt2"), Request(128))
     cut = [context.tokenizer.cut(text, 128) for text in passages(2 * pairs, 130)]
     human, other = cut[::2], cut[1::2]
     texts = [Text("", text, reference) for text, reference in zip(other, human, strict=True)]
@@ -82,7 +84,9 @@ def recipe():
     from transformers import AutoModelForCausalLM
 
     constraints = [*WORD_METRICS, "coherence", "exp-entropy"]
-    context = Context(Model("gpt2"), Request(128, stop_at_eos=False), constraints=constraints)
+    context = RunContext(
+        Model("gpt2"), Request(128, stop_at_eos=False), constraints=Constraints(constraints)
+    )
     tokenizer, module = context.tokenizer, AutoModelForCausalLM.from_pretrained("gpt2")
     encoder = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
     prompts = [Prompt(str(n), tokenizer.cut(x, 32)) for n, x in enumerate(passages(32, 40))]

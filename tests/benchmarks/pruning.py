@@ -15,7 +15,8 @@ from pathlib import Path
 import numpy as np
 import timing  # noqa: F401 - for the environment
 
-from daemon_eval import Context, Continuation, Model, Prompt, Request, Text
+from daemon_eval import Continuation, Model, Prompt, Request, Text
+from daemon_eval.runtime.context import RunContext
 
 PROMPTS, TOKENS, STARTED, FINISHED, PLAIN = 64, 128, 6, 2, 4
 PROPOSAL = "biased:topic=2,temperature=0.95"
@@ -32,7 +33,7 @@ def reaches(halves, wholes):
 
 
 def main(folder):
-    context = Context(Model("gpt2"), Request(TOKENS, stop_at_eos=False))
+    context = RunContext(Model("gpt2"), Request(TOKENS, stop_at_eos=False))
     lines = (Path(folder) / "wiki.valid.raw").read_text(encoding="utf-8").splitlines()
     passages = [line.strip() for line in lines if len(line.split()) > 100]
     chosen = passages[:: len(passages) // PROMPTS][:PROMPTS]

@@ -11,7 +11,8 @@ import timing
 import torch
 from transformers import AutoModelForCausalLM
 
-from daemon_eval import Context, Model, Prompt, Request
+from daemon_eval import Model, Prompt, Request
+from daemon_eval.runtime.context import RunContext
 
 sys.path.append(str(Path(__file__).parents[1]))
 import slow
@@ -24,7 +25,7 @@ def main():
     parser.add_argument("--tokens", type=int, default=64)
     steps = parser.parse_args().tokens
     request = Request(steps, stop_at_eos=False)
-    context = Context(Model("gpt2"), request, "transformers:dtype=float32,device=cpu")
+    context = RunContext(Model("gpt2"), request, "transformers:dtype=float32,device=cpu")
     words, (eos,) = context.tokenizer, context.model.eos_ids
     speech = words.encode([timing.speech()[:20_000]])[0]
     ids = torch.tensor(speech[: PROMPTS * PROMPT_TOKENS]).view(PROMPTS, -1)

@@ -15,7 +15,8 @@ from pathlib import Path
 import timing
 
 import daemon_eval
-from daemon_eval import Context, Model, Prompt, Request, Text
+from daemon_eval import Model, Prompt, Request, Text
+from daemon_eval.runtime.context import RunContext
 
 SIZES = [int(os.environ.get("SIZE", 4)) * times for times in (1, 10)]
 TOKENS = 16
@@ -42,7 +43,7 @@ def show(name, work, sizes=SIZES):
 
 
 def new_context():
-    return Context(Model("gpt2"), Request(TOKENS, stop_at_eos=False))
+    return RunContext(Model("gpt2"), Request(TOKENS, stop_at_eos=False))
 
 
 def decoders():

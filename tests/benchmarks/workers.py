@@ -7,9 +7,9 @@ import argparse
 import os
 import time
 
-from daemon_eval.harness.contestant import Contestant
+from daemon_eval.harness.decoder_run import DecoderRun
+from daemon_eval.harness.loading import open_context, read_split
 from daemon_eval.harness.settings import complete
-from daemon_eval.harness.setup import open_context, read_split
 
 TOKENS, BATCH = 64, 16
 
@@ -21,13 +21,13 @@ def measure(workers, count):
     settings = complete(given | {"workers": workers})
     context, split = read_split(open_context(settings), settings, fit=False, evaluate=True)
     prompts = [example.as_prompt() for example in split.evaluation]
-    contestant = Contestant.enter("sample", context)
-    contestant.check(context)
+    decoder_run = DecoderRun.of("sample", context)
+    decoder_run.check(context)
 
     started = time.perf_counter()
-    context.work.executor.least(lambda: len(context.sample(prompts[:1], context.request)))
+    context.cache.executor.least(lambda: len(context.sample(prompts[:1], context.request)))
     ready = time.perf_counter()
-    texts = contestant.generate(prompts, context)
+    texts = decoder_run.generate(prompts, context)
     return ready - started, time.perf_counter() - ready, texts
 
 

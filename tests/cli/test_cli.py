@@ -66,7 +66,7 @@ def test_an_error_is_one_line_and_a_failing_exit(capsys):
 
 @pytest.mark.parametrize("content", ["", " \n", "\ufeff# model = 'gpt2'\n"])
 def test_a_study_file_with_no_settings_is_refused(content, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("daemon_eval.harness.study.Run", lambda _: pytest.fail("a run began"))
+    monkeypatch.setattr("daemon_eval.harness.study.load_run", lambda _: pytest.fail("a run began"))
     (tmp_path / "study.toml").write_text(content, encoding="utf-8")
     assert main(["run", str(tmp_path / "study.toml")]) == 2
     assert "study.toml has no settings" in capsys.readouterr().err

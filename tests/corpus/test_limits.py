@@ -5,12 +5,14 @@ import tracemalloc
 import pyarrow.parquet
 import pytest
 
-from daemon_eval import Document, Pair, Spec, UserError, limits
-from daemon_eval.corpus import half, json_rows
+from daemon_eval import Document, Pair, Spec, UserError
+from daemon_eval.corpus import json_rows
+from daemon_eval.corpus import reservoir as half
+from daemon_eval.corpus.partitioner import CorpusPartitioner
 from daemon_eval.corpus.rows import read_rows
-from daemon_eval.corpus.shelf import Shelf
-from daemon_eval.digest import digest
 from daemon_eval.harness.settings import complete
+from daemon_eval.util import limits
+from daemon_eval.util.digest import digest
 
 LONG = "ab " * 400
 
@@ -113,7 +115,7 @@ def test_a_json_list_is_not_held_whole(tmp_path, monkeypatch):
 def test_a_few_vast_documents_are_held_in_part_from_start_to_end(monkeypatch):
     monkeypatch.setattr(half, "HELD_CHARACTERS", 50_000)
     rows = (Document(str(n), document=f"source {n % 3}") for n in range(6000))
-    (held, _) = Shelf(rows, 8, halve=False).halves
+    (held, _) = CorpusPartitioner(rows, 8, halve=False).halves
     assert held.is_sampled and len(held.entries) == 3
     assert sum(len(entry.rows) for entry in held.entries) <= 100
     for entry in held.entries:
@@ -123,15 +125,15 @@ def test_a_few_vast_documents_are_held_in_part_from_start_to_end(monkeypatch):
 def test_documents_that_are_not_held_are_still_known(monkeypatch):
     monkeypatch.setattr(half, "HELD_CHARACTERS", 1000)
     pairs = [Pair(f"Prompt {n % 500}", f" {n}{LONG}") for n in range(1000)]
-    (fitting, _) = Shelf(pairs, 8, halve=False).halves
+    (fitting, _) = CorpusPartitioner(pairs, 8, halve=False).halves
     assert (fitting.count, len(fitting.entries)) == (500, 8)
     others = [Pair("Prompt 7", " new"), Pair(pairs[9].prompt, pairs[9].reference, {}, "a")]
-    entries = Shelf([*others, Pair("New", " new")], 8, halve=False).halves[0].entries
+    entries = CorpusPartitioner([*others, Pair("New", " new")], 8, halve=False).halves[0].entries
     assert [entry.position for entry in entries if not fitting.has_copy_of(entry)] == [2]
 
 
 def test_halves_turns_and_ids_stay_those_that_saved_fits_rely_on():
-    halves = Shelf([Document(f"text {n}") for n in range(40)], 8, halve=True).halves
+    halves = CorpusPartitioner([Document(f"text {n}") for n in range(40)], 8, halve=True).halves
     turns = sorted(range(40), key=digest)
     for side, own in enumerate(halves):
         dealt = [n for n in turns if (n + int(digest("half", n // 2), 16)) % 2 == side]

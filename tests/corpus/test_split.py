@@ -6,10 +6,10 @@ from datetime import date
 import pytest
 
 from daemon_eval import Corpus, Document, Model, Pair, UserError
-from daemon_eval.corpus import half
+from daemon_eval.api.tokenizer import Tokenizer
+from daemon_eval.corpus import reservoir as half
 from daemon_eval.corpus.memory import corpus_of
 from daemon_eval.corpus.split import make_split
-from daemon_eval.tokenizer import Tokenizer
 
 WORDS = ["the", "of", "river", "lobsters", "unhurriedly", "café", "city,", "ran.\n", "don’t", "🙂"]  # noqa: RUF001
 

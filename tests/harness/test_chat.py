@@ -9,8 +9,9 @@ from transformers.utils import chat_template_utils
 
 import daemon_eval
 import tiny
-from daemon_eval import Backend, Context, Continuation, Model, Request, Tokenizer, UserError
+from daemon_eval import Backend, Continuation, Model, Request, Tokenizer, UserError
 from daemon_eval.cli import main
+from daemon_eval.runtime.context import RunContext
 
 PLAIN = "{% for m in messages %}{{ m.content }}:{% endfor %}"
 OPENS = PLAIN + "<think>\n"
@@ -211,7 +212,7 @@ def test_a_reasoner_has_no_perplexity_and_no_fit_without_an_answer(chat, reasone
 
 
 def test_a_stop_ends_the_answer_and_not_the_reasoning(reasoner):
-    context = Context(Model(reasoner), Request(16, stops=("\n\n",)), "Scripted")
+    context = RunContext(Model(reasoner), Request(16, stops=("\n\n",)), "Scripted")
     context.registry.adopt("backend", writing(f"{REASONING}</think>\n\ngood morning\n\nship"))
     # lm-eval applies the template itself, so its prompt is what opens the reasoning.
     ((answer,),) = context.sample(tiny.prompts("Why?<think>\n"), context.request)

@@ -7,7 +7,7 @@ from transformers import AutoModelForCausalLM
 
 import daemon_eval
 from daemon_eval import Generator, SavedFit, UserError
-from daemon_eval.work import Work
+from daemon_eval.runtime.batch_cache import BatchCache
 
 
 def test_the_fit_and_the_model_are_read_once(fitting, tmp_path):
@@ -34,7 +34,7 @@ def test_the_seed_decides_the_answer_in_any_thread(tiny_folder):
 
 def test_nothing_is_kept_of_a_call(tiny_folder):
     def kept():
-        return [repr(vars(each)) for each in gc.get_objects() if type(each) is Work]
+        return [repr(vars(each)) for each in gc.get_objects() if type(each) is BatchCache]
 
     generator = Generator(model=tiny_folder, max_new_tokens=4)
     gc.collect()

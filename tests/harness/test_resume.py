@@ -21,8 +21,8 @@ import tiny
 import toy
 from daemon_eval import Corpus, Decoder, Document, Model, Results, Sampler, TextMetric, UserError
 from daemon_eval.cli import main
+from daemon_eval.harness.evaluator import Evaluator
 from daemon_eval.harness.failures import DecodersFailed
-from daemon_eval.harness.running import Run
 from daemon_eval.reporting import page
 
 FORK = multiprocessing.get_context("fork")
@@ -271,7 +271,7 @@ def test_a_finished_run_is_served_with_no_tokenizer_and_no_table(quick, monkeypa
     first = daemon_eval.run(**quick, out="out")
     daemon_eval.run(**quick, seed=1, out="out")
     monkeypatch.setattr(Model, "tokenizer", property(lambda _: pytest.fail("loaded")))
-    monkeypatch.setattr(Run, "_compute", lambda _: pytest.fail("computed"))
+    monkeypatch.setattr(Evaluator, "score", lambda *_: pytest.fail("computed"))
     for again in (daemon_eval.run(**quick, out="out"), Results.load("out")):
         assert (again.to_json(), again.texts) == (first.to_json(), first.texts)
 

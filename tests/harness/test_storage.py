@@ -7,7 +7,7 @@ import pytest
 import daemon_eval
 import tiny
 from daemon_eval import Model, SavedFit, TextMetric, UserError
-from daemon_eval.harness.saved_fit import Conditions
+from daemon_eval.results.saved_fit import Conditions
 from daemon_eval_plugins.backends.transformers import Transformers
 
 DAEMON = "daemon:candidates=4"

@@ -1,7 +1,7 @@
 import pytest
 
 from daemon_eval.harness.unranked import too_short
-from daemon_eval.words import words
+from daemon_eval.util.words import words
 
 
 def flagged(own, human):

@@ -99,9 +99,9 @@ def test_a_checkpoints_generation_config_does_not_reach_our_tasks(evaluate, tiny
 
 
 def test_notes_are_shown_and_stored(evaluate, tiny_folder, monkeypatch):
-    score = daemon_eval.lm_eval.task.score_outputs
+    score = daemon_eval.lm_eval.task.evaluate
     monkeypatch.setattr(
-        "daemon_eval.lm_eval.task.score_outputs",
+        "daemon_eval.lm_eval.task.evaluate",
         lambda *given: replace(score(*given), notes=["Too few texts."]),
     )
     with pytest.warns(UserWarning, match="daemon_file: Too few texts"):

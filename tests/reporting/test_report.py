@@ -8,7 +8,7 @@ import daemon_eval
 import tiny
 from daemon_eval import Results, UserError
 from daemon_eval.cli import main
-from daemon_eval.harness.results import Row
+from daemon_eval.results.results import Row
 
 HOSTILE = [
     "</script><script>document.title='run'</script>",

@@ -14,9 +14,11 @@ from trl.trainer import base_trainer
 
 import daemon_eval
 import tiny
-from daemon_eval import Context, Model, Request, Results, UserError
+from daemon_eval import Model, Request, Results, UserError
 from daemon_eval.cli import main
-from daemon_eval.training import outcome, reward, watch
+from daemon_eval.runtime.context import RunContext
+from daemon_eval.training import early_stopping as watch
+from daemon_eval.training import outcome, reward
 from daemon_eval.training.policy import IGNORED, Policy
 from daemon_eval.training.recipe import Recipe
 
@@ -54,7 +56,7 @@ def history(folder):
 def test_training_reads_a_padded_text_as_the_backend_does(architecture, may_end):
     module = tiny.model(architecture, eos_token_id=[2, 5]).train()
     request = Request(8, stop_at_eos=may_end)
-    context = Context(
+    context = RunContext(
         Model((module, tiny.shared_tokenizer())), request, "transformers:dtype=float32"
     )
     policy, lessons = (
@@ -116,7 +118,7 @@ def test_the_command_saves_an_ordinary_model_and_sends_nothing(
 def test_a_stopped_training_resumes_to_the_same_weights(method, options, settings, monkeypatch):
     settings |= options
     daemon_eval.tune(method, **settings | {"out": (whole := settings["out"].with_name("whole"))})
-    step, steps, out = watch.Watch.on_step_end, [], settings["out"]
+    step, steps, out = watch.EarlyStopping.on_step_end, [], settings["out"]
 
     def stopping(self, args, state, control, **_):
         step(self, args, state, control)
@@ -127,7 +129,7 @@ def test_a_stopped_training_resumes_to_the_same_weights(method, options, setting
     def failing(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(watch.Watch, "on_step_end", stopping)
+    monkeypatch.setattr(watch.EarlyStopping, "on_step_end", stopping)
     with pytest.raises(KeyboardInterrupt):
         daemon_eval.tune(method, **settings)
     (out / "checkpoints" / "checkpoint-99").mkdir()  # as if killed while writing it
@@ -148,13 +150,13 @@ def test_a_stopped_training_resumes_to_the_same_weights(method, options, setting
 
 def scripted(monkeypatch, distances):
     """The base model's distance, then each look's."""
-    record = watch.Watch._record
+    record = watch.EarlyStopping._record
 
     def recording(self, reward, features):
         record(self, reward, features)
         reward.dual.distance = lambda _: distances[len(self.history.looks)]
 
-    monkeypatch.setattr(watch.Watch, "_record", recording)
+    monkeypatch.setattr(watch.EarlyStopping, "_record", recording)
 
 
 def test_training_stops_at_the_targets(settings, monkeypatch):
@@ -166,13 +168,13 @@ def test_training_stops_at_the_targets(settings, monkeypatch):
 
 def test_after_an_overshoot_the_nearest_weights_are_kept(settings, monkeypatch):
     scripted(monkeypatch, [None, 0.2, 0.1, 0.3, 0.5])
-    seen, look = {}, watch.Watch._look
+    seen, look = {}, watch.EarlyStopping._look
 
     def looking(self, reward):
         seen[self.history.steps] = self.course.policy.plain.transformer.ln_f.weight.detach().clone()
         look(self, reward)
 
-    monkeypatch.setattr(watch.Watch, "_look", looking)
+    monkeypatch.setattr(watch.EarlyStopping, "_look", looking)
     daemon_eval.tune("dpo", weights="all", **settings, **NO_PILOT)
     saved = weights(settings["out"])["transformer.ln_f.weight"]
     assert [step for step in seen if torch.equal(saved, seen[step].cpu())] == [2]
@@ -342,7 +344,7 @@ def test_a_full_disk_is_named(settings, monkeypatch):
 
 def test_a_model_has_no_divergence_from_itself_whichever_token_ends_a_text():
     module = tiny.model(eos_token_id=list(range(2, 60)))
-    context = Context(
+    context = RunContext(
         Model((module, tiny.shared_tokenizer())), Request(8), "transformers:dtype=float32"
     )
     drawn = Policy(context, Recipe()).sample(tiny.prompts("the", "a ship"), 8)
@@ -353,7 +355,7 @@ def test_a_model_has_no_divergence_from_itself_whichever_token_ends_a_text():
 def test_saving_in_bfloat16_keeps_changes_that_are_under_half_its_step(tmp_path):
     module = tiny.model().to(torch.bfloat16)
     policy = Policy(
-        Context(Model((module, tiny.shared_tokenizer())), Request(8)), Recipe(weights="all")
+        RunContext(Model((module, tiny.shared_tokenizer())), Request(8)), Recipe(weights="all")
     )
     name = "transformer.h.0.mlp.c_fc.weight"
     policy.plain.get_parameter(name).data *= 1.001
@@ -365,7 +367,7 @@ def test_saving_in_bfloat16_keeps_changes_that_are_under_half_its_step(tmp_path)
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "opt", "gpt_neox", "bloom"])
 def test_the_saved_model_and_the_sampler_are_the_one_that_was_trained(architecture, tmp_path):
     source = Model((tiny.model(architecture), tiny.shared_tokenizer()))
-    context = Context(source, Request(8, stop_at_eos=False), "transformers:dtype=float32")
+    context = RunContext(source, Request(8, stop_at_eos=False), "transformers:dtype=float32")
     policy = Policy(context, Recipe())
     for gains in (each for each in policy.module.parameters() if each.requires_grad):
         gains.data.uniform_(0.5, 1.5)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from daemon_eval import Context, Continuation, Prompt, Register, Text, energy, hookimpl
-from daemon_eval_plugins.decoders.sir import Resampler
+from daemon_eval_plugins.decoders.daemon.sir import Resampler
 
 
 @dataclass(kw_only=True)
@@ -38,8 +38,7 @@ class BestOfN(_Reranker):
     def merits(self, texts: Sequence[Text], context: Context) -> energy.Array:
         (metric,) = self.features(context)
         values = np.array(metric.checked_scores(texts, context), dtype=float)
-        own = metric.good_end if metric.direction == "human" else metric.direction
-        return values if (self.prefer or own) == "higher" else -values
+        return values if (self.prefer or metric.better_end) == "higher" else -values
 
 
 @dataclass(kw_only=True)

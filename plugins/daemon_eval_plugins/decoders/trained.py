@@ -14,6 +14,8 @@ from daemon_eval import (
     Register,
     UserError,
     hookimpl,
+    sample_trained,
+    score_references,
     training_record,
 )
 
@@ -45,13 +47,13 @@ class Trained(Decoder):
         return own.backend.depends_on(own)
 
     def generate(self, prompts: Sequence[Prompt], context: Context) -> list[Continuation]:
-        return context.sample_from(self._own(context), prompts)
+        return sample_trained(self._own(context), context, prompts)
 
     def log_probability(
         self, examples: Sequence[Example], generated: Sequence[Continuation], context: Context
     ) -> list[HumanLikelihood]:
         base, own = (
-            each.score_references(examples, context.request) or []
+            score_references(examples, context.request, each) or []
             for each in (context, self._own(context))
         )
         return [
@@ -60,7 +62,7 @@ class Trained(Decoder):
         ]
 
     def _own(self, context: Context) -> Context:
-        return replace(context, model=context.named(self.model))
+        return context.with_model(self.model)
 
 
 @hookimpl

@@ -44,14 +44,14 @@ class BertScore(TextMetric):
         self._layer(context)
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
-        return {"revision": context.named(self.model).revision}
+        return {"revision": context.with_model(self.model).model.revision}
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
         from transformers import AutoModel
 
         from daemon_eval_plugins.metrics.reader import Reader
 
-        model, layer = context.named(self.model), self._layer(context)
+        model, layer = context.with_model(self.model).model, self._layer(context)
         reader = context.shared((AutoModel, model), lambda: Reader(model, AutoModel, "float32"))
         pairs = [(text.continuation.strip(), (text.reference or "").strip()) for text in texts]
         values = []
@@ -75,7 +75,7 @@ class BertScore(TextMetric):
         return {"f1": f1, "precision": precision, "recall": recall}[self.measure]
 
     def _layer(self, context: Context) -> int:
-        last = int(context.named(self.model).config.num_hidden_layers)
+        last = int(context.with_model(self.model).model.config.num_hidden_layers)
         usual = _LAYERS.get(self.model.rstrip("/").rpartition("/")[2], last)
         if (layer := usual if self.layer is None else self.layer) > last:
             raise UserError(f"{self.model} has {last} layers. Give bertscore a layer up to that.")

@@ -13,7 +13,6 @@ from daemon_eval import (
     Text,
     TextMetric,
     UserError,
-    chat_template,
     hookimpl,
 )
 
@@ -40,20 +39,20 @@ class Classifier(TextMetric):
         return mean
 
     def check(self, context: Context) -> None:
-        model = context.named(self.model)
+        model = context.with_model(self.model).model
         self._output(model)
         if self.reads == "chat" and not model.tokenizer.has_chat_template:
             raise UserError(f"{self.model} has no chat template. Try reads=pair or reads=joined.")
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
-        return {"revision": context.named(self.model).revision}
+        return {"revision": context.with_model(self.model).model.revision}
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
         from transformers import AutoModelForSequenceClassification as Auto
 
         from daemon_eval_plugins.metrics.reader import Reader
 
-        model = context.named(self.model)
+        model = context.with_model(self.model).model
         output = self._output(model)
         reader = context.shared((Auto, model, self.dtype), lambda: Reader(model, Auto, self.dtype))
         parts = [self._parts(text, reader, model) for text in texts]
@@ -89,7 +88,7 @@ class Classifier(TextMetric):
                 {"role": "user", "content": prompt},
                 {"role": "assistant", "content": text.strip()},
             ]
-            chat = chat_template.render(words, turns, {})
+            chat = model.tokenizer.render_chat(turns)
             return words(chat, add_special_tokens=False, verbose=False)
         if reads == "pair":
             return words(prompt.strip(), text.strip(), verbose=False)

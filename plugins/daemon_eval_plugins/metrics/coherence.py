@@ -26,6 +26,8 @@ class Coherence(TextMetric):
     # To the default model, any two texts in one other language seem alike. This one reads those.
     other_languages: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     percent = True
+    model_setting = "encoder"
+    axis = "y"
 
     @property
     def effective_pooling(self) -> str:
@@ -95,13 +97,13 @@ class Coherence(TextMetric):
         """sentence-transformers lets its own models go without their owner's name."""
 
         def find() -> Model:
-            model = context.named(self.model)
+            model = context.with_model(self.model).model
             try:
                 model.revision  # noqa: B018
             except UserError:
                 if "/" in self.model:
                     raise
-                return context.named(f"sentence-transformers/{self.model}")
+                return context.with_model(f"sentence-transformers/{self.model}").model
             return model
 
         return context.shared((Coherence, self.model), find)

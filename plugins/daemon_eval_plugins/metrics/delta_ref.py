@@ -16,6 +16,7 @@ class DeltaRef(DerivedMetric):
     """The mean absolute gap from the reference row, in table units."""
 
     metrics: Annotated[tuple[str, ...], MinLen(1)] = _PAPER
+    heading = "Δref"
 
     @property
     def parts(self) -> Sequence[str]:

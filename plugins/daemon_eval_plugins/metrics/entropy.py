@@ -13,6 +13,9 @@ class ExpEntropy(TextMetric):
 
     model: str | None = None
     good_end = "lower"
+    model_setting = "evaluator"
+    # A chat model finds human replies far less likely than its own. Only noise closes that gap.
+    rewards_noise = True
 
     def display(self, mean: float) -> float:
         return math.exp(mean)
@@ -21,7 +24,7 @@ class ExpEntropy(TextMetric):
         evaluator = self._evaluator(context)
         if "score" not in evaluator.abilities:
             raise UserError(
-                f"The backend {context.backend_spec} cannot score text. "
+                f"The backend {context.backend.identity.label} cannot score text. "
                 "Name a local evaluator, as in --evaluator gpt2."
             )
         # A text of any length can be read, so only the chat template has to fit.

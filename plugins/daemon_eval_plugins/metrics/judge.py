@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
@@ -20,11 +20,11 @@ from daemon_eval import (
     Text,
     TextMetric,
     UserError,
+    answer_of,
     excerpt,
     hookimpl,
 )
 from daemon_eval.corpus import open_text
-from daemon_eval.reasoning import answer_of
 from daemon_eval_plugins.metrics.verdicts import penalty_in, score_in
 
 _SHOWN = 'Rate a text that follows a prompt.\n\nPrompt: "{prompt}"\n\nText: "{text}"\n\n'
@@ -134,10 +134,7 @@ class Judge(TextMetric):
         return True
 
     def _backend(self, context: Context) -> Backend:
-        model = context.named(self.model) if self.model else context.model
-        return replace(
-            context, model=model, backend_spec=self.backend or context.backend_spec
-        ).backend
+        return context.with_model(self.model, self.backend).backend
 
     def _request(self, backend: Backend) -> Request:
         chat = backend.tokenizer is not None and backend.tokenizer.has_chat_template

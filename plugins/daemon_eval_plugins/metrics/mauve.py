@@ -5,7 +5,7 @@ import os
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge
@@ -27,6 +27,7 @@ class Mauve(SetMetric):
     seeds: Annotated[int, Ge(1)] | None = None  # by default 5, or 1 under a protocol
     protocol: Literal["simctg"] | None = None
     direction = "higher"
+    heading = "MAUVE"
     needs_reference = True
 
     def notes(self, context: Context) -> Sequence[str]:
@@ -73,7 +74,7 @@ class Mauve(SetMetric):
             return featuriser
         spec = Spec.parse(featuriser.identity.label)
         exact = Spec(spec.name, {**spec.options, "dtype": "float32"})
-        return replace(context, backend_spec=str(exact)).language_model(self.model)
+        return context.with_model(self.model, str(exact)).backend
 
 
 def with_interval(value: float, human: Any, own: Any, documents: Sequence[str]) -> Estimate:

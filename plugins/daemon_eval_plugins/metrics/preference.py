@@ -63,7 +63,7 @@ class Preference(TextMetric):
             return Regressor.train(evidence, self._features(evidence.texts, context))
 
         def load() -> Regressor:
-            trained = Regressor(**context.work.once("preference", self.signature(context), train))
+            trained = Regressor(**context.stored("preference", self.signature(context), train))
             print(f"{self.identity.label}: {trained.summary}", file=sys.stderr)
             return trained
 

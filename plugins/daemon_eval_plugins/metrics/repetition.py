@@ -102,6 +102,8 @@ class TokRep(_Repetition):
 class Diversity(_Repetition):
     """The product of 1 − seq-rep-n over n = 2, 3, 4."""
 
+    axis = "x"
+
     def shares(self, repeats: Repeats) -> "NDArray[Any]":
         product: Any = math.prod(1 - repeats.repeated_grams(n) for n in _DIVERSITY_GRAMS)
         shares: NDArray[Any] = product

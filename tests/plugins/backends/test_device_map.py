@@ -3,7 +3,8 @@
 import pytest
 
 import tiny
-from daemon_eval import Context, Model, Request, UserError
+from daemon_eval import Model, Request, UserError
+from daemon_eval.runtime.context import RunContext
 
 PLAIN = "transformers:device=cpu,dtype=float32"
 MAPPED = "transformers:device=cpu,device-map=auto"
@@ -15,7 +16,7 @@ def test_a_mapped_model_decodes_and_scores_as_a_whole_one_does(architecture, tmp
     module.save_pretrained(tmp_path)
     tiny.shared_tokenizer().save_pretrained(tmp_path)
     whole, mapped = (
-        Context(Model(tmp_path), Request(6, stop_at_eos=False), spec)
+        RunContext(Model(tmp_path), Request(6, stop_at_eos=False), spec)
         for spec in (PLAIN, f"{MAPPED},cpu-gib={0.8 * module.get_memory_footprint() / 2**30}")
     )
     assert set(mapped.backend.network.module.hf_device_map.values()) == {"cpu", "disk"}
@@ -36,4 +37,4 @@ def test_a_map_that_cannot_work_is_refused(tiny_folder):
         ((tiny.model(), tiny.shared_tokenizer()), MAPPED, "id or folder"),
     ]:
         with pytest.raises(UserError, match=message):
-            Context(Model(model), Request(2), spec).sample(tiny.prompts("the"), Request(2))
+            RunContext(Model(model), Request(2), spec).sample(tiny.prompts("the"), Request(2))

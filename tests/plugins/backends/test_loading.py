@@ -14,7 +14,8 @@ from huggingface_hub import constants
 from huggingface_hub.utils import _http
 
 import tiny
-from daemon_eval import Context, Model, Request, UserError
+from daemon_eval import Model, Request, UserError
+from daemon_eval.runtime.context import RunContext
 from harness.test_prepare import Hub
 
 PROMPTS = tiny.prompts("the old ship was built near the river", "a", "good morning")
@@ -38,7 +39,7 @@ NOT_CAUSAL = {
 def backend(source, spec=DEFAULT):
     loaded = isinstance(source, torch.nn.Module)
     model = Model((source, tiny.shared_tokenizer()) if loaded else source)
-    return Context(model, Request(6), spec).backend
+    return RunContext(model, Request(6), spec).backend
 
 
 def saved(module, folder):

@@ -12,10 +12,10 @@ import daemon_eval
 import llama
 import tiny
 from daemon_eval import Model, Request, UserError
-from daemon_eval.testing import check_backend
+from daemon_eval.authoring.conformance import check_backend
 from daemon_eval_plugins.backends.openai import OpenAi
 from daemon_eval_plugins.backends.transformers.rules import Rules
-from daemon_eval_plugins.decoders import topic
+from daemon_eval_plugins.decoders.daemon import topic
 
 pytestmark = pytest.mark.skipif(not llama.PROGRAM, reason="llama-server is not installed")
 

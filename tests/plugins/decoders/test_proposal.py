@@ -10,8 +10,10 @@ import pytest
 
 import daemon_eval
 import tiny
-from daemon_eval import Backend, Context, Continuation, Example, Model, Request, UserError, energy
-from daemon_eval_plugins.decoders import pilot
+from daemon_eval import Backend, Continuation, Example, Model, Request, UserError, energy
+from daemon_eval.api.goal import Constraints
+from daemon_eval.runtime.context import RunContext
+from daemon_eval_plugins.decoders.daemon import proposal_search as pilot
 
 LIMITS = np.array([[-24.0, -4], [14, 4]])
 
@@ -94,7 +96,9 @@ def luck(prompt, continuation):
 
 def fitted(human, spec="daemon", **goals):
     request = Request(1, stop_at_eos=False)
-    context = Context(Model("none"), request, "Gaussian", constraints=["heat", "luck"], goals=goals)
+    context = RunContext(
+        Model("none"), request, "Gaussian", constraints=Constraints(["heat", "luck"], goals)
+    )
     for kind, thing in (("backend", Gaussian), ("metric", heat), ("metric", luck)):
         context.registry.adopt(kind, thing)
     decoder = context.decoder(spec)
@@ -236,7 +240,8 @@ def test_the_topic_bias_is_fitted_to_coherence(fitting, encoder_folder):
     with (
         patch("daemon_eval_plugins.metrics.coherence.Coherence.score", planted),
         patch(
-            "daemon_eval_plugins.decoders.topic.affinities", lambda p, *_: -bias.repeat(len(p), 0)
+            "daemon_eval_plugins.decoders.daemon.topic.affinities",
+            lambda p, *_: -bias.repeat(len(p), 0),
         ),
     ):
         assert topic("at-most=40") < -1 and topic("at-least=20") == 0

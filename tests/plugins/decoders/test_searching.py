@@ -10,7 +10,8 @@ import torch
 import daemon_eval
 import slow
 import tiny
-from daemon_eval import Context, Model, Request, Text, UserError
+from daemon_eval import Model, Request, Text, UserError
+from daemon_eval.runtime.context import RunContext
 
 PROMPTS = tiny.prompts("the old ship", "a", tiny.documents(1, 40)[0], "good morning", "our town")
 ENCODED = [tiny.shared_tokenizer().encode(prompt.text) for prompt in PROMPTS]
@@ -28,7 +29,9 @@ def eager_to_end(architecture):
 
 def context_for(module, may_end):
     request = Request(STEPS, stop_at_eos=may_end)
-    return Context(Model((module, tiny.shared_tokenizer())), request, "transformers:dtype=float32")
+    return RunContext(
+        Model((module, tiny.shared_tokenizer())), request, "transformers:dtype=float32"
+    )
 
 
 def decode(spec, context):
@@ -78,7 +81,7 @@ def test_with_one_plausible_token_contrastive_decoding_is_greedy_to_its_end(tiny
 
 
 def test_an_amateur_with_another_vocabulary_is_refused(tiny_folder):
-    context = Context(Model((tiny.model(), tiny.tokenizer(sentencepiece=True))), Request(4))
+    context = RunContext(Model((tiny.model(), tiny.tokenizer(sentencepiece=True))), Request(4))
     with pytest.raises(UserError, match="another vocabulary"):
         context.decoder(f"contrastive-decoding:amateur={tiny_folder}").check(context)
 
@@ -100,7 +103,7 @@ def test_equal_tokens_get_equal_entropy_from_a_search_and_a_sampler(small):
 @pytest.fixture(scope="module")
 def drawn(encoder_folder):
     context = context_for(tiny.model(), may_end=False)
-    context.registry.defaults = {"coherence": {"model": encoder_folder}}
+    context.registry.models = {"encoder": encoder_folder}
     return context, context.sample(PROMPTS, replace(context.request, count=5))
 
 

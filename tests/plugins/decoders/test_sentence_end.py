@@ -9,7 +9,7 @@ import torch
 import tiny
 from daemon_eval import Backend, UserError
 from daemon_eval_plugins.backends.transformers.sentences import Sentences
-from daemon_eval_plugins.decoders.knobs import Knobs, Proposal
+from daemon_eval_plugins.decoders.daemon.search_space import Proposal, SearchSpace
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ class OnlyBias(Backend):
 
 def turned(context, position, **given):
     fixed = {"temperature": 1, "topic": None, "end": None, "sentence-end": None, **given}
-    return Knobs(Proposal("sample", 1), fixed, context).at(np.array(position)).spec
+    return SearchSpace(Proposal("sample", 1), fixed, context).at(np.array(position)).spec
 
 
 def test_a_large_fitted_end_turns_it_too_unless_either_is_given(tiny_folder):

@@ -10,9 +10,9 @@ import transformers
 import daemon_eval
 import tiny
 from daemon_eval import Backend, Continuation, Text, UserError
-from daemon_eval.harness.columns import mean
-from daemon_eval.testing import check_metric
-from daemon_eval.work import Work
+from daemon_eval.authoring.conformance import check_metric
+from daemon_eval.harness.metric_suite import mean
+from daemon_eval.runtime.batch_cache import BatchCache
 from daemon_eval_plugins.metrics import regressor
 from daemon_eval_plugins.metrics.verdicts import penalty_in, score_in
 
@@ -258,7 +258,9 @@ def test_preference_learns_and_is_trained_again_only_for_other_judgments(
     texts = [Text(PROMPT, f" our new town{end * 3}") for end in (" ship", " road")]
 
     def scores():
-        return score(spec, [*texts, Text(PROMPT, "")], tiny.context(work=Work(tmp_path / "out")))
+        return score(
+            spec, [*texts, Text(PROMPT, "")], tiny.context(cache=BatchCache(tmp_path / "out"))
+        )
 
     liked, disliked, empty = first = scores()
     assert liked > disliked + 0.5 and empty is None

@@ -79,10 +79,10 @@ class Transformers(Backend):
         def remembered() -> Mapping[str, str]:
             """Choosing imports torch, which takes longer than all the rest of a finished run."""
             facts = [self.identity.spec, self.identity.source(), self.model.revision, _machine()]
-            found: Mapping[str, str] = context.work.once("placement", facts, placed)
+            found: Mapping[str, str] = context.stored("placement", facts, placed)
             return found
 
-        if context.work.folder and self.model.loaded is None:
+        if context.folder and self.model.loaded is None:
             place = context.shared((Transformers, self.model, self.identity.spec), remembered)
         else:
             place = placed()

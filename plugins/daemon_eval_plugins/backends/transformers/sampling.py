@@ -92,7 +92,7 @@ class _Loop:
             if request.sentence_end:
                 sentences = self.network.sentences
                 ended = sentences.ended(tokens[rows, max(0, step - 2) : step])[:, -1]
-                given = sentences.hurried(given, ended, request.sentence_end)
+                given = sentences.with_eos_bias(given, ended, request.sentence_end)
             chosen, logprobs[rows, step] = self._choose(
                 stepper.logits, given, history, rows // count, stream_of_row[rows], position
             )

@@ -92,7 +92,7 @@ def _likelihood(
             given = logits
             if each.sentence_end:
                 finished = network.sentences.ended(sequence[start:])[first:end]
-                given = network.sentences.hurried(logits, finished, each.sentence_end)
+                given = network.sentences.with_eos_bias(logits, finished, each.sentence_end)
             if each.processors:
                 pasts = (sequence[None, : start + t] for t in range(first, end))
                 rows = zip(given[:, None], pasts, strict=True)

@@ -22,7 +22,7 @@ class Sentences:
         self.closes = torch.tensor([bool(_FULL_STOP.search(p)) for p in pieces], device=device)
         self.may_be_last = torch.tensor([not _NOT_LAST.fullmatch(p) for p in pieces], device=device)
 
-    def hurried(self, logits: Tensor, ended: Tensor, bias: float) -> Tensor:
+    def with_eos_bias(self, logits: Tensor, ended: Tensor, bias: float) -> Tensor:
         """A copy, with `bias` on the end-of-text tokens of the rows that are `ended`."""
         added = bias * ended[:, None].to(logits.dtype)
         return logits.index_add(1, self.eos, added.expand(-1, len(self.eos)))

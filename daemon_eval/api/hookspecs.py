@@ -1,0 +1,41 @@
+"""The hooks that a plugin may implement. Each calls `register(name, thing)` for what it offers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pluggy
+
+hookspec = pluggy.HookspecMarker("daemon_eval")
+hookimpl = pluggy.HookimplMarker("daemon_eval")
+
+Register = Callable[[str, Callable[..., Any]], None]
+
+
+@hookspec
+def register_metrics(register: Register) -> None:
+    """Offer `Metric` classes, or functions of a prompt and a continuation."""
+
+
+@hookspec
+def register_decoders(register: Register) -> None:
+    """Offer `Decoder` classes, logits processors, or functions from prompts to texts."""
+
+
+@hookspec
+def register_backends(register: Register) -> None:
+    """Offer `Backend` classes."""
+
+
+@hookspec
+def register_corpora(register: Register) -> None:
+    """Offer `Corpus` classes."""
+
+
+@hookspec
+def register_reporters(register: Register) -> None:
+    """Offer report formats: `Reporter` classes, or functions from a list of `Results` to text."""
+
+
+@hookspec
+def register_commands(register: Register) -> None:
+    """Offer click commands or groups, which become subcommands of `daemon-eval`."""

@@ -1,0 +1,236 @@
+"""A Hugging Face model named by hub id or folder, or already loaded by the caller."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cached_property
+from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
+
+from daemon_eval.api.tokenizer import Tokenizer
+from daemon_eval.util import clock, hub
+from daemon_eval.util.code_hash import hash_file
+from daemon_eval.util.digest import digest
+from daemon_eval.util.errors import UserError
+
+_MODEL_FILES = {".safetensors", ".bin", ".json", ".jinja", ".model"}
+_TOKENIZER_FILES = {".json", ".jinja", ".model", ".txt", ".tiktoken"}
+_VOCABULARIES = ("vocab.txt", "merges.txt", "*.tiktoken")
+_HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
+
+
+class Model:
+    """Nothing is read until it is asked for, and the weights are left to the backend."""
+
+    def __init__(self, source: Any) -> None:
+        """`source` is an id, a folder, a loaded model, or a (model, tokenizer) pair."""
+        given, self._tokenizer = source if isinstance(source, tuple) else (source, None)
+        model: Any = getattr(given, "_orig_mod", given)  # what torch.compile wraps
+        self.loaded: Any = None if isinstance(model, str | Path) else model
+        if self.loaded is None:
+            self.name = str(Path(model).expanduser()) if str(model).startswith("~") else str(model)
+        elif not hasattr(model, "name_or_path"):
+            raise UserError(
+                f"A model is a hub id, a folder or a transformers model: got {model!r}."
+            )
+        elif model.name_or_path or self._tokenizer is not None:
+            self.name = model.name_or_path or type(model).__name__
+        else:
+            raise UserError(
+                "This model has no name to find a tokenizer by. Pass (model, tokenizer)."
+            )
+
+    def cached_if_offline(self) -> AbstractContextManager[None]:
+        """Where this model's hub cannot be reached, the Hugging Face libraries stop trying."""
+        return hub.offline() if self._is_cut_off else nullcontext()
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Around any read of the model's files."""
+        try:
+            with clock.stopped(), self.cached_if_offline():
+                yield
+        except UnpicklingError as error:
+            raise UserError(
+                f"The weights of {self.name!r} are damaged, or hold code, which is never run. "
+                "Use a copy of the model in safetensors."
+            ) from error
+        except (OSError, ValueError) as error:
+            reason = str(error).strip().partition("\n")[0]
+            if self._is_cut_off:
+                reason = "The hub is out of reach. `run --prepare` downloads for such a machine."
+            raise UserError(
+                f"Cannot load the model {self.name!r}. Give a Hugging Face id that this machine "
+                f"can reach, or the folder of a saved model. ({reason})"
+            ) from error
+
+    @property
+    def has_adapter(self) -> bool:
+        if self.loaded is not None:
+            return bool(getattr(self.loaded, "peft_config", None))
+        return self._adapter_config is not None
+
+    @cached_property
+    def base(self) -> "Model | None":
+        """The model that an adapter's files belong on, unless they lie in that model's folder."""
+        if self.loaded is not None or self._adapter_config is None:
+            return None
+        if any(any(Path(self.name).glob(pattern)) for pattern in hub.WHOLE_WEIGHTS):
+            return None
+        with self.loading():
+            name = json.loads(self._adapter_config.read_bytes()).get("base_model_name_or_path")
+        if name:
+            with suppress(UserError):
+                if not (base := Model(name)).has_adapter and base._find("config.json"):
+                    return base
+        raise UserError(
+            f"{self.name} is an adapter for {name or 'a model that it does not name'}, which is "
+            f"no model that this machine can reach. In its {hub.ADAPTER_CONFIG}, set "
+            "base_model_name_or_path to the base model's id or folder."
+        )
+
+    @cached_property
+    def revision(self) -> str:
+        """Changes whenever the weights, configuration or tokenizer do."""
+        with self.loading():
+            if self.loaded is None:
+                own = self._revision_of(_MODEL_FILES) + self._vocabulary
+                return f"{own}@{self.base.revision}" if self.base else own
+            import torch
+            import xxhash
+
+            weights = xxhash.xxh3_64()
+            for tensor in self.loaded.state_dict().values():
+                weights.update(tensor.cpu().flatten().view(torch.uint8).numpy())
+            words = self.tokenizer.inner
+            rest = [words.get_vocab(), words.chat_template, self.eos_ids]
+            # What an adapter adds also depends on these, which are in no weight.
+            for layer in self.loaded.modules():
+                if hasattr(layer, "base_layer"):
+                    names = ("active_adapters", "disable_adapters", "scaling")
+                    rest.append([getattr(layer, name, None) for name in names])
+            return f"memory:{digest(weights.hexdigest(), self.config.to_json_string(), rest)}"
+
+    @cached_property
+    def tokenizer_revision(self) -> str:
+        """Changes whenever the tokenizer does, and reads no weights."""
+        with self.loading():
+            if self.loaded is None:
+                return self._tokenizer_source._revision_of(_TOKENIZER_FILES)
+            words = self.tokenizer.inner
+            return f"memory:{digest(words.get_vocab(), words.chat_template)}"
+
+    @property
+    def needs_download(self) -> bool:
+        """Whether it is the hub's, and the run depends on more of it than its tokenizer."""
+        return "revision" in vars(self) and bool(self._parts_on_hub)
+
+    def download(self) -> None:
+        for part in self._parts_on_hub:
+            with part.loading():
+                hub.download(part.name, part._commit)
+
+    @property
+    def _parts_on_hub(self) -> list["Model"]:
+        return [part for part in (self, self.base) if part and part._is_on_hub]
+
+    @cached_property
+    def _adapter_config(self) -> Path | None:
+        return self._find(hub.ADAPTER_CONFIG)
+
+    @cached_property
+    def _tokenizer_source(self) -> "Model":
+        """An adapter is often saved without a tokenizer."""
+        return self.base if self.base and not self._find("tokenizer_config.json") else self
+
+    def _find(self, file: str) -> Path | None:
+        if not self._is_on_hub:
+            return path if (path := Path(self.name) / file).is_file() else None
+        with self.loading():
+            return hub.find(self.name, file)
+
+    @property
+    def _is_on_hub(self) -> bool:
+        is_id = self.loaded is None and _HUB_ID.fullmatch(self.name)
+        return bool(is_id) and not Path(self.name).is_dir()
+
+    @cached_property
+    def _is_cut_off(self) -> bool:
+        with clock.stopped():
+            return self._is_on_hub and not hub.is_reachable(self.name)
+
+    @cached_property
+    def _commit(self) -> str:
+        return hub.latest_commit(self.name)
+
+    @property
+    def _vocabulary(self) -> str:
+        """A folder's, where no tokenizer.json stands in for it. Fits of format 1 may lack this."""
+        folder = Path(self.name)
+        files = [path for pattern in _VOCABULARIES for path in sorted(folder.glob(pattern))]
+        if not files or (folder / "tokenizer.json").exists():
+            return ""
+        return f"+{digest(list(map(hash_file, files)))[:8]}"
+
+    def _revision_of(self, suffixes: Collection[str]) -> str:
+        if not (folder := Path(self.name)).is_dir():
+            return f"hub:{self._commit}"
+        modules = folder.glob("[0-9]_*/*")  # an encoder's
+        files = [path for path in sorted([*folder.iterdir(), *modules]) if path.suffix in suffixes]
+        return f"folder:{digest(list(map(hash_file, files)))}"
+
+    @cached_property
+    def config(self) -> Any:
+        if self.loaded is not None:
+            return self.loaded.config
+        if self.base:
+            return self.base.config
+        with self.loading():
+            from transformers import AutoConfig
+
+            return AutoConfig.from_pretrained(self.name, trust_remote_code=False)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        if self._tokenizer is not None:
+            return Tokenizer(self._tokenizer)
+        if self._tokenizer_source is not self:
+            return self._tokenizer_source.tokenizer
+        with self.loading():
+            from transformers import AutoTokenizer
+
+            # The class of a tokenizer may depend on the model, which an adapter does not describe.
+            known = {"config": self.config} if self.base else {}
+            return Tokenizer(
+                AutoTokenizer.from_pretrained(self.name, trust_remote_code=False, **known)
+            )
+
+    @cached_property
+    def eos_ids(self) -> list[int]:
+        """Every token that ends a text. Chat models often have several."""
+        generation = getattr(self.loaded, "generation_config", None)
+        if self.loaded is None:
+            from transformers import GenerationConfig
+
+            whole = self.base or self
+            with whole.cached_if_offline(), suppress(OSError):  # the file is optional
+                generation = GenerationConfig.from_pretrained(whole.name)
+        ids: set[int] = set()
+        for source in (generation, self.config.get_text_config(), self.tokenizer.inner):
+            declared = getattr(source, "eos_token_id", None)
+            ids.update([declared] if isinstance(declared, int) else declared or [])
+        return sorted(ids)
+
+    @property
+    def dtype(self) -> Any:
+        """Of the weights as they are stored, or as the caller loaded them."""
+        return (self.config if self.loaded is None else self.loaded).dtype
+
+    @property
+    def context_length(self) -> int | None:
+        """None where the architecture has no limit."""
+        config = self.config.get_text_config()
+        limit = getattr(config, "max_position_embeddings", getattr(config, "max_seq_len", None))
+        return limit if limit and limit > 0 else None

@@ -1,0 +1,119 @@
+"""Whether one decoder really does better than another.
+
+A difference counts only if two paired tests over whole documents both find it. The permutation
+test is exact when the decoders are alike, however few the documents. The bootstrap also allows
+for the noise in the human values that they are measured against.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from daemon_eval.energy import Array
+from daemon_eval.harness.metric_suite import MetricSuite, Scores
+from daemon_eval.results.results import Comparison, Standing
+from daemon_eval.runtime.context import RunContext
+from daemon_eval.stats.intervals import Tally, bundled
+from daemon_eval.stats.significance import ALPHA, bootstrap_p, documents_needed, holm, permutation_p
+
+_RESAMPLES = 4000
+Sums = Mapping[str, Array]  # by metric: totals and counts, as observed and in each resample
+
+
+@dataclass(frozen=True)
+class Marks:
+    """The tests of one table, each row's marks by column, and a note if none could be given."""
+
+    comparisons: Sequence[Comparison] = ()
+    standings: Mapping[str, Mapping[str, Standing]] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+
+def rank(
+    metrics: MetricSuite,
+    rows: Mapping[str, Scores],
+    human: Scores | None,
+    documents: Sequence[str],
+    left_out: Collection[tuple[str, str]],
+    context: RunContext,
+) -> Marks:
+    """Run `compare`, and mark the best rows. The tests are stored, since a sweep has many."""
+    signatures = {name: context.signature(metric) for name, metric in metrics.metrics.items()}
+    inputs = [signatures, list(metrics.shown), rows, human, documents, sorted(left_out)]
+    test = partial(compare, metrics, rows, human, documents, left_out)
+    comparisons = [Comparison(**each) for each in context.stored("comparisons", inputs, test)]
+    if comparisons and (needed := documents_needed(len(comparisons))) > len(set(documents)):
+        note = f"No row is marked best: it takes {needed} documents to tell them apart."
+        return Marks(notes=[note])
+    marks = defaultdict[str, dict[str, Standing]](dict)
+    for name in (name for name in metrics.shown if metrics.is_ranked(name, human)):
+        for row, mark in standings([each for each in comparisons if each.metric == name]).items():
+            marks[row][name] = mark
+    return Marks(comparisons, marks)
+
+
+def compare(
+    columns: MetricSuite,
+    rows: Mapping[str, Scores],
+    human: Scores | None,
+    documents: Sequence[str],
+    left_out: Collection[tuple[str, str]] = (),
+) -> list[Comparison]:
+    """Test every pair of rows on every per-text or derived column, and correct them by Holm.
+
+    `left_out` holds each row and column that is not to be tested.
+    """
+    documents = bundled(documents)
+    count, random = len(set(documents)), np.random.default_rng(0)
+    names = [n for n in columns.shown if n in columns.per_text or (human and n in columns.parts)]
+    if count < 2 or len(rows) < 2 or not names:
+        return []
+    # In each of these, row 0 is the data as observed.
+    copies = np.vstack([np.ones(count), random.multinomial(count, [1 / count] * count, _RESAMPLES)])
+    swaps = np.vstack([np.zeros(count), random.integers(2, size=(_RESAMPLES, count))])
+
+    def sums(scores: Scores, weights: Array) -> Sums:
+        return {name: Tally.of(values, documents).sums(weights) for name, values in scores.items()}
+
+    drawn = {row: sums(scores, copies) for row, scores in rows.items()}
+    given_up = {row: sums(scores, swaps) for row, scores in rows.items()}
+    humans = sums(human or {}, copies)
+    same_humans = {name: both[:, :1] for name, both in humans.items()}
+
+    def swapped(own: str, other: str) -> Sums:
+        return {n: x[:, :1] - given_up[own][n] + given_up[other][n] for n, x in drawn[own].items()}
+
+    tests = []
+    for name in names:
+        tested = [row for row in rows if (row, name) not in left_out]
+        loss = {row: columns.loss(name, drawn[row], humans) for row in tested}
+        for a, b in combinations(tested, 2):
+            differences = loss[a] - loss[b]
+            if np.isnan(differences[0]):
+                continue
+            by_chance = np.subtract(
+                *(columns.loss(name, swapped(*pair), same_humans) for pair in ((a, b), (b, a)))
+            )
+            p = max(permutation_p(by_chance, count), bootstrap_p(differences))
+            tests.append((name, a, b, float(differences[0]), p))
+    adjusted = holm([test[-1] for test in tests])
+    return [Comparison(*test, own) for test, own in zip(tests, adjusted, strict=True)]
+
+
+def standings(comparisons: Sequence[Comparison]) -> dict[str, Standing]:
+    """From one column's comparisons, mark the rows that lose to no other.
+
+    Such a row is best if it beats all the others, and otherwise tied.
+    """
+    rows = dict.fromkeys(row for each in comparisons for row in (each.a, each.b))
+    wins = [
+        (each.a, each.b) if each.difference < 0 else (each.b, each.a)
+        for each in comparisons
+        if each.adjusted_p <= ALPHA
+    ]
+    beaten, counts = {loser for _, loser in wins}, Counter(winner for winner, _ in wins)
+    return {r: "best" if counts[r] == len(rows) - 1 else "tied" for r in rows if r not in beaten}

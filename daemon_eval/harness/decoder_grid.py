@@ -1,0 +1,136 @@
+"""Grids of decoder options, and choosing from a grid on the fitting split."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from daemon_eval.api.example import Example
+from daemon_eval.api.metric import SetMetric
+from daemon_eval.api.text import Estimate
+from daemon_eval.harness.decoder_run import DecoderRun
+from daemon_eval.harness.evaluator import Evaluator
+from daemon_eval.harness.metric_suite import MetricSuite, of_set
+from daemon_eval.harness.system import Generations, System
+from daemon_eval.harness.unranked import too_short
+from daemon_eval.results.results import Tuning
+from daemon_eval.runtime.context import RunContext
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.spec import Spec
+
+_LARGEST_GRID = 200
+
+
+@dataclass
+class DecoderGrid(System):
+    """Several settings of a decoder, of which the best on the fitting examples gets the row.
+
+    Attributes:
+        runs: The decoder at each point of the grid.
+        metric: The SPEC of the metric by which one is chosen.
+    """
+
+    runs: Sequence[DecoderRun]
+    metric: str
+    needs_fit = True
+
+    def check(self, context: RunContext) -> None:
+        """Raise `UserError` if any point of the grid cannot work in this run."""
+        for run in self.runs:
+            run.check(context)
+
+    def check_fit(self, examples: Sequence[Example], context: RunContext) -> None:
+        if isinstance(metric := context.metric(self.metric), SetMetric):
+            human, documents = [e.as_text() for e in examples], [e.document for e in examples]
+            figure = of_set(f"reference: {self.metric}", metric, [human], documents, context)
+            if figure.value is None:
+                raise _untunable(self.metric, figure.note or "it has no figure")
+
+    def fit(self, examples: Sequence[Example], metrics: MetricSuite, context: RunContext) -> System:
+        before, metric = context.cache.seconds, context.metric(self.metric)
+        for run in self.runs:
+            run.fit(examples, metrics, context)
+        references = [example.as_text() for example in examples]
+        evaluator = Evaluator(metrics.only(self.metric, context), examples, context, references)
+        # The seed is new, or a fitted decoder would be judged on the very candidates of its fit.
+        seeds = [context.request.seed + 1]
+        for run in self.runs:
+            trial = replace(run, with_perplexity=False)
+            evaluator.score(run.name, trial.generate(examples, context, seeds))
+        values = {r.name: r.metrics.get(self.metric, Estimate(None)).value for r in evaluator.rows}
+        human = values.pop("reference")
+        known = [run for run in self.runs if values[run.name] is not None]
+        if not known or (metric.direction == "human" and human is None):
+            raise _untunable(self.metric, "it has no figure, or no direction")
+        unranked, short = evaluator.unranked(), too_short(evaluator.texts)
+        best = min(
+            known,
+            key=lambda run: (
+                run.name in short,
+                (run.name, self.metric) in unranked,
+                metric.loss(values[run.name], human),
+            ),
+        )
+        tokens = sum(row.generated_tokens or 0 for row in evaluator.rows)
+        tokens += sum(run.saved.fit.generated_tokens for run in self.runs if run.saved)
+        seconds, notes = context.cache.seconds - before, [*dict.fromkeys(unranked.values())]
+        tuning = Tuning(self.metric, values, tokens, seconds, notes)
+        return replace(best, name=f"{best.name} (tuned)", tuning=tuning)
+
+    def generate(
+        self, examples: Sequence[Example], context: RunContext, seeds: Sequence[int]
+    ) -> Generations:
+        raise NotImplementedError("Only the decoder that `fit` returns can generate.")
+
+
+def _untunable(metric: str, reason: str) -> UserError:
+    return UserError(
+        f"Cannot tune for {metric} on the fitting split: {reason}. "
+        "Raise --fit-size, or choose another metric."
+    )
+
+
+def decoder_systems(
+    decoders: Sequence[Any], tune: str | None, context: RunContext
+) -> list[DecoderRun | DecoderGrid]:
+    """Return a system for each row, in order. `tune` is the metric of grids that name none."""
+    found: dict[object, DecoderRun | DecoderGrid] = {}
+    for wanted in decoders:
+        specs, metric = _expand(wanted, context) if isinstance(wanted, str) else ([wanted], None)
+        grid = [DecoderRun.of(spec, context) for spec in specs]
+        if len(grid) > 1 and (metric := metric or tune):
+            context.metric(metric)
+            found[wanted] = DecoderGrid(wanted, grid, metric)
+        elif metric:
+            raise UserError(
+                f"{wanted} has nothing to tune. Give an option a list, as in p=[0.9,1]."
+            )
+        else:
+            for spec, run in zip(specs, grid, strict=True):
+                key = spec if isinstance(spec, str) else id(spec)
+                found.setdefault(key, run)
+    if tune and not any(isinstance(each, DecoderGrid) for each in found.values()):
+        raise UserError("--tune needs a decoder with a grid, such as 'nucleus:p=[0.9,0.95,1]'.")
+    return list(found.values())
+
+
+def _expand(wanted: str, context: RunContext) -> tuple[list[str], str | None]:
+    """The SPECs of a grid, and its option `tune`."""
+    spec = Spec.parse(wanted)
+    own = {option.name: option for option in context.registry.find("decoder", spec.name).options}
+    options = dict(spec.options)
+    tune = str(options.pop("tune")) if "tune" in options and "tune" not in own else None
+    axes: dict[str, Sequence[object]] = {}
+    for name, value in options.items():
+        # A list is a sweep unless the option itself takes that list.
+        if isinstance(value, list) and value and not (name in own and own[name].takes(value)):
+            axes[name] = value
+    points = list(itertools.islice(itertools.product(*axes.values()), _LARGEST_GRID + 1))
+    if len(points) > _LARGEST_GRID:
+        raise UserError(
+            f"{spec.name} has a grid of over {_LARGEST_GRID} points. List fewer values."
+        )
+    if not axes and tune is None:
+        return [wanted], None
+    grid = (Spec(spec.name, options | dict(zip(axes, point, strict=True))) for point in points)
+    return list(dict.fromkeys(map(str, grid))), tune

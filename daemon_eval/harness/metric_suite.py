@@ -1,0 +1,255 @@
+"""The table's columns: from the texts of a row to a figure for each metric."""
+
+import copy
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from daemon_eval.api.metric import DerivedMetric, Metric, SetMetric, TextMetric
+from daemon_eval.api.text import Estimate, Text
+from daemon_eval.energy import Array
+from daemon_eval.results.results import Floor
+from daemon_eval.runtime.context import RunContext
+from daemon_eval.stats.intervals import Tally, bundled, half_width
+from daemon_eval.util.digest import digest
+from daemon_eval.util.errors import UserError
+from daemon_eval.util.spec import Spec
+from daemon_eval.util.storage import to_json
+
+_FLOOR_RESAMPLES = 2000
+Scores = Mapping[str, Sequence[float | None]]  # by metric, a value for each text of each seed
+
+
+class MetricSuite:
+    def __init__(self, names: Sequence[str], context: RunContext) -> None:
+        self.shown = {name: context.metric(name) for name in names}
+        self.parts = {
+            name: [self._column_for(part) for part in metric.parts]
+            for name, metric in self.shown.items()
+            if isinstance(metric, DerivedMetric)
+        }
+        self.per_text = {n: m for n, m in self.shown.items() if isinstance(m, TextMetric)}
+        for name, parts in self.parts.items():
+            for part in parts:
+                metric = context.metric(part)
+                if not isinstance(metric, TextMetric):
+                    raise UserError(f"{name} is made of per-text metrics, and {part} is not one.")
+                self.per_text[part] = metric
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        return {**self.shown, **self.per_text}
+
+    def only(self, name: str, context: RunContext) -> "MetricSuite":
+        """Just this metric, with the parts that it has here."""
+        alone = copy.copy(self if name in self.shown else MetricSuite([*self.shown, name], context))
+        kept = alone.parts.get(name, [name])
+        alone.shown = {name: alone.shown[name]}
+        alone.parts = {n: parts for n, parts in alone.parts.items() if n == name}
+        alone.per_text = {n: metric for n, metric in alone.per_text.items() if n in kept}
+        return alone
+
+    def check(self, context: RunContext) -> None:
+        with context.cache.catching_warnings() as caught:
+            for metric in self.metrics.values():
+                with metric.blamed("its own check"):
+                    metric.check(context)
+                    metric.depends_on(context)  # finds out now whether its models exist
+        context.cache.warn(caught)
+
+    def signature(self, name: str, context: RunContext) -> str:
+        """Figures are comparable only where this is the same."""
+        metric = self.metrics[name]
+        parts = [self.signature(part, context) for part in self.parts.get(name, [])]
+        return f"{metric.identity.spec}@{digest(to_json(metric.depends_on(context)), parts)[:8]}"
+
+    def fitted(self, aims: Sequence[str], context: RunContext) -> list[str]:
+        """The columns that are no independent evidence for a decoder with these aims."""
+        specs = set()
+        for aim in aims:
+            # A stored run may name a metric whose plugin is not loaded now.
+            with suppress(UserError):
+                metric = context.metric(aim)
+                parts = (
+                    map(self._column_for, metric.parts) if isinstance(metric, DerivedMetric) else ()
+                )
+                specs |= {context.metric(name).identity.spec for name in (aim, *parts)}
+        return [
+            name
+            for name in self.shown
+            if any(
+                self.metrics[n].identity.spec in specs for n in [name, *self.parts.get(name, [])]
+            )
+        ]
+
+    def score(self, row: str, draws: Sequence[Sequence[Text]], context: RunContext) -> Scores:
+        """`draws` holds the row's texts for each seed."""
+        scores: dict[str, list[float | None]] = {name: [] for name in self.per_text}
+        for texts in draws:
+            given = [text for text in texts if not text.failed]
+            for name, metric in self.per_text.items():
+                values = iter(context.stored_scores(f"{row}: {name}", given, metric))
+                scores[name] += [None if text.failed else next(values) for text in texts]
+        return scores
+
+    def estimate(
+        self,
+        row: str,
+        draws: Sequence[Sequence[Text]],
+        documents: Sequence[str],
+        scores: Scores,
+        human: Scores | None,
+        context: RunContext,
+    ) -> dict[str, Estimate]:
+        """`human` is None for the reference row, which is not compared with itself."""
+        found = {}
+        for name, metric in self.shown.items():
+            if human is None and metric.needs_reference:
+                continue
+            if isinstance(metric, TextMetric):
+                found[name] = mean(metric, scores[name], documents)
+            elif isinstance(metric, SetMetric):
+                found[name] = of_set(f"{row}: {name}", metric, draws, documents, context)
+            elif human is not None:
+                found[name] = self.distance(name, scores, human, documents)
+        return found
+
+    def distance(
+        self, name: str, scores: Scores, human: Scores, documents: Sequence[str]
+    ) -> Estimate:
+        """The interval comes from simultaneous intervals on the signed gaps.
+
+        Resampling the distance itself would not do: noise only ever adds to an absolute gap.
+        """
+        metric, parts = self.shown[name], self.parts[name]
+        assert isinstance(metric, DerivedMetric)
+        gaps, margins = [], []
+        for part in parts:
+            display = np.vectorize(self.per_text[part].display, otypes=[float])
+            own, theirs = Tally.of(scores[part], documents), Tally.of(human[part], documents)
+            count = min(own.documents, theirs.documents)
+            if count == 0:
+                return Estimate(None, note=f"no text has a value for {part}")
+            gaps.append(abs(float(display(own.mean) - display(theirs.mean))))
+            if count > 1:
+                without_each = display(own.without_each()) - display(theirs.without_each())
+                margins.append(half_width(without_each, count, 0.05 / len(parts)))
+        if len(margins) < len(gaps):
+            return Estimate(metric.checked_combine(gaps))
+        low, high = np.maximum(np.subtract(gaps, margins), 0), np.add(gaps, margins)
+        value, least, most = map(metric.checked_combine, (gaps, low.tolist(), high.tolist()))
+        return Estimate(value, least, most)
+
+    def describe(self, name: str, context: RunContext) -> dict[str, str]:
+        """Return what a report needs to know of a column, without the metric's plugin."""
+        metric, has_options = self.shown[name], bool(Spec.parse(name).options)
+        return {
+            "signature": self.signature(name, context),
+            "direction": metric.direction,
+            "heading": name if has_options else metric.heading or name,
+            "description": metric.identity.summary,
+            **({"axis": metric.axis} if metric.axis else {}),
+            **({"parts": ", ".join(self.parts[name])} if name in self.parts else {}),
+        }
+
+    def human_floors(
+        self, human: Scores, documents: Sequence[str], fit_share: float
+    ) -> dict[str, Floor]:
+        """Return each distance's value between human sets of the evaluation and fitting sizes."""
+        floors = {name: self._floor(name, human, documents, fit_share) for name in self.parts}
+        return {name: floor for name, floor in floors.items() if floor}
+
+    def _floor(
+        self, name: str, human: Scores, documents: Sequence[str], fit_share: float
+    ) -> Floor | None:
+        if len(set(documents)) < 2:
+            return None
+        documents, random = bundled(documents), np.random.default_rng(0)
+        count, tallies = (
+            len(set(documents)),
+            {p: Tally.of(human[p], documents) for p in self.parts[name]},
+        )
+        sets = []
+        for size in (count, max(1, round(count * fit_share))):
+            copies = random.multinomial(size, [1 / count] * count, _FLOOR_RESAMPLES).astype(float)
+            sets.append({part: tally.sums(copies) for part, tally in tallies.items()})
+        distances = self.loss(name, *sets)
+        distances = distances[np.isfinite(distances)]
+        if len(distances) == 0:
+            return None
+        return Floor(float(distances.mean()), float(np.percentile(distances, 95)))
+
+    def is_ranked(self, name: str, human: Scores | None) -> bool:
+        metric = self.shown[name]
+        return metric.direction != "human" or bool(human and not metric.needs_reference)
+
+    def loss(self, name: str, own: Mapping[str, Array], human: Mapping[str, Array]) -> Array:
+        """A column's figure for each of many `Tally.sums`, turned so that lower is better."""
+
+        def shown(part: str, sums: Mapping[str, Array]) -> Array:
+            with np.errstate(invalid="ignore", divide="ignore"):
+                means = sums[part][0] / sums[part][1]
+            return np.array([*map(self.per_text[part].display, means.tolist())])
+
+        metric = self.metrics[name]
+        if isinstance(metric, DerivedMetric):
+            gaps = [abs(shown(part, own) - shown(part, human)) for part in self.parts[name]]
+            with metric.blamed("to combine gaps"):
+                return np.array([*map(metric.combine, np.transpose(gaps).tolist())])
+        has_human = human and not metric.needs_reference
+        losses: Array = metric.loss(shown(name, own), shown(name, human) if has_human else None)
+        return losses
+
+    def _column_for(self, part: str) -> str:
+        same_name = [name for name in self.shown if Spec.parse(name).name == part]
+        return part if part in self.shown or not same_name else same_name[0]
+
+
+def mean(metric: TextMetric, values: Sequence[float | None], documents: Sequence[str]) -> Estimate:
+    present = [value for value in values if value is not None]
+    # A t interval can reach past what the metric can be, as with a repetition below zero.
+    least = 0.0 if all(value >= 0 for value in present) else -math.inf
+    most = 1.0 if metric.percent and all(value <= 1 for value in present) else math.inf
+    with metric.blamed("to give its mean in table units"):
+        estimate = Tally.of(values, documents).estimate(
+            lambda x: metric.display(min(max(x, least), most))
+        )
+    return replace(estimate, missing=len(values) - len(present))
+
+
+def of_set(
+    title: str,
+    metric: SetMetric,
+    draws: Sequence[Sequence[Text]],
+    documents: Sequence[str],
+    context: RunContext,
+) -> Estimate:
+    """Return a set metric's figure for each seed's texts, put together."""
+
+    def compute(sets: Sequence[Sequence[Text]]) -> list[Estimate]:
+        return [metric.checked_score(each, context) for each in sets]
+
+    sets = [
+        [replace(t, document=name) for t, name in zip(own, documents, strict=True) if not t.failed]
+        for own in draws
+    ]
+    failed = sum(map(len, draws)) - sum(map(len, sets))
+    if not all(sets):
+        return Estimate(None, missing=failed, note="there is no text")
+    stored = context.cache.map("scores", title, context.signature(metric), sets, 1, compute)
+    found = [Estimate(**each) for each in stored]
+    missing = failed + sum(each.missing for each in found)
+    values = [each.value for each in found if each.value is not None]
+    if len(found) == 1 or len(values) < len(found):
+        return replace(next((x for x in found if x.value is None), found[0]), missing=missing)
+    if all(None not in (x.low, x.high, x.standard_error) for x in found):
+        # All seeds share their prompts and references, so the mean is taken to be no surer.
+        parts = ([x.value, x.low, x.high, x.standard_error] for x in found)
+        value, low, high, error = np.mean(np.array([*parts], dtype=float), axis=0).tolist()
+        return Estimate(value, low, high, error, missing, spread=error)
+    spread = math.sqrt(np.var(values, ddof=1) + np.mean([(x.spread or 0) ** 2 for x in found]))
+    ends = [end for x in found for end in (x.low, x.value, x.high) if end is not None]
+    return Estimate(float(np.mean(values)), min(ends), max(ends), missing=missing, spread=spread)

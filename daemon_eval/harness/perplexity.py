@@ -1,0 +1,71 @@
+"""A decoder's perplexity on the human texts."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from daemon_eval.api.decoder import Decoder, HumanLikelihood
+from daemon_eval.api.example import Example
+from daemon_eval.api.reasoning import has_reasoned
+from daemon_eval.api.request import Continuation
+from daemon_eval.results.results import Perplexity
+from daemon_eval.runtime.context import RunContext
+from daemon_eval.stats.intervals import Tally
+
+_TEXTS_PER_BATCH = 64
+
+
+def perplexity_of(
+    decoder: Decoder,
+    signature: Callable[[RunContext], object],
+    examples: Sequence[Example],
+    drawn: Mapping[int, Sequence[Continuation]],
+    context: RunContext,
+) -> Perplexity | None:
+    """Return the perplexities, or None where they are infinite or reasoning hides them.
+
+    Args:
+        decoder: The fitted decoder.
+        signature: A function that returns all that the decoder's results depend on.
+        examples: The examples whose references are scored.
+        drawn: What the decoder generated for those examples, by seed.
+        context: The run.
+    """
+    found: list[HumanLikelihood] = []
+    for seed, outputs in drawn.items():
+        if any(map(has_reasoned, outputs)):
+            return None
+        seeded = context.with_seed(seed)
+        stored = context.cache.map(
+            "likelihoods",
+            f"{decoder.identity.label}: perplexity",
+            signature(seeded),
+            list(zip(examples, outputs, strict=True)),
+            _TEXTS_PER_BATCH,
+            partial(_likelihoods, decoder, context=seeded),
+        )
+        if None in stored:
+            return None
+        found += [HumanLikelihood(**each) for each in stored]
+    documents, tokens = [e.document for e in examples], [each.tokens for each in found]
+    base, ebm, bound = (
+        Tally.of([-getattr(each, kind) for each in found], documents, tokens).estimate(_capped_exp)
+        for kind in ("base", "estimate", "bound")
+    )
+    gains = Tally.of([each.bound - each.base for each in found], documents)
+    return Perplexity(base, ebm, bound, gains.estimate(float))
+
+
+def _likelihoods(
+    decoder: Decoder, batch: Sequence[tuple[Example, Continuation]], context: RunContext
+) -> Sequence[HumanLikelihood | None]:
+    with decoder.blamed("to give log-probabilities"):
+        found = decoder.log_probability([e for e, _ in batch], [g for _, g in batch], context)
+    if found is None or not all(math.isfinite(x.base + x.estimate + x.bound) for x in found):
+        return [None] * len(batch)
+    return found
+
+
+def _capped_exp(value: float) -> float:
+    """A runaway μ can push a perplexity past what a float can hold."""
+    return math.exp(min(value, 300))

@@ -1,0 +1,53 @@
+"""What a command hands to the pipeline: the examples, the metrics and the systems to compare."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from daemon_eval.api.example import Example
+from daemon_eval.api.text import Text
+from daemon_eval.harness.metric_suite import MetricSuite
+from daemon_eval.harness.system import System
+from daemon_eval.results.results import Results
+from daemon_eval.runtime.context import RunContext
+
+
+@dataclass(kw_only=True)
+class Plan:
+    """Everything for one table. Making a plan checks it, and loads no weights.
+
+    Attributes:
+        context: The run's models, rules and stored work.
+        metrics: The table's columns.
+        systems: The table's rows, apart from the human one.
+        examples: The prompts that every system is scored on.
+        references: The human text for each example. It is empty if there is no human row.
+        record: The settings as they took effect, which are stored with the results.
+        notes: Sentences to print under the table.
+        fit_examples: The examples that systems may learn from. None of them is scored.
+        fit_size: The number of examples that the systems learnt from, for the human floor.
+        seeds: The seeds with which each system generates.
+        out: The folder in which the results are saved.
+    """
+
+    context: RunContext
+    metrics: MetricSuite
+    systems: Sequence[System]
+    examples: Sequence[Example]
+    references: Sequence[Text]
+    record: Mapping[str, Any]
+    notes: list[str] = field(default_factory=list)
+    fit_examples: Sequence[Example] = ()
+    fit_size: int | None = None
+    seeds: Sequence[int] = ()
+    out: Path | None = None
+
+    def finished_results(self) -> Results | None:
+        """Return the results of this very plan, if `out` holds them already."""
+        return None
+
+    def save(self, results: Results) -> None:
+        """Store the results in `out`, if there is one."""
+        if self.out:
+            results.save(self.out)

@@ -1,0 +1,64 @@
+"""A system gives the table one row. It is a decoder, a grid of them, or texts made elsewhere."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from daemon_eval.api.example import Example
+from daemon_eval.api.text import Text
+from daemon_eval.harness.metric_suite import MetricSuite
+from daemon_eval.runtime.context import RunContext
+
+
+@dataclass(frozen=True)
+class Generations:
+    """A system's texts, and what else its row shows.
+
+    Attributes:
+        by_seed: A text for each example, under each seed. The seed is None if it is not known.
+        row_fields: Values for the fields of `Row` that no metric gives, such as the cost.
+        spec: The decoder with every option spelled out, if one wrote the texts just now.
+        unfinished: The number of texts that are empty because their reasoning never ended.
+    """
+
+    by_seed: Mapping[int | None, Sequence[Text]]
+    row_fields: Mapping[str, Any] = field(default_factory=dict)
+    spec: str | None = None
+    unfinished: int = 0
+
+
+@dataclass
+class System(ABC):
+    """The steps that the pipeline takes for one row."""
+
+    name: str
+    may_fail: ClassVar[bool] = True  # Its error then costs its own row, and not the whole table.
+
+    def check_fit(self, examples: Sequence[Example], context: RunContext) -> None:  # noqa: B027
+        """Raise `UserError` if the fitting examples are too few. Nothing is generated yet."""
+
+    def fit(
+        self, examples: Sequence[Example], metrics: MetricSuite, context: RunContext
+    ) -> "System":
+        """Learn from the fitting examples, and return the system that is ready to generate."""
+        return self
+
+    @abstractmethod
+    def generate(
+        self, examples: Sequence[Example], context: RunContext, seeds: Sequence[int]
+    ) -> Generations:
+        """Return a text for each example and seed."""
+
+
+@dataclass
+class GivenTexts(System):
+    """Texts that exist already, from a file or from a finished run."""
+
+    generations: Generations
+    may_fail = False
+
+    def generate(
+        self, examples: Sequence[Example], context: RunContext, seeds: Sequence[int]
+    ) -> Generations:
+        return self.generations

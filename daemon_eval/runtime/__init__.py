@@ -1,0 +1,1 @@
+"""What a run works with: the loaded plugins, the stored batches, the context and Ray."""

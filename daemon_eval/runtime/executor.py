@@ -1,0 +1,25 @@
+"""Where batches are computed."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Executor:
+    """Computes in this process. A subclass starts workers on demand, and `with` stops them."""
+
+    def map(self, job: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Yield the job's result for each item, in any order."""
+        return map(job, items)
+
+    def least(self, measure: Callable[[], int]) -> int:
+        """Call `measure` in each place where batches are computed, and return the least result."""
+        return measure()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        pass

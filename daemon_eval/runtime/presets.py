@@ -1,0 +1,41 @@
+"""The defaults that name plugins. No other part of the core knows a plugin by its name."""
+
+from typing import Any
+
+from daemon_eval.util.spec import Spec
+
+LOCAL_BACKEND = "transformers"  # runs evaluators, and any model that is trained
+FILE_CORPUS = "files"  # reads a path that is given as the data
+CORPUS = "sotu"
+PLAIN_SAMPLER = "sample"
+FITTED_DECODER = "daemon"  # for `fit`, and as the teacher of `tune`
+TRAINED_DECODER = "trained"  # samples from the model that `tune` saves
+TUNING_METRIC = "delta-ref"
+
+_BASELINES = ["greedy", "top-k", "nucleus", "typical"]
+_REPETITION = ["seq-rep-2", "seq-rep-3", "seq-rep-4", "tok-rep-8", "tok-rep-16", "tok-rep-32"]
+_OTHERS = ["coherence", "diversity", "exp-entropy"]
+DECODERS = [*_BASELINES, FITTED_DECODER]
+METRICS = ["seq-rep-4", "tok-rep-32", *_OTHERS, "mauve", TUNING_METRIC]
+CONSTRAINTS = [*_REPETITION, *_OTHERS]
+
+# Each preset holds the settings in which it differs from the defaults.
+PRESETS: dict[str, dict[str, Any]] = {
+    "quick": {},
+    "paper": {
+        "model": "openai-community/gpt2-xl",
+        "data": "wikitext",
+        "decoders": [
+            *_BASELINES,
+            "contrastive-decoding:amateur=gpt2",
+            "contrastive-search",
+            "daemon-paper",
+            FITTED_DECODER,
+        ],
+        "encoder": "princeton-nlp/sup-simcse-bert-base-uncased",
+        "max_new_tokens": 256,
+        "fit_size": 512,
+        "eval_size": 512,
+    },
+}
+EXACT_BACKEND = str(Spec(LOCAL_BACKEND, {"dtype": "float32"}))

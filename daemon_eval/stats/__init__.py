@@ -1,0 +1,1 @@
+"""Intervals and significance tests over documents: arrays in, arrays out."""

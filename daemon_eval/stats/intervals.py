@@ -1,0 +1,78 @@
+"""Intervals and resampling over whole documents, since texts from one document are correlated."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from daemon_eval.api.text import Estimate
+from daemon_eval.energy import Array
+
+_MOST_BUNDLES = 1000
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Sums by document. Their ratio is a mean per text, or per token."""
+
+    totals: Array
+    counts: Array
+
+    @classmethod
+    def of(
+        cls,
+        values: Sequence[float | None],
+        documents: Sequence[str],
+        counts: Sequence[int] | None = None,
+    ) -> "Tally":
+        """With several seeds, the values go through the documents once for each."""
+        index = np.resize(np.unique(documents, return_inverse=True)[1], len(values))
+        numbers = np.array(values, dtype=float)
+        present = ~np.isnan(numbers) * (1 if counts is None else np.array(counts))
+        return cls(
+            *(np.bincount(index, x).astype(float) for x in (np.nan_to_num(numbers), present))
+        )
+
+    @property
+    def documents(self) -> int:
+        """Those with a value."""
+        return int(np.count_nonzero(self.counts))
+
+    @property
+    def mean(self) -> float:
+        return float(self.totals.sum() / self.counts.sum())
+
+    def estimate(self, display: Callable[[float], float]) -> Estimate:
+        """The mean with its 95% interval, in table units."""
+        if self.documents < 2:
+            return Estimate(display(self.mean) if self.documents else None)
+        margin = half_width(self.without_each(), self.documents)
+        value, low, high = (display(self.mean + shift) for shift in (0, -margin, margin))
+        shown = np.array([display(mean) for mean in self.without_each().tolist()])
+        return Estimate(value, low, high, standard_error(shown))
+
+    def without_each(self) -> Array:
+        """The mean with each document left out in turn."""
+        means: Array = (self.totals.sum() - self.totals) / (self.counts.sum() - self.counts)
+        return means
+
+    def sums(self, weights: Array) -> Array:
+        """The total and the count under each row of weights on the documents: [2, rows]."""
+        return np.stack([weights @ self.totals, weights @ self.counts])
+
+
+def standard_error(without_each: Array) -> float:
+    """The jackknife's, which holds for documents of uneven size."""
+    return float(np.sqrt((len(without_each) - 1) * without_each.var()))
+
+
+def half_width(without_each: Array, documents: int, alpha: float = 0.05) -> float:
+    """Of a t interval."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(documents - 1, 1 - alpha / 2)) * standard_error(without_each)
+
+
+def bundled(documents: Sequence[str]) -> list[str]:
+    """Very many documents in fewer bundles, which are as independent and resample faster."""
+    return [str(index % _MOST_BUNDLES) for index in np.unique(documents, return_inverse=True)[1]]

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of decoding: errors, SPECs, options, hashing and storage."""

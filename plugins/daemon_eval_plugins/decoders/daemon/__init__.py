@@ -1,0 +1,1 @@
+"""DAEMON: its two fits, its resampler, and the proposal that it adjusts."""

@@ -1,0 +1,101 @@
+from dataclasses import dataclass
+from importlib.metadata import EntryPoint, entry_points
+
+import numpy as np
+import pytest
+
+import tiny
+from daemon_eval import Text, TextMetric, UserError
+from daemon_eval.runtime import registry
+from daemon_eval.runtime.registry import Registry
+
+
+def plugin(folder, body, hook="register_metrics", name="mine.py"):
+    (folder / name).write_text(
+        f"from daemon_eval import hookimpl\n@hookimpl\ndef {hook}(register):\n    {body}\n"
+    )
+    return folder / name
+
+
+def test_a_plugin_that_fails_to_import_is_named_and_the_others_work(monkeypatch, tmp_path):
+    points = [
+        EntryPoint("ghost", "no_such_module", "daemon_eval"),
+        *entry_points(group="daemon_eval"),
+    ]
+    monkeypatch.setattr(registry, "entry_points", lambda group: points)
+    files = [plugin(tmp_path, "(", name="bad.py"), plugin(tmp_path, "register('mine', max)")]
+    with pytest.warns(UserWarning) as caught:
+        loaded = Registry(files)
+    assert ["ghost" in str(caught[0].message), "bad.py" in str(caught[1].message)] == [True, True]
+    assert {"mine", "diversity"} <= loaded.entries["metric"].keys()
+
+
+@pytest.mark.parametrize(
+    ("body", "hook", "message"),
+    [
+        (
+            "register('diversity', max)",
+            "register_metrics",
+            r"daemon-eval .* and .*mine\.py.*diversity",
+        ),
+        (
+            "register('seq-rep-4', max)",
+            "register_metrics",
+            r"daemon-eval .* and .*mine\.py.*seq-rep-4",
+        ),
+        ("pass", "register_metric", r"mine\.py.*register_metric'.*register_metrics"),
+        ("register('a:b', max)", "register_metrics", r"mine\.py names a metric 'a:b'"),
+        ("register(max)", "register_metrics", r"mine\.py failed in register_metrics"),
+    ],
+)
+def test_mistakes_in_registering_name_the_plugin(tmp_path, body, hook, message):
+    with pytest.raises(UserError, match=message):
+        Registry([plugin(tmp_path, body, hook)])
+
+
+def test_a_forgotten_hookimpl_is_pointed_out(tmp_path):
+    (tmp_path / "mine.py").write_text("def register_metrics(register): register('a', max)")
+    with pytest.warns(UserWarning, match="@hookimpl"):
+        Registry([tmp_path / "mine.py"])
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("1 / (c != 'bad one')", "ZeroDivisionError"),
+        ("float('nan') if c == 'bad one' else 1", "returned nan"),
+        ("'high' if c == 'bad one' else 1", "returned 'high'"),
+    ],
+)
+def test_a_faulty_metric_names_the_plugin_and_the_text(tmp_path, expression, message):
+    file = plugin(tmp_path, f"register('mine', lambda p, c: {expression})")
+    context = tiny.context(registry=Registry([file]))
+    with pytest.raises(UserError, match=r"mine \(from .*mine\.py\).*'bad one'") as raised:
+        context.metric("mine").checked_scores([Text("", "fine"), Text("", "bad one")], context)
+    assert message in str(raised.value)
+
+
+def test_a_functions_keywords_are_typed_options_and_it_may_ask_for_columns():
+    def scaled(prompt, continuation, columns, factor=1, word: "str" = "a", flip=False):
+        return np.float32(factor * continuation.count(word) + columns["extra"] + flip)
+
+    context = tiny.context()
+    context.registry.adopt("metric", scaled)
+    metric = context.metric("scaled:factor=1.5,word=7,flip=false")
+    assert metric.checked_scores([Text("", "7 7", columns={"extra": 10})], context) == [13]
+    with pytest.raises(UserError, match="Choices: factor, flip, word"):
+        context.metric("scaled:columns=1")
+
+
+def test_the_callers_own_instance_is_not_changed():
+    @dataclass(frozen=True)
+    class Constant(TextMetric):
+        value: float
+
+        def score(self, texts, context):
+            return [self.value] * len(texts)
+
+    own, context = Constant(3), tiny.context()
+    metric = context.metric(context.registry.adopt("metric", own))
+    assert metric.checked_scores([Text("", "")], context) == [3]
+    assert vars(own) == {"value": 3}
