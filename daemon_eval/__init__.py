@@ -32,6 +32,7 @@ from daemon_eval.api.training_record import training_record
 from daemon_eval.util.code_hash import hash_file
 from daemon_eval.util.digest import digest
 from daemon_eval.util.errors import UserError, excerpt
+from daemon_eval.util.limits import NO_LIMIT
 from daemon_eval.util.spec import Spec
 from daemon_eval.util.words import words
 
@@ -68,7 +69,7 @@ _LAZY = {
 }
 
 __all__ = [
-    "UNFINISHED", "Ability", "Backend", "Constraint", "Constraints", "Context", "Continuation",
+    "NO_LIMIT", "UNFINISHED", "Ability", "Backend", "Constraint", "Constraints", "Context", "Continuation",
     "Corpus", "Decoder", "DecodersFailed", "DerivedMetric", "Document", "Estimate", "Example",
     "Fit", "Generator", "Goal", "HumanLikelihood", "Likelihood", "Metric", "Model", "Pair",
     "Prompt", "Register", "Reporter", "Request", "Results", "Sampler", "SavedFit", "Search",

@@ -27,12 +27,20 @@ def answer_of(text: str, opened: bool = False) -> str | None:
 
     `opened` says that the prompt has opened the reasoning already, as some chat templates do.
     """
+    # This is gpt-oss's form once its special tokens have been dropped.
+    if text.startswith("analysis") and "assistantfinal" in text:
+        return text.partition("assistantfinal")[2].lstrip()
     if closing := _CLOSING.search(text):
         opening = next(mark for mark, end in _MARKS if end == closing[0])
         # A pair of marks further into a text is part of what the text talks about.
         if opened or _OPENING.match(text) or opening not in text[: closing.start()]:
             return text[closing.end() :].lstrip()
     return None if opened or _OPENING.match(text) else text
+
+
+def reasoning_start(text: str) -> int | None:
+    """Return where the first mark that opens reasoning stands, with any space before it."""
+    return found.start() if (found := _OPENING.search(text)) else None
 
 
 def awaited_mark(prompt: str) -> str | None:

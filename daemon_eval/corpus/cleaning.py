@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from daemon_eval.api.reasoning import answer_of
-from daemon_eval.corpus.echo import without_echoes
+from daemon_eval.api.reasoning import answer_of, reasoning_start
+from daemon_eval.corpus.echo import find_echoes
 from daemon_eval.corpus.padding import without_padding
 from daemon_eval.corpus.tidy import set_apart
 from daemon_eval.util.errors import UserError
@@ -22,15 +22,25 @@ def answers_in(
     bare = list(map(without_padding, texts))
     padded = sum(map(str.__ne__, texts, bare))
     notes = [f"special tokens were left out at the ends of {padded} texts."] * bool(padded)
-    rests = [None] * len(bare) if echo is False else without_echoes(prompts, bare)
-    echoed, filled = sum(rest is not None for rest in rests), sum(map(bool, bare))
-    if echoed and (echo or echoed >= _NEARLY_ALL * filled):
-        bare = [text if rest is None else rest for text, rest in zip(bare, rests, strict=True)]
-        notes.append(f"{echoed} of {len(bare)} texts start with their prompt, which was left out.")
-    elif 2 * echoed > filled:
+    echoes = [] if echo is False else find_echoes(prompts, bare)
+    found, filled = [each for each in echoes if each], sum(map(bool, bare))
+    # Where nothing follows most copies, the task may be one whose answer often is its prompt.
+    is_plain = len(found) == filled or 2 * sum(bool(e.rest.strip()) for e in found) > len(found)
+    is_sure = is_plain and sum(each.is_sure for each in found) >= _NEARLY_ALL * filled
+    if 2 * len(found) > filled and (echo or is_sure):
+        bare = [each.rest if each else text for text, each in zip(bare, echoes, strict=True)]
+        notes.append(
+            f"{len(found)} of {len(bare)} texts start with their prompt, which was left out."
+        )
+    elif 2 * len(found) > filled:
         raise UserError(
-            f"In {source}, {echoed} of {len(bare)} texts start with their prompt. Give --echo if "
+            f"In {source}, {len(found)} of {len(bare)} texts hold their prompt. Give --echo if "
             "a tool put it there, or --no-echo if the model wrote it."
+        )
+    elif echo:
+        raise UserError(
+            f"In {source}, only {len(found)} of {len(bare)} texts hold their prompt. Leave out "
+            "--echo, or name the column that the model was given with --prompt-field."
         )
     answers, remarks = _without_reasoning(bare)
     return answers, notes + remarks
@@ -40,7 +50,7 @@ def _without_reasoning(texts: Sequence[str]) -> tuple[list[str], list[str]]:
     answers = list(map(answer_of, texts))
     # Where the template opens the reasoning, a text with no mark at all has never ended it.
     only_closed = sum(
-        answer not in (None, text) and not text.lstrip().startswith(("<", "["))
+        answer not in (None, text) and reasoning_start(text) != 0
         for text, answer in zip(texts, answers, strict=True)
     )
     if only_closed > _OPENED_BY_TEMPLATE * len(texts):

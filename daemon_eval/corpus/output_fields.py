@@ -1,7 +1,7 @@
 """Which columns of a table hold the prompt, the generated text, the reference and the system."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +12,7 @@ from daemon_eval.util.words import words
 # Instruction sets keep the human answer under these names, so they do not say whose a text is.
 _EITHER_SIDE = ("output", "text")
 _ANSWER = re.compile("generat|pred|output|respon|completion|continuation|answer|hypothes|reply")
+_INPUT = re.compile("context|input|instruction|question|query|passage|source|system|title|topic")
 _SYSTEM = re.compile("(system|model|decoder|decoding|generator|method|sampler|strategy)(name|id)?")
 _DRAW = re.compile("seed|sample(?!r)|draw|repeat|index|idx")
 _ROWS_LOOKED_AT = 100
@@ -64,7 +65,9 @@ class OutputLayout:
 
     def pooled_columns(self, rows: Sequence[Row], source: str) -> Iterator[str]:
         """Name the columns that may tell systems apart. One that surely does is an error."""
-        prompts = [self.prompt.text(row) if self.prompt else "" for row in rows]
+        # A file with no prompts may still repeat its references, or a batch's ids.
+        key = self.prompt or self.reference or Field(("custom_id",))
+        prompts = list(map(key.text, rows))
         distinct = len(set(prompts))
         used = {field.path[0] for field in vars(self).values() if field}
         for column in (column for column in _example_row(rows) if column not in used):
@@ -72,11 +75,11 @@ class OutputLayout:
             is_named = bool(_SYSTEM.fullmatch(name))
             if not is_named and (distinct in (1, len(rows)) or _DRAW.search(name)):
                 continue
-            prompts_of = defaultdict[str, set[str]](set)
+            prompts_of = defaultdict[str, Counter[str]](Counter)
             for row, prompt in zip(rows, prompts, strict=True):
                 if isinstance(value := row.get(column), str | int | float) and value != "":
-                    prompts_of[str(value)].add(prompt)
-            is_crossed = all(len(own) >= _NEARLY_ALL * distinct for own in prompts_of.values())
+                    prompts_of[str(value)][prompt] += 1
+            is_crossed = all(_covers(own, distinct) for own in prompts_of.values())
             if len(prompts_of) < 2 or not (is_named or is_crossed):
                 continue
             values = ", ".join(repr(value[:40]) for value in list(prompts_of)[:3])
@@ -88,6 +91,12 @@ class OutputLayout:
                     "To pool them, give --by ''."
                 )
             yield f"{finding}, which are pooled. {remedy}"
+
+
+def _covers(counts: Counter[str], prompts: int) -> bool:
+    """A system answers most prompts, each equally often. An outcome, such as `stop`, does not."""
+    equally_often = max(Counter(counts.values()).values())
+    return 2 * len(counts) > prompts and equally_often >= _NEARLY_ALL * len(counts)
 
 
 def _example_row(rows: Sequence[Row]) -> Row:
@@ -134,13 +143,15 @@ def _take_text(free: Row, whole: Row, needs_reference: bool) -> Field:
     rivals = usual[1:]
     if simplified(usual[0]) in _EITHER_SIDE:
         references = _with_usual_name(free, "reference")
+        # With no reference beside it, a column named after a model may hold the generated text.
+        is_alone = needs_reference and not references
         rivals += [
             column
             for column, value in free.items()
             if column not in usual
             and not simplified(column).startswith("reference")
-            and _ANSWER.search(simplified(column))
             and (_is_prose(value) or (needs_reference and column in references))
+            and (_ANSWER.search(column.lower()) or (is_alone and not _INPUT.search(column.lower())))
         ]
     if rivals:
         raise UserError(

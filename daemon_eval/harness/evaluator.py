@@ -16,6 +16,7 @@ from daemon_eval.results.results import OPTIONAL_KEYS, Results, Row
 from daemon_eval.runtime.context import RunContext
 from daemon_eval.util.code_hash import versions
 from daemon_eval.util.digest import digest
+from daemon_eval.util.limits import NO_LIMIT
 
 _MOST_WARNINGS = 20
 
@@ -173,7 +174,7 @@ class Evaluator:
             **record.get("generator", {}),
             "tokenizer": context.tokenizer_model.name,
             "examples": digest([(e.prompt, e.reference) for e in self.examples])[:8],
-            "max-new-tokens": context.limit,
+            "max-new-tokens": "none" if context.limit == NO_LIMIT else context.limit,
             "eos": "ends" if request.stop_at_eos else "suppressed",
             "chat": request.chat and chat,
             "metrics": digest(compared)[:8],

@@ -23,7 +23,7 @@ from daemon_eval.results.folder import check_free
 from daemon_eval.results.results import Results
 from daemon_eval.runtime.presets import EXACT_BACKEND
 from daemon_eval.util.errors import UserError
-from daemon_eval.util.limits import check_text
+from daemon_eval.util.limits import NO_LIMIT, check_text
 
 _RECORDED = ("tokenizer", "evaluator", "encoder", "system", "template_options")
 _UNUSED = ("decoders", "constraints", "seed", "seeds", "tune", *OF_THE_CORPUS)
@@ -108,16 +108,16 @@ def load_outputs(rows: Mapping[str, Outputs], given: Settings, echo: bool | None
                 notes.append(f"{name}: a space was put between each prompt and its text.")
 
     if "max_new_tokens" in pinned | given:
-        limit = settings["max_new_tokens"]
+        limit = human_limit = settings["max_new_tokens"]
         texts = {name: tokenizer.cut_all(own, limit) for name, own in texts.items()}
         notes.append(f"Texts and references are cut to {limit} tokens.")
     else:
-        limit = _limit(list(texts.values()), references, tokenizer, notes)
+        limit, human_limit = _limits(list(texts.values()), references, tokenizer, notes)
     context = with_given_rules(context, settings | {"max_new_tokens": limit})
     columns.check(context)
     if not first.has_references:
         notes.append("With no references, there is no human row, MAUVE or Δref.")
-    references = tokenizer.cut_all(references, limit)
+    references = tokenizer.cut_all(references, human_limit)
     examples = [replace(e, reference=r) for e, r in zip(first.examples, references, strict=True)]
     # lm-eval's model writes past the limit only in case its tokens are finer than ours.
     keeps_whole = "max_new_tokens" not in pinned
@@ -180,16 +180,16 @@ def _aligned(
     return aligned, notes
 
 
-def _limit(
+def _limits(
     systems: Sequence[Sequence[str]], human: Sequence[str], tokenizer: Tokenizer, notes: list[str]
-) -> int:
-    """Return the limit that the texts ran into, or else one that nothing reaches."""
-    everything = [text for texts in (*systems, human) for text in texts]
-    check_text(max(everything, key=len))
-    limit, longest = limit_run_into(systems, tokenizer), max(tokenizer.count(everything))
-    if limit and max(tokenizer.count(human)) > limit:
+) -> tuple[int, int]:
+    """Return the limit that the texts surely ran into, and the one to cut the references to."""
+    check_text(max((text for texts in (*systems, human) for text in texts), key=len))
+    if not (found := limit_run_into(systems, tokenizer)):
+        return NO_LIMIT, NO_LIMIT
+    if max(tokenizer.count(human)) > found.tokens:
         notes.append(
-            f"The texts break off at about {limit} tokens, so the references are cut to that. "
-            "--max-new-tokens sets a limit for both."
+            f"The texts break off at about {found.tokens} tokens, so the references are cut to "
+            "that. --max-new-tokens sets a limit for both."
         )
-    return limit or longest + 1
+    return found.tokens if found.is_exact else NO_LIMIT, found.tokens

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from pandas import DataFrame
 
-from daemon_eval.api.metric import Metric, SetMetric, TextMetric
+from daemon_eval.api.metric import Metric, TextMetric
 from daemon_eval.api.text import Text
 from daemon_eval.energy import Array
 from daemon_eval.harness.loading import open_context, specs, with_given_rules
@@ -14,6 +14,7 @@ from daemon_eval.harness.metric_suite import MetricSuite
 from daemon_eval.harness.settings import OF_THE_CORPUS, Settings, complete, refuse
 from daemon_eval.human.evidence import Evidence
 from daemon_eval.util.errors import UserError
+from daemon_eval.util.limits import NO_LIMIT
 
 _UNUSED = ("decoders", "constraints", "seed", "seeds", "tune", *OF_THE_CORPUS)
 
@@ -34,17 +35,7 @@ class Measures:
             if not names:
                 raise UserError(self.notes[0])
         self.columns = MetricSuite(names, context)
-        # Finding the limit loads a tokenizer, which most metrics have no use for.
-        limited = [
-            metric
-            for metric in self.columns.metrics.values()
-            if isinstance(metric, SetMetric) or "limit" in metric.depends_on(context)
-        ]
-        if limited and "max_new_tokens" not in given:
-            read = [text.continuation for text in self.texts]
-            if any(metric.needs_reference for metric in limited):
-                read += [text.reference or "" for text in self.texts]
-            settings["max_new_tokens"] = max(1, *map(len, context.tokenizer.encode(read)))
+        settings["max_new_tokens"] = given.get("max_new_tokens", NO_LIMIT)
         self.context = with_given_rules(context, settings)
         self.columns.check(self.context)
         self.better = {name: _better(metric) for name, metric in self.columns.shown.items()}

@@ -206,7 +206,7 @@ class Registry:
                 if other.priority <= entry.priority:
                     raise UserError(
                         f"Both {origin} and {other.origin} register the {kind} {other.name!r}. "
-                        "Rename one, or mark the hook that should win with @hookimpl(tryfirst=True)."
+                        "Rename one, or mark one hook with @hookimpl(tryfirst=True)."
                     )
                 if name == other.name:
                     return

@@ -13,6 +13,7 @@ MOST_EXPANSION = 500
 FREE_EXPANSION = 16_000_000  # bytes that any file may unpack to
 MOST_TOKENS_PER_PROMPT = 2_000_000
 LARGEST_COUNT = 10_000_000
+NO_LIMIT = LARGEST_COUNT  # the token limit of texts that were given, and are read whole
 MOST_SEEDS = 1_000
 
 

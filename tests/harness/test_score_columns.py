@@ -30,7 +30,9 @@ def lengths(results):
     return [row.metrics["length"].value for row in results.rows]
 
 
-@pytest.mark.parametrize("model", ["generation", "response", "model_output", "llm_answer"])
+@pytest.mark.parametrize(
+    "model", ["generation", "response", "model_output", "llm_answer", "llama3"]
+)
 def test_it_asks_whose_text_the_output_column_holds(score, model):
     table = {"prompt": PROMPTS, "output": HUMAN, model: OWN}
     with pytest.raises(UserError, match=f"'output' or '{model}'.*--text-field"):
@@ -65,6 +67,13 @@ def test_several_systems_in_one_table(score, column, values, tiny_folder, tmp_pa
         str(values[1]): 12,
     }
     assert lengths(score(table, by="")) == [16]
+
+
+@pytest.mark.parametrize("key", ["prompt", "reference"])
+def test_systems_are_noticed_without_prompts_or_with_some_rows_missing(score, key):
+    table = {key: PROMPTS + PROMPTS[:12], "output": HUMAN + OWN[:12], "run": [*"a" * 16, *"b" * 12]}
+    with pytest.raises(UserError, match="--by 'run'"):
+        score(table)
 
 
 def test_several_samples_of_one_system_are_pooled(score):

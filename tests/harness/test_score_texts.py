@@ -43,14 +43,16 @@ def test_stubs_do_not_shorten_the_references_and_are_not_ranked(score):
     assert not any(row.standings for row in results.rows)
 
 
+@pytest.mark.filterwarnings("ignore:cut-off needs")
 @pytest.mark.parametrize("scatter", [0, 1], ids=["in these tokens", "in another model's"])
 def test_references_are_cut_to_a_limit_that_the_texts_ran_into(score, scatter):
-    own = [f" {tiny.documents(1, 32 + scatter * (n % 9 - 4), n)[0]}" for n in range(16)]
-    results = score(own, texts(200, 1))
+    own = [f" {tiny.documents(1, 32 + scatter * (n % 9 - 4), n)[0]}" for n in range(48)]
+    results = score(own, texts(200, 1) * 3, PROMPTS * 3, metrics=["length", "cut-off"])
     assert read(results) == own
     assert results["reference"].mean_length == pytest.approx(32, abs=1)
     assert results["reference"].metrics["length"].value == 200
     assert "not ranked" not in repr(results)
+    assert results["texts"].metrics["cut-off"].value == (None if scatter else 100)
 
 
 def test_one_systems_limit_is_not_held_against_a_system_that_writes_on(score):
@@ -63,6 +65,7 @@ def test_one_systems_limit_is_not_held_against_a_system_that_writes_on(score):
     [
         "<think>\nFirst this, then that.\n</think>\n\n{}",
         "First this, then that.</think>{}",
+        "analysisFirst this, then that.assistantfinal{}",
         "<|channel|>analysis<|message|>So.<|end|><|start|>assistant<|channel|>final<|message|>{}",
     ],
 )
@@ -88,6 +91,8 @@ def test_padding_is_left_out(score, token):
         "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n",
         "system\nBe brief.\nuser\n{}\nassistant\n",
         "[INST] {} [/INST]",
+        "Below is a task.\n### Instruction:\n{0}\n### Input:\nOn {0}\n### Response:\n",
+        "Q: {}\nA:",
     ],
 )
 def test_a_prompt_is_left_out_with_what_frames_it(score, echo):
@@ -112,6 +117,36 @@ def test_it_asks_where_only_some_texts_start_with_their_prompt(score):
         score(echoing(11))
     assert read(score(echoing(11), echo=True)) == OWN
     assert read(score(echoing(11), echo=False))[0].lstrip() == echoing(11)[0]
+
+
+@pytest.mark.parametrize("frame", ["<|User|>{}<|Assistant|><think>\n", "Q: {}\nA: <think>"])
+def test_reasoning_that_an_echoed_template_opens_is_no_answer(score, frame):
+    own = [frame.format(p) + t for p, t in zip(PROMPTS, OWN, strict=True)]
+    assert read(score(own)) == [""] * 16
+
+
+def test_it_asks_where_the_prompt_follows_something_else(score):
+    own = [human + p + t for human, p, t in zip(HUMAN, PROMPTS, OWN, strict=True)]
+    with pytest.raises(UserError, match="16 of 16 texts hold their prompt"):
+        score(own)
+    assert read(score(own, echo=True)) == OWN
+    with pytest.raises(UserError, match="only 0 of 16"):
+        score(OWN, echo=True)
+
+
+def test_an_edit_of_the_prompt_is_no_echo(score):
+    prompts = [text.strip() for text in OWN]
+    edited = [
+        p.replace(" ", "  ", 1) if n < 6 else f"{p[:9]}x{p[10:]}" for n, p in enumerate(prompts)
+    ]
+    assert [text.strip() for text in read(score(edited, prompts=prompts))] == edited
+
+
+def test_files_that_were_scored_apart_can_share_a_table(score, tmp_path):
+    folders = [tmp_path / "short", tmp_path / "long"]
+    for folder, words in zip(folders, (30, 300), strict=True):
+        score({folder.name: texts(words, 2)}, out=folder)
+    assert len(daemon_eval.score_files(folders).rows) == 3
 
 
 def test_one_text_for_every_prompt_is_never_best(score):

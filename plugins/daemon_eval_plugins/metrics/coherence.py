@@ -70,10 +70,12 @@ class Coherence(TextMetric):
         if self.model.rpartition("/")[2] != _ENGLISH_ONLY or self.other_languages == self.model:
             return False
         english = context.shared(_english_probability, _english_probability)
-        if (prompt := english(text.prompt)) > _DOUBTFUL:
+        if (continuation := english(text.continuation)) > _DOUBTFUL:
             return False
-        continuation = english(text.continuation)
-        return continuation <= _DOUBTFUL and min(prompt, continuation) < _SURELY_NOT
+        if english(text.prompt) <= _DOUBTFUL and continuation < _SURELY_NOT:
+            return True
+        # An English instruction may be wrapped around a question in another language.
+        return min(map(english, [text.prompt, *text.prompt.splitlines()])) < _SURELY_NOT
 
     def _cosines(self, texts: Sequence[Text], context: Context) -> list[float | None]:
         pairs = [(text.prompt.strip(), text.continuation.strip()) for text in texts]

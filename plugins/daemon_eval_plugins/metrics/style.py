@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
+import warnings
 from collections.abc import Mapping, Sequence
 
-from daemon_eval import Context, Register, SelfContained, Text, TextMetric, hookimpl
+from daemon_eval import NO_LIMIT, Context, Register, SelfContained, Text, TextMetric, hookimpl
 
 _WORD = re.compile(r"[^\W_]+(?:['\u2019][^\W_]+)*")
 _SENTENCE_END = re.compile(r"""[.!?]+["'\u201d\u2019)\]]*(?:\s|$)|\n""")
@@ -47,6 +48,11 @@ class CutOff(TextMetric):
         return {"tokenizer": context.tokenizer_model.name, "limit": context.limit}
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
+        if context.limit == NO_LIMIT:
+            warnings.warn(
+                "cut-off needs the texts' limit. Give it as --max-new-tokens.", stacklevel=1
+            )
+            return [None] * len(texts)
         encoded = context.tokenizer.encode([text.continuation for text in texts])
         own = not context.pinned_tokenizer
         return [

@@ -71,13 +71,18 @@ def test_another_evaluator_reads_the_text_with_its_own_tokenizer(tiny_folder, tm
 
 @pytest.mark.real
 @pytest.mark.filterwarnings("ignore:coherence reads")
-def test_answers_to_the_wrong_question_are_not_coherent_for_being_in_one_language():
+@pytest.mark.parametrize(
+    "frame", ["{}", "Below is a task. Write a response that completes it.\n{}"]
+)
+def test_answers_to_the_wrong_question_are_not_coherent_for_being_in_one_language(frame):
     questions = ["¿Cómo se prepara una tortilla de patatas?", "Почему зимой замерзает река?"]
     right = ["Se fríen las patatas y se mezclan con huevo.", "Зимой вода превращается в лёд."]
     wrong = ["El banco central subió los tipos de interés.", "Этот роман написал мой сосед."]
     context = tiny.context()
     on_topic, off_topic = (
-        score("coherence", list(map(Text, questions, answers)), context)
+        score("coherence", list(map(Text, map(frame.format, questions), answers)), context)
         for answers in (right, wrong)
     )
-    assert max(off_topic) < 0.15 and min(on_topic) > 0.4
+    assert max(off_topic) < 0.15
+    # An instruction takes up part of the embedding, which lowers every cosine.
+    assert min(on_topic) > (0.4 if frame == "{}" else max(off_topic))
