@@ -4,6 +4,7 @@ from importlib.metadata import EntryPoint, entry_points
 import numpy as np
 import pytest
 
+import daemon_eval
 import tiny
 from daemon_eval import Text, TextMetric, UserError
 from daemon_eval.runtime import registry
@@ -99,3 +100,44 @@ def test_the_callers_own_instance_is_not_changed():
     metric = context.metric(context.registry.adopt("metric", own))
     assert metric.checked_scores([Text("", "")], context) == [3]
     assert vars(own) == {"value": 3}
+
+
+@pytest.mark.parametrize(("mark", "value"), [("tryfirst", 7), ("trylast", 2)])
+def test_the_order_of_hooks_decides_whose_name_counts(mark, value, tmp_path, tiny_folder):
+    file = plugin(tmp_path, "register('length', lambda prompt, continuation: 7)")
+    file.write_text(file.read_text().replace("@hookimpl", f"@hookimpl({mark}=True)"))
+    settings = {"model": tiny_folder, "metrics": ["length"], "plugins": [file]}
+    assert (
+        daemon_eval.score([" old ship"], ["the"], **settings).rows[0].metrics["length"].value
+        == value
+    )
+
+
+def test_a_function_is_a_report_format(tmp_path, tiny_folder):
+    body = "register('names', lambda tables, end='.': tables[0].rows[0].name + end)"
+    plugins = [plugin(tmp_path, body, "register_reporters")]
+    results = daemon_eval.score({"mine": [" ship"]}, ["the"], model=tiny_folder, metrics=["length"])
+    assert daemon_eval.report(results, "names:end=!", plugins=plugins) == "mine!"
+    daemon_eval.report(results, out=tmp_path / "a.names", plugins=plugins)
+    assert (tmp_path / "a.names").read_text() == "mine."
+    with pytest.raises(UserError, match=r"names \(from .*mine\.py\) cannot export the texts"):
+        daemon_eval.report(results, "names", texts=True, plugins=plugins)
+
+
+def test_a_metric_declares_its_heading_and_takes_the_runs_evaluator(tiny_folder):
+    @dataclass
+    class Letters(TextMetric):
+        """The length of the evaluator's name."""
+
+        model: str = ""
+        heading = "Σ"
+        model_setting = "evaluator"
+
+        def score(self, texts, context):
+            return [len(self.model)] * len(texts)
+
+    results = daemon_eval.score(
+        [" a"], ["b"], model=tiny_folder, metrics=[Letters], evaluator="abc"
+    )
+    assert results.rows[0].metrics["Letters"].value == 3 and "Σ" in repr(results)
+    assert results.columns["Letters"]["description"] == "The length of the evaluator's name."
