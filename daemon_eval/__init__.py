@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from daemon_eval.api.backend import Ability, Backend, Stepper
-from daemon_eval.api.component import SelfContained
+from daemon_eval.api.component import Component, Identity, SelfContained
 from daemon_eval.api.constraints import check_constraints, feature_metric, pursued_constraints
 from daemon_eval.api.context import Context
 from daemon_eval.api.corpus import Corpus, Document, Pair
@@ -34,6 +34,7 @@ from daemon_eval.util.digest import digest
 from daemon_eval.util.errors import UserError, excerpt
 from daemon_eval.util.limits import NO_LIMIT
 from daemon_eval.util.spec import Spec
+from daemon_eval.util.storage import atomic_file
 from daemon_eval.util.words import words
 
 if TYPE_CHECKING:
@@ -69,15 +70,70 @@ _LAZY = {
 }
 
 __all__ = [
-    "NO_LIMIT", "UNFINISHED", "Ability", "Backend", "Constraint", "Constraints", "Context", "Continuation",
-    "Corpus", "Decoder", "DecodersFailed", "DerivedMetric", "Document", "Estimate", "Example",
-    "Fit", "Generator", "Goal", "HumanLikelihood", "Likelihood", "Metric", "Model", "Pair",
-    "Prompt", "Register", "Reporter", "Request", "Results", "Sampler", "SavedFit", "Search",
-    "SelfContained", "SetMetric", "Settings", "Spec", "Stepper", "Text", "TextMetric", "Tokenizer",
-    "UserError", "answer_of", "check_constraints", "digest", "excerpt", "feature_metric", "fit",
-    "generate", "hash_file", "hookimpl", "prepare", "pursued_constraints", "report", "run",
-    "sample_trained", "score", "score_files", "score_references", "study", "training_record",
-    "tune", "words",
+    "NO_LIMIT",
+    "UNFINISHED",
+    "Ability",
+    "Backend",
+    "Component",
+    "Constraint",
+    "Constraints",
+    "Context",
+    "Continuation",
+    "Corpus",
+    "Decoder",
+    "DecodersFailed",
+    "DerivedMetric",
+    "Document",
+    "Estimate",
+    "Example",
+    "Fit",
+    "Generator",
+    "Goal",
+    "HumanLikelihood",
+    "Identity",
+    "Likelihood",
+    "Metric",
+    "Model",
+    "Pair",
+    "Prompt",
+    "Register",
+    "Reporter",
+    "Request",
+    "Results",
+    "Sampler",
+    "SavedFit",
+    "Search",
+    "SelfContained",
+    "SetMetric",
+    "Settings",
+    "Spec",
+    "Stepper",
+    "Text",
+    "TextMetric",
+    "Tokenizer",
+    "UserError",
+    "answer_of",
+    "atomic_file",
+    "check_constraints",
+    "digest",
+    "excerpt",
+    "feature_metric",
+    "fit",
+    "generate",
+    "hash_file",
+    "hookimpl",
+    "prepare",
+    "pursued_constraints",
+    "report",
+    "run",
+    "sample_trained",
+    "score",
+    "score_files",
+    "score_references",
+    "study",
+    "training_record",
+    "tune",
+    "words",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

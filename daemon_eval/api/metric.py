@@ -103,9 +103,9 @@ class TextMetric(Metric, ABC):
             return []
         values: list[Any] = []
         try:
-            for piece in context.shared((OomRetry, id(self)), OomRetry).pieces(len(texts)):
-                with piece:
-                    values.extend(self.score(texts[piece.start : piece.stop], context))
+            for attempt in context.shared((OomRetry, id(self)), OomRetry).attempts(len(texts)):
+                with attempt:
+                    values.extend(self.score(texts[attempt.start : attempt.stop], context))
         except UserError:
             raise
         except (Exception, SystemExit):

@@ -192,9 +192,9 @@ class BatchCache:
     ) -> tuple[int, _Unit]:
         results: list[object] = []
         with self._measuring() as finish:
-            for piece in retry.pieces(len(batch.items)):
-                with piece:
-                    results.extend(compute(batch.items[piece.start : piece.stop]))
+            for attempt in retry.attempts(len(batch.items)):
+                with attempt:
+                    results.extend(compute(batch.items[attempt.start : attempt.stop]))
             return batch.start, finish(results)
 
     @contextmanager

@@ -101,11 +101,11 @@ class RunContext:
         )
         groups: list[list[Continuation]] = [[] for _ in prompts]
         retry = self.shared((OomRetry, count, request.max_new_tokens), OomRetry)
-        # A piece is some prompts with all their candidates, or else some of one prompt's.
-        for piece in retry.pieces(len(prompts) * count, group=count):
-            places = range(piece.start // count, (piece.stop - 1) // count + 1)
-            part = request.part(piece.start % count, min(count, piece.stop - piece.start))
-            with piece, backend.blamed("to sample"):
+        # An attempt draws all the candidates of some prompts, or else some of one prompt's.
+        for attempt in retry.attempts(len(prompts) * count, group=count):
+            places = range(attempt.start // count, (attempt.stop - 1) // count + 1)
+            part = request.part(attempt.start % count, min(count, attempt.stop - attempt.start))
+            with attempt, backend.blamed("to sample"):
                 drawn = backend.sample([prompts[at] for at in places], part)
                 if [len(group) for group in drawn] != [part.count] * len(places):
                     raise backend.fault(f"must return {part.count} continuations for each prompt.")

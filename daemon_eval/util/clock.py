@@ -9,6 +9,7 @@ _stopped_seconds = ContextVar("stopped_seconds", default=0.0)
 
 
 def now() -> float:
+    """Return the time in seconds, less all that was spent inside `stopped` blocks."""
     return time.perf_counter() - _stopped_seconds.get()
 
 

@@ -1,4 +1,4 @@
-"""Code and files: importing a plugin's, and hashing them so that a change is noticed."""
+"""Importing a plugin's file, and hashing code so that an edit invalidates stored work."""
 
 import ast
 import hashlib
@@ -12,26 +12,26 @@ from types import ModuleType
 from daemon_eval.util.digest import digest
 
 _PACKAGES = ("daemon-eval", "torch", "transformers", "sentence-transformers", "mauve-text", "numpy")
-_first_seen: dict[Path, str] = {}  # each source file's hash, in this process
+_first_seen: dict[Path, str] = {}  # This holds each file's hash when this process first read it.
 
 
 def import_file(path: Path) -> ModuleType:
-    """Like a script, it may import the files beside it."""
+    """Run a Python file as a new module. Like a script, it may import the files beside it."""
     name, folder = f"daemon_eval_plugin_{digest(str(path.resolve()))}", str(path.resolve().parent)
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path.resolve())
     if folder not in sys.path:
         sys.path.append(folder)
     _first_seen.pop(path.resolve(), None)
-    # Compiled afresh: cached bytecode misses an edit made within the same second.
+    # Cached bytecode is not used, since it misses an edit made within the same second.
     exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module
 
 
 def hash_code(plugin: object) -> str:
-    """Of the whole package that it is in, or of its file and the neighbours that it imports.
+    """Hash the package that defines an object, or else its file and the neighbours it imports.
 
-    What follows a `+` keeps stored work apart, and is not recorded in a fit.
+    Any part of the hash after a `+` keeps stored work apart, but is not recorded in a fit.
     """
     module = inspect.getmodule(plugin)
     top = sys.modules.get(module.__name__.partition(".")[0]) if module else None
@@ -40,14 +40,14 @@ def hash_code(plugin: object) -> str:
         files = with_neighbours(Path(file))
         packaged = _files_in({path.with_name(name) for path in files for name in _imports(path)})
     now = {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in files + packaged}
-    # Python goes on running a module as it was imported, so that must not pass for the edit.
+    # Python runs a module as it was imported, so the hash of one edited since covers both versions.
     earlier = {_first_seen.setdefault(path, now[path]) for path in now} - set(now.values())
     rest = sorted([*earlier, *(now[path] for path in packaged)])
     return digest(sorted(now[path] for path in files)) + (f"+{digest(rest)}" if rest else "")
 
 
 def hash_object(thing: object) -> str:
-    """Of a function or instance, with its globals and closure, and any module that defines it."""
+    """Hash a function or instance with its globals, its closure and the module that defines it."""
     from datasets.fingerprint import Hasher
 
     # What a script or notebook defines is hashed by value, and what is imported by name only.
@@ -59,6 +59,11 @@ def hash_object(thing: object) -> str:
 
 
 def hash_file(path: Path) -> str:
+    """Return a hash of a file's contents, for use in `Component.depends_on`.
+
+    Args:
+        path: The file to read.
+    """
     import xxhash
 
     with path.open("rb") as file:
@@ -66,6 +71,7 @@ def hash_file(path: Path) -> str:
 
 
 def versions(*others: str) -> dict[str, str]:
+    """Return the installed versions of the libraries that decide results, and of `others`."""
     from importlib.metadata import version
 
     return {package: version(package) for package in (*_PACKAGES, *others)}
@@ -73,7 +79,7 @@ def versions(*others: str) -> dict[str, str]:
 
 @cache
 def hash_harness() -> str:
-    """Of this package's code, and of the libraries by which it cuts text and works out figures."""
+    """Hash this package's code, with the versions of the libraries that it computes with."""
     return digest(hash_code(hash_harness), versions("tokenizers", "scipy"))
 
 
@@ -82,6 +88,7 @@ def _files_in(packages: Iterable[str | Path]) -> list[Path]:
 
 
 def with_neighbours(first: Path) -> list[Path]:
+    """Return a file and those in its folder that it imports, directly or through each other."""
     files = [first]
     for file in files:
         for name in _imports(file):
@@ -92,7 +99,7 @@ def with_neighbours(first: Path) -> list[Path]:
 
 
 def _imports(file: Path) -> Iterator[str]:
-    """The first part of each name that it imports, or imports from."""
+    """Yield the first part of each dotted name in a file's import statements."""
     for node in ast.walk(ast.parse(file.read_bytes())):
         if isinstance(node, ast.Import | ast.ImportFrom):
             for name in [getattr(node, "module", None), *(each.name for each in node.names)]:

@@ -5,11 +5,14 @@ from collections.abc import Iterable
 
 
 class UserError(Exception):
-    """Bad input or a faulty plugin. The message names the cause and the remedy."""
+    """An error in the user's input or in a plugin, which is shown without a traceback.
+
+    Its message should name the cause and the remedy.
+    """
 
 
 def unknown(what: str, name: str, choices: Iterable[str]) -> UserError:
-    """An error for a name that is not among `choices`, with the nearest one suggested."""
+    """Return the error for a name that is not among `choices`, which suggests the nearest one."""
     known = sorted(choices)
     nearest = difflib.get_close_matches(name, known, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
@@ -17,5 +20,10 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> UserError:
 
 
 def excerpt(text: str, limit: int = 80) -> str:
-    """The start of a text, quoted, for a message."""
+    """Return the start of a text in quotes, for use in a message.
+
+    Args:
+        text: The text to quote.
+        limit: The greatest number of characters to keep.
+    """
     return repr(text if len(text) <= limit else text[:limit] + "…")

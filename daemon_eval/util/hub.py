@@ -8,26 +8,27 @@ from pathlib import Path
 _SECONDS_TO_CONNECT = 3
 _SMALL_FILES = ("*.json", "*.txt", "*.model", "*.tiktoken", "*.jinja")
 WHOLE_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
-_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin", *WHOLE_WEIGHTS)  # by preference
+# Only the first of these kinds that a folder has is downloaded.
+_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin", *WHOLE_WEIGHTS)
 ADAPTER_CONFIG = "adapter_config.json"
 
 
 def is_reachable(name: str) -> bool:
-    """Any answer counts, even a slow one or a refusal."""
+    """Tell whether the hub answers a request for this model. A refusal counts as an answer."""
     from huggingface_hub import constants, get_session
 
     url = f"{constants.ENDPOINT}/{name}/resolve/main/config.json"
     client, connect_and_read = get_session(), (_SECONDS_TO_CONNECT, constants.HF_HUB_ETAG_TIMEOUT)
     try:
         client.head(url, timeout=connect_and_read)  # type: ignore[arg-type]
-    except Exception:  # the HTTP client, and so its errors, differ between the hub's releases
+    except Exception:  # The HTTP client, and so its errors, differ between the hub's releases.
         return False
     return True
 
 
 @contextmanager
 def offline() -> Iterator[None]:
-    """As with HF_HUB_OFFLINE=1. Without it, each file is tried again and again."""
+    """Act as if HF_HUB_OFFLINE=1 were set, so that the libraries do not retry each file."""
     from unittest.mock import patch
 
     with patch("huggingface_hub.constants.HF_HUB_OFFLINE", True):
@@ -35,6 +36,7 @@ def offline() -> Iterator[None]:
 
 
 def latest_commit(name: str) -> str:
+    """Return the hash of the model's latest commit, or offline that of its cached copy."""
     from huggingface_hub import hf_hub_download
 
     # An adapter has no configuration of a model, and a tokenizer may come with no model.
@@ -43,7 +45,7 @@ def latest_commit(name: str) -> str:
 
 
 def find(name: str, file: str) -> Path | None:
-    """The model's file in the cache, or None if it has no such file."""
+    """Fetch one file of a model into the cache. Return its path, or None if there is none."""
     from huggingface_hub import errors, hf_hub_download
 
     try:
@@ -53,13 +55,13 @@ def find(name: str, file: str) -> Path | None:
 
 
 def download(name: str, commit: str) -> None:
-    """What loading reads, and none of the copies in other formats."""
+    """Download the files that loading a model reads, and none of the copies in other formats."""
     from huggingface_hub import list_repo_files, snapshot_download
 
     files = [Path(file) for file in list_repo_files(name, revision=commit)]
     wanted = []
     for folder in {file.parent for file in files}:
-        if folder == Path() or fnmatch(folder.name, "[0-9]_*"):  # an encoder's modules
+        if folder == Path() or fnmatch(folder.name, "[0-9]_*"):  # An encoder has such modules.
             own = [file for file in files if file.parent == folder]
             weights = ([file for file in own if file.match(kind)] for kind in _WEIGHTS)
             wanted += next(filter(None, weights), [])

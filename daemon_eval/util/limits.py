@@ -4,20 +4,23 @@ from pathlib import Path
 
 from daemon_eval.util.errors import UserError, excerpt
 
-LONGEST_ROW = 100_000_000  # characters
-LONGEST_PROMPT = 4_000_000  # characters
+# These two are counted in characters.
+LONGEST_ROW = 100_000_000
+LONGEST_PROMPT = 4_000_000
 DEEPEST_JSON = 200
 DEEPEST_SPEC = 32
 # Text packs about 3 to 1, rows that all but repeat about 200 to 1, and nothing past 1,032 to 1.
 MOST_EXPANSION = 500
-FREE_EXPANSION = 16_000_000  # bytes that any file may unpack to
+FREE_EXPANSION = 16_000_000  # Any file may unpack to this many bytes.
 MOST_TOKENS_PER_PROMPT = 2_000_000
 LARGEST_COUNT = 10_000_000
-NO_LIMIT = LARGEST_COUNT  # the token limit of texts that were given, and are read whole
+#: `Context.limit` has this value when given texts are scored whole, with no limit on their length.
+NO_LIMIT = LARGEST_COUNT
 MOST_SEEDS = 1_000
 
 
 def row_too_long(where: str) -> UserError:
+    """Return the error for a row over `LONGEST_ROW`. `where` names the row."""
     return UserError(
         f"{where} is over the limit of {LONGEST_ROW:,} characters for a row. Divide its text "
         "or, if it is many rows, write each on a line of its own."
@@ -34,7 +37,7 @@ def check_expansion(path: Path, packed: int, unpacked: int) -> None:
 
 
 def check_prompt(prompt: str) -> None:
-    """Before it is tokenised, which takes a hundred times its size in memory."""
+    """Refuse a huge prompt, since tokenising it would take a hundred times its size in memory."""
     if len(prompt) > LONGEST_PROMPT:
         raise UserError(
             f"The prompt {excerpt(prompt)} is over the limit of {LONGEST_PROMPT:,} characters. "
@@ -43,7 +46,7 @@ def check_prompt(prompt: str) -> None:
 
 
 def check_text(text: str) -> None:
-    """A text that is scored whole has a prompt's limit, for the same reason."""
+    """Refuse a huge text that is to be scored whole, and so tokenised whole."""
     if len(text) > LONGEST_PROMPT:
         raise UserError(
             f"The text {excerpt(text)} is over the limit of {LONGEST_PROMPT:,} characters. "
@@ -52,7 +55,7 @@ def check_text(text: str) -> None:
 
 
 def check_width(decoder: str, width: int, tokens: int) -> None:
-    """A prompt's candidates or beams are all held at once."""
+    """Refuse more candidates or beams than memory could hold at once for a single prompt."""
     if width * tokens > MOST_TOKENS_PER_PROMPT:
         raise UserError(
             f"{decoder} asks for {width:,} × {tokens:,} tokens for each prompt, and the limit is "

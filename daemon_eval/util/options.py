@@ -1,4 +1,4 @@
-"""A plugin's options: read from its signature, and checked against the annotations there."""
+"""Reading a plugin's options from its signature, and checking values against its annotations."""
 
 import inspect
 from collections.abc import Callable, Collection, Mapping
@@ -13,15 +13,19 @@ REQUIRED = inspect.Parameter.empty
 
 @dataclass(frozen=True)
 class Option:
+    """A parameter of a plugin that a SPEC can set. With no default, `default` is `REQUIRED`."""
+
     parameter: str
     annotation: Any
     default: Any
 
     @property
     def name(self) -> str:
+        """The option's name in a SPEC."""
         return self.parameter.replace("_", "-")
 
     def takes(self, value: object) -> bool:
+        """Tell whether a value is valid for this option."""
         try:
             self.convert(value, "")
         except UserError:
@@ -29,6 +33,7 @@ class Option:
         return True
 
     def convert(self, value: object, owner: str) -> object:
+        """Return a value as the option's type, or raise a `UserError` that names `owner`."""
         from pydantic import ConfigDict, TypeAdapter, ValidationError
 
         annotation = self.annotation
@@ -43,7 +48,7 @@ class Option:
 
 
 def _guess_type(default: object) -> Any:
-    """For a parameter with no annotation. A default of 1 still admits 1.5."""
+    """Infer an unannotated parameter's type from its default. A default of 1 admits 1.5."""
     from pydantic import Field
 
     if isinstance(default, bool | float | str):
@@ -55,7 +60,7 @@ def _guess_type(default: object) -> Any:
 
 
 def options_of(target: Callable[..., Any], skip: int, hide: Collection[str] = ()) -> list[Option]:
-    """The named parameters of `target` after the first `skip`."""
+    """Return the named parameters of `target` after the first `skip`, except those in `hide`."""
     namespace = getattr(inspect.getmodule(target), "__dict__", {})
     return [
         Option(p.name, _resolved(p.annotation, namespace), p.default)
@@ -65,7 +70,7 @@ def options_of(target: Callable[..., Any], skip: int, hide: Collection[str] = ()
 
 
 def _resolved(annotation: Any, namespace: dict[str, Any]) -> Any:
-    """One at a time, since some are written for a type checker only, and name nothing here."""
+    """Evaluate a string annotation. One that only a type checker can resolve counts as absent."""
     if not isinstance(annotation, str):
         return annotation
     try:
@@ -79,7 +84,7 @@ def _resolved(annotation: Any, namespace: dict[str, Any]) -> Any:
 def check_options(
     owner: str, options: Collection[Option], given: Mapping[str, object]
 ) -> dict[str, object]:
-    """The given values, converted and keyed by parameter."""
+    """Check a SPEC's options, and return them as keyword arguments of the right types."""
     by_name = {option.name: option for option in options}
     for name in given:
         if name not in by_name:

@@ -1,4 +1,4 @@
-"""A progress bar, which quick work never shows."""
+"""A progress bar that appears only once the work has taken a second."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ _SECONDS_WITHOUT_A_BAR = 1.0
 
 @contextmanager
 def bar(title: str, total: int, wanted: bool) -> Iterator[Callable[[int], object]]:
-    """Gives the function that advances it."""
+    """Show a progress bar if it is `wanted`, and yield the function that advances it."""
     if not wanted:
         yield lambda _: None
         return

@@ -17,11 +17,24 @@ _PLAIN = re.compile(r"""[^\s,()\[\]'"]+""")
 
 @dataclass(frozen=True)
 class Spec:
+    """A plugin's name with options, as in `nucleus:p=0.9`. `str(spec)` writes it out again.
+
+    Attributes:
+        name: The part before the colon.
+        options: The options by name, with `-` for `_`. `parse` gives each value as a string or a
+            list, which is converted only when the plugin is built.
+    """
+
     name: str
     options: Mapping[str, object] = field(default_factory=dict)
 
     @classmethod
     def parse(cls, text: str) -> "Spec":
+        """Read a SPEC, and raise `UserError` if it is malformed.
+
+        Args:
+            text: The SPEC as a user writes it.
+        """
         try:
             return cls._parse(text)
         except UserError:
@@ -50,6 +63,11 @@ class Spec:
         return cls(name.strip(), options)
 
     def without(self, option: str) -> "Spec":
+        """Return a copy that lacks one option.
+
+        Args:
+            option: The option's name. It need not be present.
+        """
         return Spec(self.name, {key: value for key, value in self.options.items() if key != option})
 
     def __str__(self) -> str:
@@ -58,6 +76,7 @@ class Spec:
 
 
 def write_value(value: object) -> str:
+    """Write an option's value as a SPEC spells it, with quotes where they are needed."""
     if isinstance(value, list | tuple):
         return f"[{','.join(map(write_value, value))}]"
     text = str(value).lower() if isinstance(value, bool) else str(value)

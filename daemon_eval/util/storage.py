@@ -1,4 +1,4 @@
-"""Stored files: plain JSON with a format version, written whole or not at all."""
+"""Writing files so that a reader never finds half of one, and the JSON that they hold."""
 
 import json
 import os
@@ -7,32 +7,57 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO
 
 from daemon_eval.util.errors import UserError
 from daemon_eval.util.streams import safe_for
 
-FORMAT = 1
+FORMAT = 1  # This version number is written into every stored file.
 
-# What a run or a study keeps at the top of its folder.
-_STORED = {
+# A run or a study keeps these at the top of its folder.
+_RUN_ENTRIES = {
     *("results.json", "texts.jsonl", "study.json", "report.html"),
     *("runs", "studies", "units", "keys"),
 }
 
 
 def write_atomically(path: Path, text: str, sync: bool = True) -> None:
-    """A reader finds the whole file or none of it, whenever the writer is stopped.
+    """Write text as UTF-8 through `atomic_file`, and raise `UserError` if that fails.
 
-    With `sync`, that holds even if the power fails. A link stays, and its target is written.
-    A pipe or a device cannot be replaced, so it is written to as it is.
+    A pipe or a device cannot be replaced, so it is written to directly.
     """
-    with _writing(path):
-        if is_stream(path):
-            with _open(path) as file:
-                file.write(safe_for(file, text))
-        else:
-            _replace(Path(os.path.realpath(path)), text, sync)
+    with (
+        explaining_write_errors(path),
+        path.open("wb") if is_stream(path) else atomic_file(path, sync) as file,
+    ):
+        # A lone surrogate has no form in UTF-8, so it is written as its escape.
+        file.write(safe_for(file, text).encode(errors="backslashreplace"))
+
+
+@contextmanager
+def atomic_file(path: Path, sync: bool = True) -> Iterator[BinaryIO]:
+    """Open a temporary binary file, which replaces `path` if the `with` block ends without error.
+
+    A reader finds the old file or the whole new one, whenever the writer is stopped. Missing
+    folders are made. If `path` is a link, its target is replaced.
+
+    Args:
+        path: The file to write.
+        sync: Whether to wait for the disk, so that the file also survives a power failure.
+    """
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            yield file
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        if draft.exists():
+            draft.unlink()
 
 
 def is_stream(path: Path) -> bool:
@@ -43,12 +68,12 @@ def is_stream(path: Path) -> bool:
 def check_output(path: Path) -> None:
     """Refuse a path that a user gave for output, if it is a folder or is part of a stored run."""
     target = Path(os.path.realpath(path))
-    with _writing(path):
+    with explaining_write_errors(path):
         if target.is_dir():
             raise UserError(f"{path} is a folder. Give --out a file name.")
         # A name that is not taken yet is free, even among a run's files.
         for entry in (target, *target.parents) if target.exists() else ():
-            if entry.name in _STORED and _holds_run(entry.parent):
+            if entry.name in _RUN_ENTRIES and _holds_run(entry.parent):
                 raise UserError(
                     f"{path} belongs to the run in {entry.parent}, and would be overwritten. "
                     "Give --out another name."
@@ -56,12 +81,14 @@ def check_output(path: Path) -> None:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def explaining_write_errors(place: Path | str, *others: type[Exception]) -> Iterator[None]:
+    """Turn an `OSError`, or one of `others`, into the `UserError` "Cannot write PLACE: ..."."""
     try:
         yield
-    except OSError as error:
+    except (OSError, *others) as error:
+        reason = getattr(error, "strerror", None) or error
         raise UserError(
-            f"Cannot write {path}: {error.strerror}. Once that is mended, run the command again."
+            f"Cannot write {place}: {reason}. Once that is mended, run the command again."
         ) from error
 
 
@@ -71,27 +98,8 @@ def _holds_run(folder: Path) -> bool:
     return is_copy or any(any(folder.glob(marker)) for marker in markers)
 
 
-def _replace(target: Path, text: str, sync: bool) -> None:
-    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with _open(draft) as file:
-            file.write(text)
-            if sync:
-                file.flush()
-                os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        if draft.exists():
-            draft.unlink()
-
-
-def _open(path: Path) -> TextIO:
-    # A lone surrogate has no form in UTF-8, so it is written as its escape.
-    return path.open("w", encoding="utf-8", errors="backslashreplace", newline="")
-
-
 def check_format(found: object, where: Path) -> None:
+    """Raise `UserError` unless this release can read the format version found in a file."""
     if type(found) is not int or found < 1:
         raise UserError(f"{where} is damaged: its format, {found!r}, is no version. Make it again.")
     if found != FORMAT:
@@ -102,6 +110,7 @@ def check_format(found: object, where: Path) -> None:
 
 
 def as_plain(thing: Any) -> object:
+    """Convert a dataclass or an array for the JSON encoder, and refuse anything else."""
     if is_dataclass(thing) and not isinstance(thing, type):
         return vars(thing)
     if hasattr(thing, "tolist"):
@@ -110,4 +119,5 @@ def as_plain(thing: Any) -> object:
 
 
 def to_json(value: object, indent: int | None = None) -> str:
+    """Encode plain data, dataclasses and arrays as JSON. NaN and infinity are refused."""
     return json.dumps(value, default=as_plain, indent=indent, allow_nan=False)

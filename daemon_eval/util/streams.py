@@ -3,7 +3,7 @@
 import re
 import sys
 from io import TextIOWrapper
-from typing import IO
+from typing import IO, Any
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -13,8 +13,8 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], text)
 
 
-def safe_for(stream: IO[str], text: str) -> str:
-    """Return the text made inert if the stream is a terminal, and otherwise unchanged."""
+def safe_for(stream: IO[Any], text: str) -> str:
+    """Spell out the text's control characters if the stream is a terminal."""
     return printable(text.replace("\r\n", "\n")) if stream.isatty() else text
 
 
@@ -24,7 +24,7 @@ def show(text: object) -> None:
 
 
 def configure_stdout() -> None:
-    """Redirected output is UTF-8, as our files are. A terminal keeps its own encoding."""
+    """Write redirected output as UTF-8, like our files. A terminal keeps its own encoding."""
     if not isinstance(sys.stdout, TextIOWrapper):
         return
     if sys.stdout.isatty():

@@ -1,4 +1,4 @@
-"""A text's words, whether or not its script puts spaces between them."""
+"""Splitting a text into words, whether or not its script puts spaces between them."""
 
 import re
 
@@ -11,13 +11,17 @@ _UNSPACED = (
 )
 _CHARACTER = re.compile(f"[{_UNSPACED}]")
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
-_LONGEST_NAME = 4  # characters
+_LONGEST_NAME = 4  # A name of up to this many such characters is one word.
 
 
 def words(text: str) -> list[str]:
-    """Split at whitespace. In a passage written without it, each such character is a word.
+    """Split a text into words, as the built-in metrics do by default.
 
-    Among spaced words, a name of a few such characters stays whole.
+    The text is split at whitespace. In a script that is written without spaces, such as Chinese or
+    Thai, each character is a word. Among spaced words, a name of a few such characters stays whole.
+
+    Args:
+        text: The text to split.
     """
     spaced = text.split()
     if text.isascii() or not (unspaced := len(_CHARACTER.findall(text))):
