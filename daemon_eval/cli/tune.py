@@ -4,13 +4,13 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from typing import Any
 
 from daemon_eval.cli import flags
-from daemon_eval.training.recipe import METHODS, WEIGHTS, Recipe
+from daemon_eval.training.config import METHODS, WEIGHTS, TrainingConfig
 
 _COUNT: dict[str, Any] = {"type": int, "metavar": "N"}
 _RECIPE: dict[str, dict[str, Any]] = {
-    "method": {"choices": METHODS, "help": f"(default: {Recipe.method})"},
-    "steps": {**_COUNT, "help": f"batches (default: one pass, and at least {Recipe.steps})"},
-    "batch-size": {**_COUNT, "help": f"texts in each (default: {Recipe.batch_size})"},
+    "method": {"choices": METHODS, "help": f"(default: {TrainingConfig.method})"},
+    "steps": {**_COUNT, "help": f"batches (default: one pass, and at least {TrainingConfig.steps})"},
+    "batch-size": {**_COUNT, "help": f"texts in each (default: {TrainingConfig.batch_size})"},
     "learning-rate": {"type": float, "metavar": "X", "help": "at first; it falls to 0"},
     "weights": {"choices": WEIGHTS, "help": "those to train (default: gains, toward targets)"},
     "lora": {"type": int, "metavar": "RANK", "help": "train adapters, and merge them in"},
@@ -34,5 +34,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> None:
     from daemon_eval.training.tuning import tune
 
-    recipe = {name: value for name, value in vars(arguments).items() if name in vars(Recipe())}
+    recipe = {name: value for name, value in vars(arguments).items() if name in vars(TrainingConfig())}
     flags.show(tune(**recipe, **flags.settings(arguments)), arguments)

@@ -21,8 +21,8 @@ from daemon_eval.util.oom_retry import all_at_once
 from daemon_eval.util.progress import bar
 
 _LOOKS, _MOST_STEPS_UNSEEN = 8, 32
-_GLANCE, _CLOSE_LOOK = 64, 256  # samples
-_IN_THE_STATE = "daemon-eval"
+_CHECK_SAMPLES, _CONFIRM_SAMPLES = 64, 256  # samples
+_STATE_KEY = "daemon-eval"
 
 
 @dataclass
@@ -36,42 +36,42 @@ class History:
 
 
 class EarlyStopping(TrainerCallback):
-    def __init__(self, course: TrainerSetup, reward: Reward | None) -> None:
-        self.course, self.reward, self.history = course, reward, History()
+    def __init__(self, setup: TrainerSetup, reward: Reward | None) -> None:
+        self.setup, self.reward, self.history = setup, reward, History()
         self.advance: Callable[[int], object] = lambda _: None
-        self.every = min(math.ceil(course.recipe.steps / _LOOKS), _MOST_STEPS_UNSEEN)
+        self.every = min(math.ceil(setup.config.steps / _LOOKS), _MOST_STEPS_UNSEEN)
         if reward:
             self._record(reward, reward.base)
 
     def train(self, trainer: Any) -> History:
         """From the latest whole checkpoint, if any. It leaves the kept weights in the policy."""
-        recipe, latest = self.course.recipe, self._resume()
-        history, progress = self.history, self.course.policy.context.cache.progress
-        if not history.arrived and history.steps < recipe.steps:
+        config, latest = self.setup.config, self._resume()
+        history, progress = self.history, self.setup.policy.context.cache.progress
+        if not history.arrived and history.steps < config.steps:
             trainer.add_callback(self)
-            with bar(recipe.method, recipe.steps, progress) as self.advance:
+            with bar(config.method, config.steps, progress) as self.advance:
                 self.advance(history.steps)
                 with all_at_once():
                     trainer.train(resume_from_checkpoint=latest)
-        trainer._load_from_checkpoint(f"{self.course.folder}/checkpoint-{self._kept_update}")
+        trainer._load_from_checkpoint(f"{self.setup.folder}/checkpoint-{self._kept_update}")
         return history
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        recipe, history = self.course.recipe, self.history
-        history.steps, within_batch = divmod(state.global_step, recipe.reuse)
+        config, history = self.setup.config, self.history
+        history.steps, within_batch = divmod(state.global_step, config.reuse)
         if within_batch:
             return
         self.advance(1)
-        if history.steps % self.every and history.steps < recipe.steps:
+        if history.steps % self.every and history.steps < config.steps:
             return
-        if self.reward and recipe.uses_candidates:
-            self._look(self.reward)
+        if self.reward and config.uses_candidates:
+            self._check(self.reward)
         else:
             history.kept = history.steps
             if self.reward:
-                self._record(self.reward, self.reward.dual.recent[-_GLANCE:])
+                self._record(self.reward, self.reward.dual.recent[-_CHECK_SAMPLES:])
         state.best_global_step = self._kept_update  # which the trainer then does not delete
-        state.stateful_callbacks[_IN_THE_STATE] = {
+        state.stateful_callbacks[_STATE_KEY] = {
             "history": vars(history),
             "reward": self.reward and self.reward.dual.state(),
         }
@@ -80,44 +80,46 @@ class EarlyStopping(TrainerCallback):
 
     @property
     def _kept_update(self) -> int:
-        return self.history.kept * self.course.recipe.reuse
+        return self.history.kept * self.setup.config.reuse
 
-    def _look(self, reward: Reward) -> None:
+    def _check(self, reward: Reward) -> None:
         """The latest weights are kept, unless earlier ones were nearer by more than chance."""
-        history, first = self.history, (len(self.history.looks) - 1) * _GLANCE
-        features = self._draw(reward, range(first, first + _GLANCE), "glance")
-        if reward.dual.distance(features) < _chance(_GLANCE):
-            more = self._draw(reward, range(first + _GLANCE, first + _CLOSE_LOOK), "close look")
+        history, first = self.history, (len(self.history.looks) - 1) * _CHECK_SAMPLES
+        features = self._draw(reward, range(first, first + _CHECK_SAMPLES), "glance")
+        if reward.dual.distance(features) < _sampling_noise(_CHECK_SAMPLES):
+            more = self._draw(
+                reward, range(first + _CHECK_SAMPLES, first + _CONFIRM_SAMPLES), "close look"
+            )
             features = np.concatenate([features, more])
-            history.arrived = reward.dual.distance(features) < _chance(_CLOSE_LOOK)
+            history.arrived = reward.dual.distance(features) < _sampling_noise(_CONFIRM_SAMPLES)
         reward.dual.observe(features)
         self._record(reward, features)
         distances = [look["distance"] for look in history.looks[1:]]
-        if history.arrived or distances[-1] < min(distances) + _chance(_GLANCE):
+        if history.arrived or distances[-1] < min(distances) + _sampling_noise(_CHECK_SAMPLES):
             history.kept = history.steps
 
     def _draw(self, reward: Reward, numbers: range, purpose: str) -> Array:
         prompts = [reward.prompt(number, purpose) for number in numbers]
-        return reward.features(list(map(Text.drawn, prompts, self.course.policy.sample(prompts))))
+        return reward.features(list(map(Text.drawn, prompts, self.setup.policy.sample(prompts))))
 
     def _record(self, reward: Reward, features: Array) -> None:
         step, distance = self.history.steps, reward.dual.distance(features)
         self.history.looks.append(
-            {"step": step, "distance": distance, "means": reward.shown(features)}
+            {"step": step, "distance": distance, "means": reward.displayed_means(features)}
         )
         if reward.context.cache.progress:
             tqdm.write(f"step {step}: {distance:.2f} standard deviations to go", sys.stderr)
 
     def _resume(self) -> str | None:
         """A checkpoint's state is written last, so one without it was cut short."""
-        folders = Path(self.course.folder).glob("checkpoint-*")
+        folders = Path(self.setup.folder).glob("checkpoint-*")
         for folder in sorted(folders, key=lambda path: -int(path.name.partition("-")[2])):
             try:
                 state = json.loads((folder / "trainer_state.json").read_bytes())
             except (OSError, ValueError):
                 shutil.rmtree(folder)
                 continue
-            ours = state["stateful_callbacks"][_IN_THE_STATE]
+            ours = state["stateful_callbacks"][_STATE_KEY]
             self.history = History(**ours["history"])
             if self.reward:
                 self.reward.dual.restore(ours["reward"])
@@ -125,6 +127,6 @@ class EarlyStopping(TrainerCallback):
         return None
 
 
-def _chance(samples: int) -> float:
+def _sampling_noise(samples: int) -> float:
     """A distance that so few samples often show for a model that is on target."""
     return 1 / math.sqrt(samples)

@@ -19,15 +19,15 @@ from daemon_eval.api.model import Model
 from daemon_eval.api.request import Continuation, Prompt
 from daemon_eval.runtime.context import RunContext
 from daemon_eval.runtime.presets import EXACT_BACKEND
-from daemon_eval.training.recipe import Recipe
+from daemon_eval.training.config import TrainingConfig
 from daemon_eval.util.errors import UserError
 
 IGNORED = -100  # the label of a token that is not learnt
-_NEVER = -1e4  # a logit; finite, since a human text may spell out the end-of-text token
+_BANNED_LOGIT = -1e4  # a logit; finite, since a human text may spell out the end-of-text token
 
 
 class Policy:
-    def __init__(self, context: RunContext, recipe: Recipe) -> None:
+    def __init__(self, context: RunContext, config: TrainingConfig) -> None:
         self.context, source = context, context.model
         self.device = torch.device(str(context.backend.depends_on(context)["device"]))
         with source.loading():
@@ -38,12 +38,12 @@ class Policy:
         # So few texts hold too little of the vocabulary to learn its embeddings from.
         plain.get_input_embeddings().requires_grad_(False)
         plain.get_output_embeddings().requires_grad_(False)
-        self.module = plain if recipe.trained == "all" else self._with_adapters(recipe.lora)
+        self.module = plain if config.trained == "all" else self._with_adapters(config.lora)
         self.module.eval()  # for good: dropout would make the log-probabilities another model's
         self.ends = torch.tensor(source.eos_ids, dtype=torch.long, device=self.device)
         self.takes_positions = "position_ids" in inspect.signature(plain.forward).parameters
 
-    def shell(self) -> Any:
+    def module_for_trainer(self) -> Any:
         """New modules around the same weights, for a trainer to patch and configure."""
         return copy.deepcopy(self.module, {id(each): each for each in self.module.parameters()})
 
@@ -63,7 +63,9 @@ class Policy:
             input_ids[:, :-1], attention_mask=mask, use_cache=False, logits_to_keep=kept, **extras
         ).logits[:, -kept:]
         may_end = self.context.request.stop_at_eos
-        every = (logits if may_end else logits.index_fill(2, self.ends, _NEVER)).log_softmax(2)
+        every = (logits if may_end else logits.index_fill(2, self.ends, _BANNED_LOGIT)).log_softmax(
+            2
+        )
         targets = input_ids[:, -kept:]
         own = every.gather(2, targets[..., None])[..., 0]
         if may_end and len(self.ends) > 1:  # any of them ends the text
@@ -115,7 +117,7 @@ class Policy:
             eos_token_id=self.context.model.eos_ids or None,
         )
         if self.context.model.dtype == torch.bfloat16:
-            _round_at_random(whole, self.context.request.seed)
+            _round_stochastically(whole, self.context.request.seed)
         whole.save_pretrained(folder)
         self.context.model.tokenizer.inner.save_pretrained(folder)
 
@@ -124,23 +126,23 @@ class Policy:
         torch.manual_seed(self.context.request.seed % 2**32)
         is_transposed = any(isinstance(layer, Conv1D) for layer in self.plain.modules())
         layers: dict[str, Any] = {"target_modules": "all-linear", "fan_in_fan_out": is_transposed}
-        config = (
+        adapters = (
             LoraConfig(r=rank, lora_alpha=2 * rank, **layers)
             if rank
             else IA3Config(feedforward_modules=[], **layers)
         )
         try:
-            module = get_peft_model(self.plain, config)
+            module = get_peft_model(self.plain, adapters)
         except ValueError as error:
             raise UserError(
                 f"This model takes no adapters. Give --weights all. ({error})"
             ) from error
-        config.base_model_name_or_path = None  # or each checkpoint would ask the hub about it
+        adapters.base_model_name_or_path = None  # or each checkpoint would ask the hub about it
         return module
 
 
 @torch.no_grad()
-def _round_at_random(module: Any, seed: int) -> None:
+def _round_stochastically(module: Any, seed: int) -> None:
     """To bfloat16, without bias. Rounding to the nearest would undo most small changes."""
     random = torch.Generator(module.device).manual_seed(seed)
     for weight in module.parameters():

@@ -22,7 +22,7 @@ from daemon_eval.util.words import words
 _BASE_SAMPLES = 128
 
 
-def reasons_first(context: RunContext) -> UserError:
+def reasoning_error(context: RunContext) -> UserError:
     return UserError(
         f"{context.model.name} reasons before it answers, and tune cannot train through "
         "reasoning. Use a model whose chat template can turn thinking off, and leave it off."
@@ -42,7 +42,7 @@ class Reward:
         # No metric may be met by having no value, as an empty text has none.
         missing = flags.mean(0)
         bounds = energy.Bounds(np.append(low, [-np.inf] * len(low)), np.append(high, missing))
-        self.base = self._of_the_base_model()
+        self.base = self._base_model_features()
         self.dual = energy.Dual(self.base, bounds)
 
     def features(self, texts: Sequence[Text], stored_as: str | None = None) -> Array:
@@ -65,18 +65,18 @@ class Reward:
         prompt = self.prompts[number % len(self.prompts)]
         return replace(prompt, id=f"{prompt.id}/{purpose}/{number}")
 
-    def shown(self, features: Array) -> dict[str, float]:
+    def displayed_means(self, features: Array) -> dict[str, float]:
         """The metrics' means, in table units."""
         means = self.dual.means(features).tolist()
         return {m.identity.label: m.display(x) for m, x in zip(self.metrics, means, strict=False)}
 
-    def _of_the_base_model(self) -> Array:
+    def _base_model_features(self) -> Array:
         prompts = [self.prompt(number, "base") for number in range(_BASE_SAMPLES)]
         sampler = self.context.decoder(PLAIN_SAMPLER)
         assert isinstance(sampler, Sampler)
         groups = self.context.stored_samples("base", prompts, sampler, 1)
         if 2 * sum(has_reasoned(only) for (only,) in groups) > len(groups):
-            raise reasons_first(self.context)
+            raise reasoning_error(self.context)
         texts = Text.all_drawn(prompts, groups)
         features = self.features(texts, "base")
         for metric, values in zip(self.metrics, features.T, strict=False):

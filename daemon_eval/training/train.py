@@ -7,49 +7,52 @@ from transformers import logging
 
 from daemon_eval.harness.running import RunPlan
 from daemon_eval.training import trainers
+from daemon_eval.training.config import TrainingConfig
 from daemon_eval.training.early_stopping import EarlyStopping
 from daemon_eval.training.examples import Candidates, TrainingExample
-from daemon_eval.training.outcome import Outcome
+from daemon_eval.training.model_folder import ModelFolder
 from daemon_eval.training.policy import Policy
-from daemon_eval.training.recipe import Recipe
 from daemon_eval.training.reward import Reward
 
 
 def train(
-    recipe: Recipe, plan: RunPlan, judged: Sequence[Sequence[TrainingExample]], outcome: Outcome
+    config: TrainingConfig,
+    plan: RunPlan,
+    judged: Sequence[Sequence[TrainingExample]],
+    model_folder: ModelFolder,
 ) -> None:
     context, examples = plan.context, plan.fit_examples
     given = judged or [[(example.prompt, example.reference)] for example in examples]
-    policy = Policy(context, recipe)
+    policy = Policy(context, config)
     with context.cache.executor:
-        reward = Reward(examples, context) if recipe.has_targets else None
+        reward = Reward(examples, context) if config.has_targets else None
         candidates = None
         if reward and plan.teachers:
             candidates = Candidates.of(plan.teachers[0], examples, reward)
     longest = max(len(policy.tokens(prompt, [])[0]) for (prompt, _), *_ in given) + context.limit
-    course = trainers.TrainerSetup(policy, recipe, str(outcome.checkpoints), longest)
+    setup = trainers.TrainerSetup(policy, config, str(model_folder.checkpoints), longest)
     verbosity = logging.get_verbosity()  # a trainer sets it for the whole process
     try:
-        history = EarlyStopping(course, reward).train(_trainer(course, reward, candidates, given))
+        history = EarlyStopping(setup, reward).train(_trainer(setup, reward, candidates, given))
     finally:
         logging.set_verbosity(verbosity)
-    outcome.finish(policy.save, vars(history))
+    model_folder.finish(policy.save, vars(history))
 
 
 def _trainer(
-    course: trainers.TrainerSetup,
+    setup: trainers.TrainerSetup,
     reward: Reward | None,
     candidates: Candidates | None,
     given: Sequence[Sequence[TrainingExample]],
 ) -> Any:
-    method = course.recipe.method
+    method = setup.config.method
     if reward is None:
         kind = trainers.PreferenceTrainer if method == "dpo" else trainers.LikelihoodTrainer
-        return kind(course, lambda number: given[number % len(given)])
+        return kind(setup, lambda number: given[number % len(given)])
     if candidates is None:
-        return trainers.ReinforceTrainer(course, reward)
+        return trainers.ReinforceTrainer(setup, reward)
     if method == "distill":
-        return trainers.LikelihoodTrainer(course, candidates.pick)
+        return trainers.LikelihoodTrainer(setup, candidates.pick)
     if method == "dpo":
-        return trainers.PreferenceTrainer(course, candidates.pair)
-    return trainers.RiskTrainer(course, candidates)
+        return trainers.PreferenceTrainer(setup, candidates.pair)
+    return trainers.RiskTrainer(setup, candidates)

@@ -14,13 +14,13 @@ from trl import DPOConfig, DPOTrainer, RLOOConfig, RLOOTrainer, SFTConfig, SFTTr
 from trl.trainer.utils import identity, pad
 
 from daemon_eval.api.text import Text
+from daemon_eval.training.config import GROUP_SIZE, TrainingConfig
 from daemon_eval.training.examples import Candidates, TrainingExample
-from daemon_eval.training.outcome import writing_in
+from daemon_eval.training.model_folder import writing_in
 from daemon_eval.training.policy import IGNORED, Policy
-from daemon_eval.training.recipe import GROUP, Recipe
 from daemon_eval.training.reward import Reward
 
-Lessons = Callable[[int], Sequence[TrainingExample]]  # the texts of the row with this number
+RowTexts = Callable[[int], Sequence[TrainingExample]]  # the texts of the row with this number
 Batch = dict[str, Tensor]
 _TOKENS_PER_PASS = {"cpu": 512, "cuda": 4096}
 _SHARPNESS = 0.005  # of minimum risk training's distribution over the candidates (Shen et al. 2016)
@@ -31,13 +31,13 @@ class TrainerSetup:
     """What every trainer is set up from."""
 
     policy: Policy
-    recipe: Recipe
+    config: TrainingConfig
     folder: str  # of the checkpoints
     longest: int  # text, in tokens, with its prompt
 
     def sizes(self, texts_per_row: int) -> tuple[int, int]:
         """The rows of one pass through the model, and the passes of one update."""
-        rows = max(1, self.recipe.batch_size // texts_per_row)
+        rows = max(1, self.config.batch_size // texts_per_row)
         room = _TOKENS_PER_PASS.get(self.policy.device.type, 512) // (self.longest * texts_per_row)
         at_once = max(n for n in range(1, rows + 1) if rows % n == 0 and n <= max(1, room))
         return at_once, rows // at_once
@@ -48,8 +48,8 @@ class TrainerSetup:
             "output_dir": self.folder,
             "per_device_train_batch_size": rows,
             "gradient_accumulation_steps": passes,
-            "max_steps": self.recipe.steps * self.recipe.reuse,
-            "learning_rate": self.recipe.rate,
+            "max_steps": self.config.steps * self.config.reuse,
+            "learning_rate": self.config.rate,
             # μ steers by what the model does now. Momentum would delay the answer, and clipped
             # gradients would keep their size as the gap closes: with either, the two swing.
             "adam_beta1": 0.0,
@@ -67,27 +67,27 @@ class TrainerSetup:
             "log_level": "error",  # it warns of the tied weights in each checkpoint
             "disable_tqdm": True,
             # The watch asks for the checkpoints.
-            "save_steps": self.recipe.steps * self.recipe.reuse,
+            "save_steps": self.config.steps * self.config.reuse,
             "save_total_limit": 2,
         }
 
 
-class _Ours:
+class _TrainerMixin:
     """Comes before a trainer of TRL's among the bases."""
 
-    def __init__(self: Any, course: TrainerSetup, config: Any, rows: int, **extras: Any) -> None:
-        self.policy = course.policy
-        config._n_gpu = min(config.n_gpu, 1)  # or it would copy the model to every GPU
-        words = copy.deepcopy(course.policy.context.model.tokenizer.inner)
+    def __init__(self: Any, setup: TrainerSetup, arguments: Any, rows: int, **extras: Any) -> None:
+        self.policy = setup.policy
+        arguments._n_gpu = min(arguments.n_gpu, 1)  # or it would copy the model to every GPU
+        words = copy.deepcopy(setup.policy.context.model.tokenizer.inner)
         words.pad_token = words.pad_token or words.convert_ids_to_tokens(0)
         super().__init__(  # type: ignore[call-arg]
-            course.policy.shell(),
-            args=config,
+            setup.policy.module_for_trainer(),
+            args=arguments,
             processing_class=words,
             train_dataset=Dataset.from_dict({"prompt": list(map(str, range(rows)))}),
             **extras,
         )
-        self.model.forward = course.policy.forward
+        self.model.forward = setup.policy.forward
         self.remove_callback(PrinterCallback)
 
     def _send_telemetry(self) -> None:
@@ -104,25 +104,25 @@ class _Ours:
         return dataset
 
 
-class _Offline(_Ours):
+class _OfflineMixin(_TrainerMixin):
     """A row becomes texts only when its turn comes, since μ may change until then."""
 
-    def __init__(self, course: TrainerSetup, kind: Any, lessons: Lessons, **options: Any) -> None:
-        self.lessons, width = lessons, len(lessons(0))
-        at_once, passes = course.sizes(width)
-        config = kind(**course.arguments(width), max_length=None, **options)
-        rows = course.recipe.steps * at_once * passes
-        super().__init__(course, config, rows, data_collator=identity)
+    def __init__(self, setup: TrainerSetup, kind: Any, examples: RowTexts, **options: Any) -> None:
+        self.examples, width = examples, len(examples(0))
+        at_once, passes = setup.sizes(width)
+        arguments = kind(**setup.arguments(width), max_length=None, **options)
+        rows = setup.config.steps * at_once * passes
+        super().__init__(setup, arguments, rows, data_collator=identity)
 
     def _prepare_inputs(self, inputs: Any) -> Batch:
         batch = self.batch([int(row["prompt"]) for row in inputs])
         return {name: tensor.to(self.policy.device) for name, tensor in batch.items()}
 
     def batch(self, numbers: Sequence[int]) -> Batch:
-        return self.padded([each for number in numbers for each in self.lessons(number)])
+        return self.padded([each for number in numbers for each in self.examples(number)])
 
-    def padded(self, lessons: Sequence[TrainingExample]) -> Batch:
-        pairs = [self.policy.tokens(*lesson) for lesson in lessons]
+    def padded(self, examples: Sequence[TrainingExample]) -> Batch:
+        pairs = [self.policy.tokens(*example) for example in examples]
         ids = [torch.tensor(before + own) for before, own in pairs]
         labels = [torch.tensor([IGNORED] * len(before) + own) for before, own in pairs]
         return {
@@ -132,11 +132,11 @@ class _Offline(_Ours):
         }
 
 
-class LikelihoodTrainer(_Offline, SFTTrainer):
+class LikelihoodTrainer(_OfflineMixin, SFTTrainer):
     """`distill`, and `finetune`."""
 
-    def __init__(self, course: TrainerSetup, lessons: Lessons) -> None:
-        super().__init__(course, SFTConfig, lessons)
+    def __init__(self, setup: TrainerSetup, examples: RowTexts) -> None:
+        super().__init__(setup, SFTConfig, examples)
 
     def compute_loss(self, model: Any, inputs: Batch, *_: object, **__: object) -> Tensor:
         """Per text. TRL's mean per token would favour the passes of short texts."""
@@ -144,12 +144,12 @@ class LikelihoodTrainer(_Offline, SFTTrainer):
         return loss
 
 
-class RiskTrainer(_Offline, SFTTrainer):
+class RiskTrainer(_OfflineMixin, SFTTrainer):
     """The expected energy under the model's own distribution over a prompt's candidates."""
 
-    def __init__(self, course: TrainerSetup, candidates: Candidates) -> None:
+    def __init__(self, setup: TrainerSetup, candidates: Candidates) -> None:
         self.candidates = candidates
-        super().__init__(course, SFTConfig, candidates.group)
+        super().__init__(setup, SFTConfig, candidates.group)
 
     def batch(self, numbers: Sequence[int]) -> Batch:
         rewards = [torch.tensor(self.candidates.rewards(n), dtype=torch.float32) for n in numbers]
@@ -162,17 +162,17 @@ class RiskTrainer(_Offline, SFTTrainer):
         return loss
 
 
-class PreferenceTrainer(_Offline, DPOTrainer):
+class PreferenceTrainer(_OfflineMixin, DPOTrainer):
     """The run's own backend scores the pairs, so no second copy of the base model is loaded."""
 
-    def __init__(self, course: TrainerSetup, pairs: Lessons) -> None:
-        super().__init__(course, DPOConfig, pairs, precompute_ref_log_probs=True)
+    def __init__(self, setup: TrainerSetup, pairs: RowTexts) -> None:
+        super().__init__(setup, DPOConfig, pairs, precompute_ref_log_probs=True)
 
     def _precompute_ref_logps(self, dataset: Dataset, *_: object, **__: object) -> Dataset:
         return dataset
 
     def batch(self, numbers: Sequence[int]) -> Batch:
-        winners, losers = zip(*map(self.lessons, numbers), strict=True)
+        winners, losers = zip(*map(self.examples, numbers), strict=True)
         prompts, texts = zip(*winners, *losers, strict=True)
         context, batch = self.policy.context, self.padded([*winners, *losers])
         scored = context.backend.score(prompts, texts, context.request, [context.request])
@@ -181,21 +181,21 @@ class PreferenceTrainer(_Offline, DPOTrainer):
         return {**batch, "ref_chosen_logps": base[0], "ref_rejected_logps": base[1]}
 
 
-class ReinforceTrainer(_Ours, RLOOTrainer):
+class ReinforceTrainer(_TrainerMixin, RLOOTrainer):
     """The KL penalty, of weight 1, is in the reward: entropy needs that pass of the base anyway."""
 
-    def __init__(self, course: TrainerSetup, reward: Reward) -> None:
-        self.reward, recipe = reward, course.recipe
+    def __init__(self, setup: TrainerSetup, reward: Reward) -> None:
+        self.reward, config = reward, setup.config
         self.rewards: list[float] = []
-        config = RLOOConfig(
-            **course.arguments(1), beta=0.0, num_generations=GROUP, num_iterations=recipe.reuse
+        arguments = RLOOConfig(
+            **setup.arguments(1), beta=0.0, num_generations=GROUP_SIZE, num_iterations=config.reuse
         )
-        rows = recipe.steps * recipe.batch_size // GROUP
-        super().__init__(course, config, rows, reward_funcs=lambda **_: self.rewards)
+        rows = config.steps * config.batch_size // GROUP_SIZE
+        super().__init__(setup, arguments, rows, reward_funcs=lambda **_: self.rewards)
 
     def _generate(self, prompts: list[Any]) -> tuple[list[Any], list[Any], list[str]]:
         own = [self.reward.prompt(int(number), "policy") for number in prompts]
-        drawn, dual = self.policy.sample(own[::GROUP], GROUP), self.reward.dual
+        drawn, dual = self.policy.sample(own[::GROUP_SIZE], GROUP_SIZE), self.reward.dual
         texts = list(map(Text.drawn, own, drawn))
         features = self.reward.features(texts)
         penalties = [each.log_ratio or 0.0 for each in drawn]

@@ -24,11 +24,11 @@ from daemon_eval.runtime.presets import (
     PLAIN_SAMPLER,
     TRAINED_DECODER,
 )
+from daemon_eval.training.config import Paths, TrainingConfig
 from daemon_eval.training.examples import TrainingExample, checked_teacher
-from daemon_eval.training.judged import judged_pairs
-from daemon_eval.training.outcome import Outcome
-from daemon_eval.training.recipe import Paths, Recipe
-from daemon_eval.training.reward import reasons_first
+from daemon_eval.training.model_folder import ModelFolder
+from daemon_eval.training.preference_pairs import preference_pairs
+from daemon_eval.training.reward import reasoning_error
 from daemon_eval.util.digest import digest
 from daemon_eval.util.errors import UserError
 from daemon_eval.util.spec import Spec
@@ -38,14 +38,14 @@ FIT_SIZE = 256
 
 
 def tune(
-    method: str = Recipe.method,
+    method: str = TrainingConfig.method,
     *,
     steps: int | None = None,
-    batch_size: int = Recipe.batch_size,
+    batch_size: int = TrainingConfig.batch_size,
     learning_rate: float | None = None,
     weights: str | None = None,
     lora: int | None = None,
-    reuse: int = Recipe.reuse,
+    reuse: int = TrainingConfig.reuse,
     teacher: Any = None,
     judgments: Paths = (),
     keys: Paths = (),
@@ -55,9 +55,9 @@ def tune(
     """Train a copy of the model toward the targets, save it in `out`, and score both on held-out
     prompts, as the rows `before` and `after`. Any `decoders` are further rows, on the base model.
     """
-    recipe = Recipe(
+    config = TrainingConfig(
         method=method,
-        steps=Recipe.steps if steps is None else steps,
+        steps=TrainingConfig.steps if steps is None else steps,
         batch_size=batch_size,
         learning_rate=learning_rate,
         weights=weights,
@@ -68,44 +68,44 @@ def tune(
         keys=keys,
         trait=trait,
     )
-    refuse("tune", given, ("tokenizer",) if recipe.has_targets else ("tokenizer", "constraints"))
+    refuse("tune", given, ("tokenizer",) if config.has_targets else ("tokenizer", "constraints"))
     settings = complete(given)
-    _check_settings(recipe, given, settings)
-    outcome = Outcome(Path(settings["out"] or "").expanduser(), settings["model"])
-    teachers = [recipe.teacher or FITTED_DECODER] * recipe.uses_candidates
-    plan = load_run({"decoders": [], **given, "out": outcome.evaluation}, FIT_SIZE, teachers)
+    _check_settings(config, given, settings)
+    model_folder = ModelFolder(Path(settings["out"] or "").expanduser(), settings["model"])
+    teachers = [config.teacher or FITTED_DECODER] * config.uses_candidates
+    plan = load_run({"decoders": [], **given, "out": model_folder.evaluation}, FIT_SIZE, teachers)
     context = plan.context
     with context.tokenizer_model.cached_if_offline():
-        _check_run(recipe, plan)
+        _check_run(config, plan)
         judged, documents = (
-            judged_pairs(recipe, plan, settings["encoding"] or "utf-8")
-            if recipe.judgments
+            preference_pairs(config, plan, settings["encoding"] or "utf-8")
+            if config.judgments
             else ([], documents_of(plan.fit_examples))
         )
         if steps is None:
-            recipe = recipe.through(len(judged or plan.fit_examples))
-        aims = list(pursued_constraints(context)) * recipe.has_targets
-        with outcome.claimed(_settings(recipe, plan, judged), aims, documents):
-            if "history" not in outcome.record:
+            config = config.through(len(judged or plan.fit_examples))
+        aims = list(pursued_constraints(context)) * config.has_targets
+        with model_folder.claimed(_settings(config, plan, judged), aims, documents):
+            if "history" not in model_folder.record:
                 from daemon_eval.training.train import train
 
-                train(recipe, plan, judged, outcome)
-    trained = str(Spec(TRAINED_DECODER, {"model": str(outcome.folder)}))
+                train(config, plan, judged, model_folder)
+    trained = str(Spec(TRAINED_DECODER, {"model": str(model_folder.folder)}))
     rows = {"before": PLAIN_SAMPLER, "after": trained}
     compared = [DecoderRun(name, context.decoder(spec)) for name, spec in rows.items()]
     for system in compared:
         system.check(context)
     plan.systems = [*compared, *plan.systems]
-    plan.notes.append(_summary(recipe, outcome.record["history"], outcome.folder))
+    plan.notes.append(_summary(config, model_folder.record["history"], model_folder.folder))
     return evaluate(plan)
 
 
-def _check_settings(recipe: Recipe, given: Settings, settings: Settings) -> None:
+def _check_settings(config: TrainingConfig, given: Settings, settings: Settings) -> None:
     if not (find_spec("trl") and find_spec("peft")):
         raise UserError("This needs TRL and peft. In a clone, run: pip install '.[tune]'")
     if not settings["out"]:
         raise UserError("tune needs out=, the folder to save the model in.")
-    if recipe.judgments and "data" not in given:
+    if config.judgments and "data" not in given:
         raise UserError(
             "--judgments needs --data of the same kind, such as a chat's prompts and replies. "
             "It says how the texts are read, and gives the prompts to compare on."
@@ -117,14 +117,14 @@ def _check_settings(recipe: Recipe, given: Settings, settings: Settings) -> None
         raise UserError("Training takes one whole device. Choose a GPU by CUDA_VISIBLE_DEVICES.")
 
 
-def _check_run(recipe: Recipe, plan: RunPlan) -> None:
+def _check_run(config: TrainingConfig, plan: RunPlan) -> None:
     context = plan.context
     if context.model.has_adapter:
         raise UserError("This model has adapters. Merge them in first, with merge_and_unload().")
     if context.backend.reasons(context.request):
-        raise reasons_first(context)
-    if recipe.has_targets:
-        check_constraints(recipe.method, context)
+        raise reasoning_error(context)
+    if config.has_targets:
+        check_constraints(config.method, context)
         for metric in (feature_metric(spec, context) for spec in pursued_constraints(context)):
             with metric.blamed("its own check"):
                 metric.check(context)
@@ -137,18 +137,18 @@ def _check_run(recipe: Recipe, plan: RunPlan) -> None:
 
 
 def _settings(
-    recipe: Recipe, plan: RunPlan, judged: Sequence[Sequence[TrainingExample]]
+    config: TrainingConfig, plan: RunPlan, judged: Sequence[Sequence[TrainingExample]]
 ) -> dict[str, Any]:
     """All that the weights follow from."""
     context = plan.context
-    constraints = pursued_constraints(context) if recipe.has_targets else ()
+    constraints = pursued_constraints(context) if config.has_targets else ()
     return {
         **{
-            name: getattr(recipe, name)
+            name: getattr(config, name)
             for name in ("method", "steps", "batch_size", "lora", "reuse")
         },
-        "weights": recipe.trained,
-        "learning_rate": recipe.rate,
+        "weights": config.trained,
+        "learning_rate": config.rate,
         **vars(replace(conditions_of(context), model="")),  # by its revision, wherever it lies
         "template_options": context.request.template_options or None,
         "seed": context.request.seed,
@@ -164,9 +164,9 @@ def _settings(
     }
 
 
-def _summary(recipe: Recipe, history: Mapping[str, Any], folder: Path) -> str:
-    told = f"{recipe.method} ran to step {history['steps']}. {folder} has step {history['kept']}."
-    if not recipe.has_targets:
+def _summary(config: TrainingConfig, history: Mapping[str, Any], folder: Path) -> str:
+    told = f"{config.method} ran to step {history['steps']}. {folder} has step {history['kept']}."
+    if not config.has_targets:
         return told
     distances = {look["step"]: look["distance"] for look in history["looks"]}
     before, after = distances[0], distances[history["kept"]]

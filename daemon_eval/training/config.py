@@ -12,16 +12,16 @@ from daemon_eval.util.limits import LARGEST_COUNT
 Paths = str | Path | Sequence[str | Path]
 METHODS = ("distill", "reinforce", "dpo", "risk", "finetune")
 WEIGHTS = ("gains", "all")
-GROUP = 4  # samples that `reinforce` draws for each prompt
-FEWEST_STEPS = 64  # by default
+GROUP_SIZE = 4  # samples that `reinforce` draws for each prompt
+MIN_DEFAULT_STEPS = 64  # by default
 LEARNING_RATES = {"gains": 1e-2, "lora": 3e-4, "all": 3e-5}  # by the weights that are trained
-_MOST = {"steps": LARGEST_COUNT, "batch_size": 4096, "lora": 1024, "reuse": 16}
+_MAXIMUMS = {"steps": LARGEST_COUNT, "batch_size": 4096, "lora": 1024, "reuse": 16}
 
 
 @dataclass(frozen=True)
 class Recipe:
     method: str = "risk"
-    steps: int = FEWEST_STEPS  # batches
+    steps: int = MIN_DEFAULT_STEPS  # batches
     batch_size: int = 16  # texts
     learning_rate: float | None = None
     weights: str | None = None  # "gains" or "all"
@@ -37,14 +37,14 @@ class Recipe:
             raise unknown("method", self.method, METHODS)
         if self.weights not in (None, *WEIGHTS):
             raise unknown("choice of weights", str(self.weights), WEIGHTS)
-        for name, most in _MOST.items():
+        for name, most in _MAXIMUMS.items():
             value = getattr(self, name)
             is_left_out = name == "lora" and value is None
             if not (is_left_out or (isinstance(value, Integral) and 1 <= int(value) <= most)):
                 flag = name.replace("_", "-")
                 raise UserError(f"--{flag} is {value!r}. Give a whole number from 1 to {most:,}.")
-        if self.batch_size % GROUP:
-            raise UserError(f"--batch-size is {self.batch_size}. Give a multiple of {GROUP}.")
+        if self.batch_size % GROUP_SIZE:
+            raise UserError(f"--batch-size is {self.batch_size}. Give a multiple of {GROUP_SIZE}.")
         if not (isinstance(self.rate, Real) and 0 < float(self.rate) < 1):
             raise UserError(f"--learning-rate is {self.rate!r}. Give a number between 0 and 1.")
         misplaced = {
@@ -61,8 +61,8 @@ class Recipe:
 
     def through(self, rows: int) -> "Recipe":
         """With steps enough to meet each of so many prompts or judgments."""
-        texts = rows * {"dpo": 2, "risk": GROUP, "reinforce": GROUP}.get(self.method, 1)
-        return replace(self, steps=max(FEWEST_STEPS, -(-texts // self.batch_size)))
+        texts = rows * {"dpo": 2, "risk": GROUP_SIZE, "reinforce": GROUP_SIZE}.get(self.method, 1)
+        return replace(self, steps=max(MIN_DEFAULT_STEPS, -(-texts // self.batch_size)))
 
     @property
     def trained(self) -> str:

@@ -3,23 +3,23 @@
 import random
 from itertools import cycle, islice
 
-from daemon_eval.corpus.cleaning import answers_in, with_leading_spaces
-from daemon_eval.corpus.split_builder import FEWEST_EXAMPLES
+from daemon_eval.corpus.outputs.cleaning import answers_in, with_leading_spaces
+from daemon_eval.corpus.split import FEWEST_EXAMPLES
 from daemon_eval.harness.running import RunPlan
+from daemon_eval.training.config import TrainingConfig
 from daemon_eval.training.examples import TrainingExample
-from daemon_eval.training.recipe import Recipe
 from daemon_eval.util.errors import UserError, excerpt
 from daemon_eval.util.limits import check_prompt
 
 
-def judged_pairs(
-    recipe: Recipe, plan: RunPlan, encoding: str
+def preference_pairs(
+    config: TrainingConfig, plan: RunPlan, encoding: str
 ) -> tuple[list[list[TrainingExample]], list[str]]:
     """Each winner with its loser, in a random order; and their documents, which leave the run."""
-    from daemon_eval.human.judgments import read_judgments
+    from daemon_eval.human import read_judgments
 
     context = plan.context
-    judgments = read_judgments(recipe.judgments, recipe.keys, trait=recipe.trait, encoding=encoding)
+    judgments = read_judgments(config.judgments, config.keys, trait=config.trait, encoding=encoding)
     if judgments.kind != "pairwise" or not judgments.table["has_texts"].all():
         raise UserError(
             "--judgments takes pairwise judgments with their texts: raters' answers to a sheet, or "
@@ -48,8 +48,8 @@ def judged_pairs(
     plan.notes.extend([*judgments.notes, *(f"In the judgments, {each}" for each in remarks)])
     documents = {row.document for row in rows} - {""}
     _hold_out({prompt.strip() for prompt in prompts}, documents, plan)
-    lessons: list[TrainingExample] = list(zip(prompts, cut, strict=True))
-    return [lessons[first : first + 2] for first in range(0, len(lessons), 2)], sorted(documents)
+    examples: list[TrainingExample] = list(zip(prompts, cut, strict=True))
+    return [examples[first : first + 2] for first in range(0, len(examples), 2)], sorted(documents)
 
 
 def _hold_out(prompts: set[str], documents: set[str], plan: RunPlan) -> None:

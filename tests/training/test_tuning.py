@@ -17,20 +17,19 @@ import tiny
 from daemon_eval import Model, Request, Results, UserError
 from daemon_eval.cli import main
 from daemon_eval.runtime.context import RunContext
-from daemon_eval.training import early_stopping as watch
-from daemon_eval.training import outcome, reward
+from daemon_eval.training import early_stopping, model_folder, reward
+from daemon_eval.training.config import TrainingConfig
 from daemon_eval.training.policy import IGNORED, Policy
-from daemon_eval.training.recipe import Recipe
 
-NO_PILOT = {"teacher": "daemon:temperature=1,candidates=4"}  # which is quicker
+FIXED_PROPOSAL = {"teacher": "daemon:temperature=1,candidates=4"}  # which is quicker
 
 
 @pytest.fixture(autouse=True)
 def few_samples(monkeypatch):
     monkeypatch.setattr(reward, "_BASE_SAMPLES", 32)
-    monkeypatch.setattr(watch, "_GLANCE", 8)
-    monkeypatch.setattr(watch, "_CLOSE_LOOK", 16)
-    monkeypatch.setattr(watch, "_chance", lambda samples: 0.01)
+    monkeypatch.setattr(early_stopping, "_CHECK_SAMPLES", 8)
+    monkeypatch.setattr(early_stopping, "_CONFIRM_SAMPLES", 16)
+    monkeypatch.setattr(early_stopping, "_sampling_noise", lambda samples: 0.01)
 
 
 @pytest.fixture
@@ -59,11 +58,11 @@ def test_training_reads_a_padded_text_as_the_backend_does(architecture, may_end)
     context = RunContext(
         Model((module, tiny.shared_tokenizer())), request, "transformers:dtype=float32"
     )
-    policy, lessons = (
-        Policy(context, Recipe()),
+    policy, examples = (
+        Policy(context, TrainingConfig()),
         [("the old stone bridge", " was long"), ("a", " ship")],
     )
-    pairs = [policy.tokens(*lesson) for lesson in lessons]
+    pairs = [policy.tokens(*example) for example in examples]
     rows = [(before + own, [IGNORED] * len(before) + own) for before, own in pairs]
     lefts = [[0] * (10 - len(ids)) for ids, _ in rows]
     found = policy.forward(
@@ -71,7 +70,7 @@ def test_training_reads_a_padded_text_as_the_backend_does(architecture, may_end)
         torch.tensor([left + [1] * (10 - len(left)) for left in lefts]),
         torch.tensor([[IGNORED] * (10 - len(labels)) + labels for _, labels in rows]),
     )
-    expected = context.backend.score(*zip(*lessons, strict=True), request, [request])
+    expected = context.backend.score(*zip(*examples, strict=True), request, [request])
     assert found.log_probs.sum(1).tolist() == pytest.approx(
         [x.under[0] for x in expected], abs=1e-3
     )
@@ -110,15 +109,15 @@ def test_the_command_saves_an_ordinary_model_and_sends_nothing(
 @pytest.mark.parametrize(
     ("method", "options"),
     [
-        ("risk", {"weights": "all", **NO_PILOT}),
-        ("dpo", {"lora": 2, **NO_PILOT}),
+        ("risk", {"weights": "all", **FIXED_PROPOSAL}),
+        ("dpo", {"lora": 2, **FIXED_PROPOSAL}),
         ("reinforce", {"reuse": 2}),
     ],
 )
 def test_a_stopped_training_resumes_to_the_same_weights(method, options, settings, monkeypatch):
     settings |= options
     daemon_eval.tune(method, **settings | {"out": (whole := settings["out"].with_name("whole"))})
-    step, steps, out = watch.EarlyStopping.on_step_end, [], settings["out"]
+    step, steps, out = early_stopping.EarlyStopping.on_step_end, [], settings["out"]
 
     def stopping(self, args, state, control, **_):
         step(self, args, state, control)
@@ -129,14 +128,14 @@ def test_a_stopped_training_resumes_to_the_same_weights(method, options, setting
     def failing(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(watch.EarlyStopping, "on_step_end", stopping)
+    monkeypatch.setattr(early_stopping.EarlyStopping, "on_step_end", stopping)
     with pytest.raises(KeyboardInterrupt):
         daemon_eval.tune(method, **settings)
     (out / "checkpoints" / "checkpoint-99").mkdir()  # as if killed while writing it
     with pytest.raises(UserError, match="differs in steps"):
         daemon_eval.tune(method, **settings | {"steps": 5})
     with monkeypatch.context() as patch:
-        patch.setattr(outcome.Outcome, "finish", failing)
+        patch.setattr(model_folder.ModelFolder, "finish", failing)
         with pytest.raises(KeyboardInterrupt):
             daemon_eval.tune(method, **settings)
     assert steps.count(1) == options.get("reuse", 1)
@@ -149,33 +148,33 @@ def test_a_stopped_training_resumes_to_the_same_weights(method, options, setting
 
 
 def scripted(monkeypatch, distances):
-    """The base model's distance, then each look's."""
-    record = watch.EarlyStopping._record
+    """The base model's distance, then that at each check."""
+    record = early_stopping.EarlyStopping._record
 
     def recording(self, reward, features):
         record(self, reward, features)
         reward.dual.distance = lambda _: distances[len(self.history.looks)]
 
-    monkeypatch.setattr(watch.EarlyStopping, "_record", recording)
+    monkeypatch.setattr(early_stopping.EarlyStopping, "_record", recording)
 
 
 def test_training_stops_at_the_targets(settings, monkeypatch):
     scripted(monkeypatch, [None, 0.5, 0.001])
-    daemon_eval.tune("risk", **settings, **NO_PILOT)
+    daemon_eval.tune("risk", **settings, **FIXED_PROPOSAL)
     found = history(settings["out"])
     assert (found["steps"], found["kept"], found["arrived"]) == (2, 2, True)
 
 
 def test_after_an_overshoot_the_nearest_weights_are_kept(settings, monkeypatch):
     scripted(monkeypatch, [None, 0.2, 0.1, 0.3, 0.5])
-    seen, look = {}, watch.EarlyStopping._look
+    seen, check = {}, early_stopping.EarlyStopping._check
 
-    def looking(self, reward):
-        seen[self.history.steps] = self.course.policy.plain.transformer.ln_f.weight.detach().clone()
-        look(self, reward)
+    def checking(self, reward):
+        seen[self.history.steps] = self.setup.policy.plain.transformer.ln_f.weight.detach().clone()
+        check(self, reward)
 
-    monkeypatch.setattr(watch.EarlyStopping, "_look", looking)
-    daemon_eval.tune("dpo", weights="all", **settings, **NO_PILOT)
+    monkeypatch.setattr(early_stopping.EarlyStopping, "_check", checking)
+    daemon_eval.tune("dpo", weights="all", **settings, **FIXED_PROPOSAL)
     saved = weights(settings["out"])["transformer.ln_f.weight"]
     assert [step for step in seen if torch.equal(saved, seen[step].cpu())] == [2]
 
@@ -202,7 +201,7 @@ def test_on_a_chat_the_entropy_is_no_target(settings, encoder_folder):
     results = daemon_eval.tune("reinforce", **settings | {"steps": 1})
     assert "tok-rep-8" in results["after"].fitted
     assert "exp-entropy" not in results["after"].fitted
-    assert not any("exp-entropy" in look["means"] for look in history(settings["out"])["looks"])
+    assert not any("exp-entropy" in each["means"] for each in history(settings["out"])["looks"])
 
 
 def test_a_model_that_must_reason_is_refused(settings):
@@ -347,7 +346,7 @@ def test_a_model_has_no_divergence_from_itself_whichever_token_ends_a_text():
     context = RunContext(
         Model((module, tiny.shared_tokenizer())), Request(8), "transformers:dtype=float32"
     )
-    drawn = Policy(context, Recipe()).sample(tiny.prompts("the", "a ship"), 8)
+    drawn = Policy(context, TrainingConfig()).sample(tiny.prompts("the", "a ship"), 8)
     assert any(len(each.token_ids) < 8 for each in drawn)
     assert [each.log_ratio for each in drawn] == pytest.approx([0] * 16, abs=1e-3)
 
@@ -355,7 +354,8 @@ def test_a_model_has_no_divergence_from_itself_whichever_token_ends_a_text():
 def test_saving_in_bfloat16_keeps_changes_that_are_under_half_its_step(tmp_path):
     module = tiny.model().to(torch.bfloat16)
     policy = Policy(
-        RunContext(Model((module, tiny.shared_tokenizer())), Request(8)), Recipe(weights="all")
+        RunContext(Model((module, tiny.shared_tokenizer())), Request(8)),
+        TrainingConfig(weights="all"),
     )
     name = "transformer.h.0.mlp.c_fc.weight"
     policy.plain.get_parameter(name).data *= 1.001
@@ -368,7 +368,7 @@ def test_saving_in_bfloat16_keeps_changes_that_are_under_half_its_step(tmp_path)
 def test_the_saved_model_and_the_sampler_are_the_one_that_was_trained(architecture, tmp_path):
     source = Model((tiny.model(architecture), tiny.shared_tokenizer()))
     context = RunContext(source, Request(8, stop_at_eos=False), "transformers:dtype=float32")
-    policy = Policy(context, Recipe())
+    policy = Policy(context, TrainingConfig())
     for gains in (each for each in policy.module.parameters() if each.requires_grad):
         gains.data.uniform_(0.5, 1.5)
     (drawn,) = policy.sample(tiny.prompts("the old"))

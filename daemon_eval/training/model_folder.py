@@ -25,7 +25,7 @@ def writing_in(folder: str | Path) -> Iterator[None]:
         ) from error
 
 
-class Outcome:
+class ModelFolder:
     def __init__(self, folder: Path, source: object) -> None:
         self.folder, self.evaluation = folder, folder / "evaluation"
         self.checkpoints = folder / "checkpoints"
