@@ -2,9 +2,12 @@
 
 import inspect
 import re
+import sys
 from importlib import import_module
 from importlib.metadata import version as installed_version
+from typing import get_origin, is_typeddict
 
+from sphinx.pycode import ModuleAnalyzer
 from sphinx.util.inspect import object_description
 
 project = "daemon-eval"
@@ -26,18 +29,36 @@ smartquotes = False
 default_role = "literal"
 autodoc_member_order = "groupwise"
 autodoc_preserve_defaults = True
-# Otherwise a field that is listed under `Attributes:` would be described twice, which is an error.
+# The fields under `Attributes:` make one compact list, like the arguments under `Args:`.
 napoleon_use_ivar = True
 python_maximum_signature_line_length = 88
 toc_object_entries_show_parents = "hide"
 
 
-# Inherited members are listed, but not those of Python's own base classes.
-CLASS_OPTIONS = """
-   :members:
-   :undoc-members:
-   :show-inheritance:
-   :inherited-members: BaseException, dict, object, str, tuple"""
+def class_entry(module, name):
+    """List a class's documented members, except those that a public or built-in base lists.
+
+    A method whose docstring has `:meta private:` is for the core alone, and is left out.
+    """
+    public = [*module.__all__, "BaseException", "dict", "object", "str", "tuple"]
+    bases = [base.__name__ for base in getattr(module, name).__mro__[1:] if base.__name__ in public]
+    return (
+        f".. autoclass:: {module.__name__}.{name}\n   :members:\n   :show-inheritance:\n"
+        f"   :inherited-members: {', '.join(bases)}"
+    )
+
+
+def constant_entry(module, name):
+    """Describe a constant by the `#:` comment where it is defined, which `autodata` would miss."""
+    value = getattr(module, name)
+    comments = (
+        ModuleAnalyzer.for_module(source).find_attr_docs().get(("", name))
+        for source, loaded in list(sys.modules.items())
+        if source.startswith("daemon_eval.") and vars(loaded).get(name) is value
+    )
+    shown = "" if callable(value) and not get_origin(value) else object_description(value)
+    lines = [f".. data:: {name}", f":value: {shown}", "", *next(filter(None, comments), [])]
+    return "\n   ".join(lines)
 
 
 def list_public_names(app, page, source):
@@ -53,11 +74,13 @@ def list_public_names(app, page, source):
             member, path = getattr(module, name), f"{module.__name__}.{name}"
             if inspect.isfunction(inspect.unwrap(member)):
                 functions.append(f".. autofunction:: {path}")
+            elif is_typeddict(member):
+                # Its docstring explains its keys, which `:members:` would list again.
+                classes.append(f".. autoclass:: {path}")
             elif inspect.isclass(member):
-                classes.append(f".. autoclass:: {path}{CLASS_OPTIONS}")
+                classes.append(class_entry(module, name))
             else:
-                # `autodata` would show the docstring of the constant's type.
-                constants.append(f".. data:: {name}\n   :value: {object_description(member)}")
+                constants.append(constant_entry(module, name))
         return "\n\n".join([match[0], *functions, *classes, *constants])
 
     source[0] = re.sub(r"^\.\. automodule:: (\S+)$", with_entries, source[0], flags=re.MULTILINE)

@@ -1,23 +1,34 @@
-"""Fit DAEMON to human text, and save the fit."""
+"""The command `fit`."""
 
-from argparse import ArgumentParser, Namespace
+from typing import Any
 
+import click
+
+import daemon_eval
 from daemon_eval.cli import flags
+from daemon_eval.cli.parsing import TopicCommand
+from daemon_eval.runtime.presets import FITTED_DECODER
 from daemon_eval.util.storage import to_json
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--out", metavar="FILE", required=True, help="where to save the fit")
-    parser.add_argument("--decoder", metavar="SPEC", default="daemon", help="(default: daemon)")
-    parser.add_argument(
-        "--prompts", metavar="FILE", help="in place of --data, if every constraint has a goal"
-    )
-    flags.add(parser, [*flags.MODEL, *flags.FITTING, "eval-data", "eval-size"])
-    parser.add_argument("--json", action="store_true", help="print JSON, not a table")
+@click.command(cls=TopicCommand)
+@flags.settings(*flags.FITTING)
+@flags.decoder(FITTED_DECODER, help="The decoder to fit.")
+@flags.option(
+    "--prompts",
+    topic="Data",
+    metavar="FILE",
+    type=flags.PATH,
+    help="Prompts to use in place of --data, if every constraint has a goal.",
+)
+@flags.setting("out", metavar="FILE", required=True, help="The file to save the fit in.")
+@flags.as_json
+def fit(as_json: bool = False, **given: Any) -> None:
+    """Fit DAEMON to human text, and save the fit.
 
-
-def main(arguments: Namespace) -> None:
-    from daemon_eval.harness.fitting import fit
-
-    saved = fit(arguments.decoder, arguments.prompts, **flags.settings(arguments))
-    print(to_json(saved, indent=1) if arguments.json else saved)
+    \b
+    Example:
+      daemon-eval fit --model gpt2 --data my-texts.jsonl --out mu.json
+    """
+    saved = daemon_eval.fit(**given)
+    print(to_json(saved, indent=1) if as_json else saved)

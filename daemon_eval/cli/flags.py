@@ -1,127 +1,127 @@
-"""The flags that several commands share. Each one stands for the setting of the same name."""
+"""The flags that several commands share. Most are made from the setting of the same name."""
 
 import json
-import sys
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
-from typing import TYPE_CHECKING, Any, cast
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
-from daemon_eval.harness.settings import DEFAULTS, Settings
-from daemon_eval.runtime.presets import PRESETS
+import click
 
-if TYPE_CHECKING:
-    from daemon_eval.results.results import Results
+from daemon_eval.cli.parsing import Flag
+from daemon_eval.harness.settings import DECLARED, TYPES
+from daemon_eval.runtime.presets import PRESETS, TUNING_METRIC
+from daemon_eval.runtime.registry import Registry
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 
-def _repeated(setting: str, metavar: str, text: str) -> dict[str, Any]:
-    return {"dest": setting, "action": "append", "metavar": metavar, "help": f"{text}; repeatable"}
-
-
-def _number(text: str) -> dict[str, Any]:
-    return {"type": int, "metavar": "N", "help": text}
-
-
-def _seeds(text: str) -> int | list[int]:
-    return [int(seed) for seed in text.strip("[]").split(",")] if "," in text else int(text)
-
-
-def _template_option(text: str) -> tuple[str, object]:
-    """A value that reads as JSON has that type, and any other is text."""
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise ArgumentTypeError(f"{text!r} is not KEY=VALUE, as in enable_thinking=true")
-    try:
-        return name, json.loads(value.lower() if value.lower() in ("true", "false") else value)
-    except ValueError:
-        return name, value
-
-
-_FLAGS: dict[str, dict[str, Any]] = {
-    "preset": {"choices": list(PRESETS), "help": "settings that other flags override"},
-    "model": {"metavar": "ID", "help": "a Hugging Face id or folder"},
-    "backend": {"metavar": "SPEC", "help": "what runs the model"},
-    "tokenizer": {"metavar": "ID", "help": "count lengths in this model's tokens"},
-    "evaluator": {"metavar": "ID", "help": "the language model that scores exp-entropy"},
-    "encoder": {"metavar": "ID", "help": "the sentence encoder that scores coherence"},
-    "data": {
-        "metavar": "SPEC|PATH",
-        "help": "human text: documents, or prompt and reference pairs",
-    },
-    "eval-data": {"metavar": "SPEC|PATH", "help": "evaluate on this, and fit on all of --data"},
-    "encoding": {"metavar": "NAME", "help": "of the data files, such as cp1252 (default: utf-8)"},
-    "decoder": _repeated("decoders", "SPEC", "a row (`default`: the paper's)"),
-    "metric": _repeated("metrics", "SPEC", "a column (`default`: the paper's)"),
-    "constrain": _repeated("constraints", "SPEC", "a metric to fit (`default`: the paper's nine)"),
-    "plugin": _repeated("plugins", "FILE.py", "load a plugin from a file"),
-    "prompt-tokens": _number("the length of prompts cut from documents"),
-    "max-new-tokens": _number("the length limit of generations and references"),
-    "fit-size": _number("fitting prompts (default: up to 128)"),
-    "eval-size": _number("evaluation prompts (default: up to 128)"),
-    "chat": {"action": BooleanOptionalAction, "help": "use the chat template (default: for pairs)"},
-    "system": {"metavar": "TEXT", "help": "a chat model's system prompt"},
-    "template-option": {
-        **_repeated("template_options", "KEY=VALUE", "a variable of the chat template"),
-        "type": _template_option,
-    },
-    "seed": _number("changes the sampling, not the split"),
-    "seeds": {"type": _seeds, "metavar": "N|A,B", "help": "sample with N seeds, or with these"},
-    "tune": {
-        "nargs": "?",
-        "const": "delta-ref",
-        "metavar": "METRIC",
-        "help": "keep each grid's best setting on the fitting split, by Δref or METRIC",
-    },
-    "workers": _number("spread the work over this many GPUs or processes, through Ray"),
-    "ray": {"metavar": "ADDRESS", "help": "spread the work over this Ray cluster"},
-    "progress": {"action": BooleanOptionalAction, "help": "show progress bars"},
-}
-CHAT = ["chat", "system", "template-option"]
-MODEL = ["model", "backend", "max-new-tokens", *CHAT, "seed", "plugin", "progress"]
-JUDGES = ["tokenizer", "evaluator", "encoder"]
+CHAT = ["chat", "system", "template_options"]
+GENERATING = ["plugins", "model", "backend", "max_new_tokens", "seed", *CHAT, "progress"]
+SCORING_MODELS = ["tokenizer", "evaluator", "encoder"]
 WORKERS = ["workers", "ray"]
-FITTING = [
-    "preset",
-    "data",
-    "encoding",
-    "prompt-tokens",
-    "fit-size",
-    "constrain",
-    *JUDGES,
-    *WORKERS,
-]
+DATA = ["data", "eval_data", "encoding", "prompt_tokens", "fit_size", "eval_size"]
+FITTING = ["preset", "constraints", *GENERATING, *DATA, *SCORING_MODELS, *WORKERS]
+
+# The shell completes such a value as a file's name. The command's function checks the file.
+PATH = click.Path(readable=False)
+
+option = partial(click.option, cls=Flag)
+as_json = option("--json", "as_json", topic="Output", is_flag=True, help="Print JSON.")
 
 
-def add(parser: ArgumentParser, names: list[str]) -> None:
-    for name, flag in _FLAGS.items():
-        if name in names:
-            default = DEFAULTS.get(name.replace("-", "_"))
-            shown = f" (default: {default})" if type(default) in (str, int) else ""
-            parser.add_argument(
-                f"--{name}", default=SUPPRESS, **flag | {"help": flag["help"] + shown}
-            )
+def complete_names(*kinds: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """Return a function that completes the names of the installed plugins of these kinds."""
+
+    def complete(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+        entries = Registry().entries
+        names = {name.partition("{")[0] for kind in kinds for name in entries[kind]}
+        return sorted(name for name in names if name.startswith(start))
+
+    return complete
 
 
-def add_results(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--out", metavar="DIR", default=SUPPRESS, help="keep the work here, and resume from it"
+def _seeds(text: str | int) -> int | list[int]:
+    seeds = str(text)
+    return [int(seed) for seed in seeds.strip("[]").split(",")] if "," in seeds else int(seeds)
+
+
+def _template_options(_: click.Context, __: click.Parameter, given: Sequence[str]) -> object:
+    """Read KEY=VALUE pairs. A value that reads as JSON has that type, and any other is text."""
+    options = {}
+    for pair in given:
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise click.BadParameter(f"{pair!r} is not KEY=VALUE, as in enable_thinking=true")
+        is_boolean = value.lower() in ("true", "false")
+        try:
+            options[name] = json.loads(value.lower() if is_boolean else value)
+        except ValueError:
+            options[name] = value
+    return options
+
+
+def _hide_download_bars(_: click.Context, __: click.Parameter, progress: bool) -> bool:
+    if not progress:
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    return progress
+
+
+# These are the options of click that do not follow from a setting's declaration.
+_PARSING: dict[str, dict[str, Any]] = {
+    "preset": {"type": click.Choice(list(PRESETS)), "metavar": "|".join(PRESETS)},
+    "seeds": {"type": _seeds},
+    "template_options": {"callback": _template_options},
+    "progress": {"callback": _hide_download_bars, "default": True},
+    "tune": {
+        "is_flag": False,
+        "flag_value": TUNING_METRIC,
+        "help": f"{DECLARED['tune'].help} Given alone, it uses {TUNING_METRIC}.",
+        "shell_complete": complete_names("metric"),
+    },
+    "backend": {"shell_complete": complete_names("backend")},
+    "decoders": {"shell_complete": complete_names("decoder")},
+    "metrics": {"shell_complete": complete_names("metric")},
+    "constraints": {"shell_complete": complete_names("metric")},
+    **{name: {"type": PATH} for name in ("plugins", "model", "data", "eval_data", "out")},
+}
+
+
+def setting(name: str, **overrides: Any) -> Callable[[Function], Function]:
+    """Add a setting's flag to a command. The keywords override the options of click."""
+    declared = DECLARED[name]
+    flag = declared.flag or name.replace("_", "-")
+    options: dict[str, Any] = {"topic": declared.topic, "help": declared.help}
+    if is_switch := TYPES[name] in (bool, bool | None):
+        flag = f"{flag}/--no-{flag}"
+    elif declared.flag:
+        options |= {"multiple": True, "help": f"{declared.help} Give it once for each."}
+    elif declared.default is not None:
+        options |= {"default": declared.default, "show_default": True}
+    if not is_switch:
+        is_number = TYPES[name] in (int, int | None)
+        options |= {"metavar": declared.metavar, "type": int if is_number else str}
+    return option(f"--{flag}", name, **options | _PARSING.get(name, {}) | overrides)
+
+
+def settings(*names: str) -> Callable[[Function], Function]:
+    """Add several settings' flags to a command, in the order in which they are declared."""
+
+    def add_flags(function: Function) -> Function:
+        for name in sorted(names, key=list(DECLARED).index, reverse=True):
+            function = setting(name)(function)
+        return function
+
+    return add_flags
+
+
+def decoder(default: str, help: str) -> Callable[[Function], Function]:
+    """Add the flag `--decoder` to a command that takes only one."""
+    return option(
+        "--decoder",
+        topic="Decoding",
+        metavar="SPEC",
+        default=default,
+        show_default=True,
+        shell_complete=complete_names("decoder"),
+        help=help,
     )
-    parser.add_argument("--json", action="store_true", help="print JSON, not tables")
-
-
-def settings(arguments: Namespace) -> Settings:
-    """Only those that were given."""
-    given = {name: value for name, value in vars(arguments).items() if name in DEFAULTS}
-    if "template_options" in given:
-        given["template_options"] = dict(given["template_options"])
-    return cast(Settings, given)
-
-
-def show(results: "Results | list[Results]", arguments: Namespace) -> None:
-    from daemon_eval.reporting.terminal import render
-
-    each = results if isinstance(results, list) else [results]
-    if not arguments.json:
-        print("\n\n".join(render(one, colour=sys.stdout.isatty()) for one in each))
-    elif isinstance(results, list):
-        print(f"[{','.join(one.to_json() for one in each)}]")
-    else:
-        print(results.to_json())

@@ -1,24 +1,30 @@
-"""Continue prompts, and print the continuations."""
+"""The command `generate`."""
 
 import json
-from argparse import ArgumentParser, Namespace
+from typing import Any
 
+import click
+
+import daemon_eval
 from daemon_eval.cli import flags
+from daemon_eval.cli.parsing import TopicCommand
+from daemon_eval.runtime.presets import PLAIN_SAMPLER
 from daemon_eval.util.streams import show
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("prompts", metavar="PROMPT", nargs="+")
-    parser.add_argument(
-        "--decoder", metavar="SPEC", default="sample", help="such as daemon:fit=mu.json"
-    )
-    flags.add(parser, [*flags.MODEL, *flags.JUDGES])
-    parser.add_argument("--json", action="store_true", help="print a JSON list")
+@click.command(cls=TopicCommand)
+@click.argument("prompts", metavar="PROMPT...", nargs=-1, required=True)
+@flags.decoder(PLAIN_SAMPLER, help="The decoder that writes, such as daemon:fit=mu.json.")
+@flags.settings(*flags.GENERATING, *flags.SCORING_MODELS)
+@flags.as_json
+def generate(prompts: list[str], as_json: bool = False, **given: Any) -> None:
+    """Continue prompts, and print the continuations.
 
+    Put `--` before a prompt that looks like a flag.
 
-def main(arguments: Namespace) -> None:
-    from daemon_eval.harness.generating import generate
-
-    texts = generate(list(arguments.prompts), arguments.decoder, **flags.settings(arguments))
-    page = json.dumps(texts, ensure_ascii=False) if arguments.json else "\n\n".join(texts)
-    show(page)
+    \b
+    Example:
+      daemon-eval generate "Our economy is" --decoder daemon:fit=mu.json
+    """
+    texts = daemon_eval.generate(prompts, **given)
+    show(json.dumps(texts, ensure_ascii=False) if as_json else "\n\n".join(texts))

@@ -1,40 +1,47 @@
-"""Score decoders against human text."""
+"""The command `run`."""
 
-from argparse import ArgumentParser, Namespace
+from typing import Any
 
+import click
+
+import daemon_eval
 from daemon_eval.cli import flags
+from daemon_eval.cli.output import show_results
+from daemon_eval.cli.parsing import TopicCommand
 from daemon_eval.util.storage import to_json
 from daemon_eval.util.streams import show
 
-_EVALUATION = ["eval-data", "eval-size", "decoder", "metric", "seeds", "tune"]
 
+@click.command(cls=TopicCommand)
+@click.argument("study", metavar="[STUDY.toml]", type=flags.PATH, required=False)
+@flags.settings(*flags.FITTING, "decoders", "metrics", "seeds", "tune", "out")
+@flags.as_json
+@flags.option(
+    "--prepare",
+    topic="Setup",
+    is_flag=True,
+    help="Only check the run and download for it, so that it can run with no network.",
+)
+def run(
+    study: str | None = None, as_json: bool = False, prepare: bool = False, **settings: Any
+) -> None:
+    """Score decoders against human text.
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "study", metavar="STUDY.toml", nargs="?", help="settings; flags override it"
-    )
-    flags.add(parser, [*flags.MODEL, *flags.FITTING, *_EVALUATION])
-    flags.add_results(parser)
-    parser.add_argument(
-        "--prepare", action="store_true", help="only check and download, to run with no network"
-    )
+    A study file holds settings, and flags override it.
 
-
-def main(arguments: Namespace) -> None:
-    from daemon_eval.harness.failures import DecodersFailed
-    from daemon_eval.harness.preparing import prepare
-    from daemon_eval.harness.running import run
-    from daemon_eval.harness.study import study
-
-    settings = flags.settings(arguments)
-    if arguments.prepare:
-        models = prepare(arguments.study, **settings)
+    \b
+    Example:
+      daemon-eval run --model gpt2 --data my-texts.jsonl --out my-run \\
+        --decoder nucleus:p=0.9 --decoder daemon
+    """
+    if prepare:
+        models = daemon_eval.prepare(study, **settings)
         ready = f"Ready to run with no network. Models in the cache: {', '.join(models) or 'none'}."
-        show(to_json({"models": models}) if arguments.json else ready)
+        show(to_json({"models": models}) if as_json else ready)
         return
     try:
-        results = study(arguments.study, **settings) if arguments.study else run(**settings)
-    except DecodersFailed as error:
-        flags.show(error.results, arguments)
+        results = daemon_eval.study(study, **settings) if study else daemon_eval.run(**settings)
+    except daemon_eval.DecodersFailed as error:
+        show_results(error.results, as_json)
         raise
-    flags.show(results, arguments)
+    show_results(results, as_json)

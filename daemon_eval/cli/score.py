@@ -1,59 +1,52 @@
-"""Score texts that were made elsewhere."""
+"""The command `score`."""
 
-from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from functools import partial
+from typing import Any
 
+import click
+
+import daemon_eval
 from daemon_eval.cli import flags
+from daemon_eval.cli.output import show_results
+from daemon_eval.cli.parsing import TopicCommand
 
-_FIELDS = {
-    "prompt": "holds the prompt",
-    "reference": "holds the human continuation",
-    "text": "holds the generated text",
-    "document": "says which rows share a source",
-}
+_reading = partial(flags.option, topic="Data")
+_field = partial(_reading, metavar="F")
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "files", metavar="FILE", nargs="+", help="a table, lm-eval's samples, or a run's folder"
-    )
-    for name, text in _FIELDS.items():
-        parser.add_argument(f"--{name}-field", metavar="F", help=f"the column or path that {text}")
-    parser.add_argument("--by", metavar="COLUMN", help="give each value of this column a row")
-    parser.add_argument(
-        "--echo",
-        action=BooleanOptionalAction,
-        help="whether each text starts with a copy of its prompt (default: as the texts show)",
-    )
-    parser.add_argument(
-        "--no-quoted",
-        dest="quoted",
-        action="store_false",
-        help="quotation marks in a csv or tsv file are plain text",
-    )
-    parser.add_argument(
-        "--max-new-tokens",
-        type=int,
-        metavar="N",
-        default=SUPPRESS,
-        help="cut texts and references to this (default: texts are read whole)",
-    )
-    shared = ["encoding", "backend", "metric", "plugin", "progress"]
-    flags.add(parser, [*shared, *flags.CHAT, *flags.JUDGES, *flags.WORKERS])
-    flags.add_results(parser)
+@click.command(cls=TopicCommand)
+@click.argument("files", metavar="FILE...", type=flags.PATH, nargs=-1, required=True)
+@_field("--prompt-field", help="The column or path that holds the prompt.")
+@_field("--reference-field", help="The column or path that holds the human continuation.")
+@_field("--text-field", help="The column or path that holds the generated text.")
+@_field("--document-field", help="The column or path that says which rows share a source.")
+@_reading("--by", metavar="COLUMN", help="Give each value of this column a row.")
+@_reading(
+    "--echo/--no-echo",
+    help="Whether each text starts with a copy of its prompt. By default the texts decide.",
+)
+@_reading(
+    "--no-quoted",
+    "quoted",
+    flag_value=False,
+    help="Read the quotation marks in a csv or tsv file as plain text.",
+)
+@flags.setting(
+    "max_new_tokens",
+    topic="Data",
+    show_default=False,
+    help="Cut texts and references to this length. By default texts are read whole.",
+)
+@flags.settings("plugins", "backend", "encoding", *flags.CHAT, "metrics", *flags.SCORING_MODELS)
+@flags.settings(*flags.WORKERS, "out", "progress")
+@flags.as_json
+def score(as_json: bool = False, **given: Any) -> None:
+    """Score texts that were made elsewhere.
 
+    Each FILE is a table, lm-eval's samples, or a run's folder.
 
-def main(arguments: Namespace) -> None:
-    from daemon_eval.harness.scoring import score_files
-
-    results = score_files(
-        arguments.files,
-        arguments.prompt_field,
-        arguments.reference_field,
-        arguments.text_field,
-        arguments.document_field,
-        arguments.quoted,
-        arguments.by,
-        arguments.echo,
-        **flags.settings(arguments),
-    )
-    flags.show(results, arguments)
+    \b
+    Example:
+      daemon-eval score old.jsonl new.jsonl --text-field output
+    """
+    show_results(daemon_eval.score_files(**given), as_json)

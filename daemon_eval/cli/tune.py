@@ -1,38 +1,62 @@
-"""Train the targets into a model's weights, so that plain sampling meets them."""
+"""The command `tune`."""
 
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from functools import partial
 from typing import Any
 
+import click
+
+import daemon_eval
 from daemon_eval.cli import flags
+from daemon_eval.cli.output import show_results
+from daemon_eval.cli.parsing import TopicCommand
+from daemon_eval.runtime.presets import FITTED_DECODER
 from daemon_eval.training.config import METHODS, WEIGHTS, TrainingConfig
 
-_COUNT: dict[str, Any] = {"type": int, "metavar": "N"}
-_RECIPE: dict[str, dict[str, Any]] = {
-    "method": {"choices": METHODS, "help": f"(default: {TrainingConfig.method})"},
-    "steps": {**_COUNT, "help": f"batches (default: one pass, and at least {TrainingConfig.steps})"},
-    "batch-size": {**_COUNT, "help": f"texts in each (default: {TrainingConfig.batch_size})"},
-    "learning-rate": {"type": float, "metavar": "X", "help": "at first; it falls to 0"},
-    "weights": {"choices": WEIGHTS, "help": "those to train (default: gains, toward targets)"},
-    "lora": {"type": int, "metavar": "RANK", "help": "train adapters, and merge them in"},
-    "reuse": {**_COUNT, "help": "reinforce: clipped updates from each batch (default: 1)"},
-    "teacher": {"metavar": "SPEC", "help": "whose candidates are learnt from (default: daemon)"},
-    "judgments": {"nargs": "+", "metavar": "FILE", "help": "dpo: learn from pairwise judgments"},
-    "key": {"dest": "keys", "action": "append", "metavar": "RUN", "help": "of their sheet"},
-    "trait": {"metavar": "NAME", "help": "use only the judgments of this trait"},
-}
+_training = partial(flags.option, topic="Training", show_default=True)
+_count = partial(_training, type=int, metavar="N")
+_judgments = partial(flags.option, topic="Human judgments")
+_files = partial(_judgments, type=flags.PATH, multiple=True)
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--out", metavar="DIR", required=True, help="where to save the model")
-    for name, flag in _RECIPE.items():
-        parser.add_argument(f"--{name}", default=SUPPRESS, **flag)
-    names = [*flags.MODEL, *flags.FITTING, "eval-data", "eval-size", "decoder", "metric", "seeds"]
-    flags.add(parser, [name for name in names if name != "tokenizer"])
-    parser.add_argument("--json", action="store_true", help="print JSON, not tables")
+@click.command(cls=TopicCommand)
+@_training(
+    "--method", type=click.Choice(METHODS), default=TrainingConfig.method, help="How to train."
+)
+@_count(
+    "--steps",
+    help=f"The number of batches. By default it is one pass, and at least {TrainingConfig.steps}.",
+)
+@_count("--batch-size", default=TrainingConfig.batch_size, help="The number of texts in a batch.")
+@_training("--learning-rate", type=float, metavar="X", help="The first rate, which falls to 0.")
+@_training(
+    "--weights",
+    type=click.Choice(WEIGHTS),
+    help="The weights to train. By default they are the gains, if there are targets.",
+)
+@_count("--lora", metavar="RANK", help="Train adapters of this rank, and merge them in.")
+@_count(
+    "--reuse",
+    default=TrainingConfig.reuse,
+    help="For reinforce, the clipped updates from each batch.",
+)
+@_training(
+    "--teacher",
+    metavar="SPEC",
+    default=FITTED_DECODER,
+    shell_complete=flags.complete_names("decoder"),
+    help="The decoder whose candidates are learnt from.",
+)
+@_files("--judgments", metavar="FILE...", variadic=True, help="For dpo, the pairwise judgments.")
+@_files("--key", "keys", metavar="RUN", help="The runs that their sheets were made from.")
+@_judgments("--trait", metavar="NAME", help="Use only the judgments of this trait.")
+@flags.settings(*set(flags.FITTING) - {"tokenizer"}, "decoders", "metrics", "seeds")
+@flags.setting("out", required=True, help="The folder to save the model in.")
+@flags.as_json
+def tune(as_json: bool = False, **given: Any) -> None:
+    """Train the targets into a model's weights, so that plain sampling meets them.
 
-
-def main(arguments: Namespace) -> None:
-    from daemon_eval.training.tuning import tune
-
-    recipe = {name: value for name, value in vars(arguments).items() if name in vars(TrainingConfig())}
-    flags.show(tune(**recipe, **flags.settings(arguments)), arguments)
+    \b
+    Example:
+      daemon-eval tune --model gpt2 --data my-texts.jsonl --out my-model
+    """
+    show_results(daemon_eval.tune(**given), as_json)

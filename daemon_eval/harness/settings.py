@@ -1,105 +1,161 @@
-"""The settings that every command takes, their defaults, and the presets."""
+"""The settings that the commands take. Each is declared once, with its type, default and help."""
 
 import json
+import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from inspect import cleandoc
+from itertools import starmap
 from numbers import Integral
 from pathlib import Path
-from typing import Any, TypedDict, get_type_hints
+from typing import Annotated, Any, TypedDict, cast, get_args, get_type_hints
 
-from daemon_eval.runtime.presets import (
-    CONSTRAINTS,
-    CORPUS,
-    DECODERS,
-    LOCAL_BACKEND,
-    METRICS,
-    PRESETS,
-)
+from daemon_eval.runtime import presets
 from daemon_eval.util.errors import UserError, unknown
 from daemon_eval.util.limits import LARGEST_COUNT, MOST_SEEDS
 from daemon_eval.util.options import Option
 
 
+@dataclass(frozen=True)
+class Setting:
+    """What the defaults, the flags and the API reference know of a setting, besides its type.
+
+    Attributes:
+        topic: The heading that `--help` lists it under.
+        metavar: The word that stands for its value in `--help`.
+        help: The explanation, for `--help` and for the API reference.
+        default: Its value where neither the caller nor a preset gives one.
+        flag: For a list, the name of the flag that adds one item.
+        python: What the API reference adds to the explanation.
+    """
+
+    topic: str
+    metavar: str
+    help: str
+    default: Any = None
+    flag: str | None = None
+    python: str = ""
+
+
+# fmt: off
 class Settings(TypedDict, total=False):
-    """Where a SPEC is expected, a plain function, a class or an instance will also do."""
+    """The keywords that `run` and the other commands' functions take.
 
-    preset: str | None
-    model: Any  # a hub id, a folder, a loaded model, or (model, tokenizer)
-    backend: Any
-    tokenizer: str | None  # counts the lengths; by default the model's
-    evaluator: str | None  # exp-entropy's model, where its SPEC names none
-    encoder: str | None  # coherence's, likewise
-    data: Any  # a SPEC, a path, or a list of documents or of (prompt, reference) pairs
-    eval_data: Any
-    encoding: str | None  # of data files; by default UTF-8
-    decoders: Sequence[Any]
-    metrics: Sequence[Any]
-    constraints: Sequence[Any]
-    plugins: Sequence[str | Path]
-    prompt_tokens: int
-    max_new_tokens: int
-    fit_size: int | None  # None takes what there is, up to 128
-    eval_size: int | None
-    chat: bool | None  # None uses the model's chat template, if it has one, for pairs
-    system: str | None
-    template_options: Mapping[str, Any] | None  # the chat template's variables
-    seed: int
-    seeds: int | Sequence[int]  # how many to sample with, counting from `seed`; or which
-    tune: str | None  # the metric by which each grid is narrowed to one row
-    out: str | Path | None
-    progress: bool
-    workers: int | None  # processes to spread the work over, through Ray
-    ray: str | None  # the address of a Ray cluster
+    Each stands for the flag of the same name. Where a SPEC is expected, a plain function, a class
+    or an instance will also do. In a list, the word `default` stands for the preset's own items.
+    """
 
+    preset: Annotated[str | None, Setting(
+        "Setup", "NAME", "A named set of defaults, which the other settings override.")]
+    plugins: Annotated[Sequence[str | Path], Setting(
+        "Setup", "FILE.py", "Python files to load as plugins.", default=[], flag="plugin")]
+
+    model: Annotated[Any, Setting(
+        "Model", "ID", "The model that generates, as a Hugging Face id or a folder.",
+        default="gpt2", python="A loaded model, or a (model, tokenizer) pair, will also do.")]
+    backend: Annotated[Any, Setting(
+        "Model", "SPEC", "The code that runs the model.", default=presets.LOCAL_BACKEND)]
+
+    data: Annotated[Any, Setting(
+        "Data", "SPEC|PATH", "The human text: documents, or pairs of a prompt and a reference.",
+        default=presets.CORPUS, python="A list of documents or of pairs will also do.")]
+    eval_data: Annotated[Any, Setting(
+        "Data", "SPEC|PATH", "Other text to evaluate on, which leaves all the data for fitting.")]
+    encoding: Annotated[str | None, Setting(
+        "Data", "NAME", "The data files' encoding, such as cp1252. By default it is UTF-8.")]
+    prompt_tokens: Annotated[int, Setting(
+        "Data", "N", "The length of the prompts that are cut from documents.", default=32)]
+    fit_size: Annotated[int | None, Setting(
+        "Data", "N", "The number of fitting prompts. By default it is up to 128.")]
+    eval_size: Annotated[int | None, Setting(
+        "Data", "N", "The number of evaluation prompts. By default it is up to 128.")]
+
+    decoders: Annotated[Sequence[Any], Setting(
+        "Decoding", "SPEC", "The table's rows. The word `default` stands for the preset's.",
+        default=presets.DECODERS, flag="decoder")]
+    constraints: Annotated[Sequence[Any], Setting(
+        "Decoding", "SPEC", "The metrics to fit. The word `default` stands for the paper's nine.",
+        default=presets.CONSTRAINTS, flag="constrain")]
+    max_new_tokens: Annotated[int, Setting(
+        "Decoding", "N", "The length limit of generations and references.", default=64)]
+    seed: Annotated[int, Setting(
+        "Decoding", "N", "The seed of the sampling. It does not change the split.", default=0)]
+    seeds: Annotated[int | Sequence[int], Setting(
+        "Decoding", "N|A,B", "How many seeds to sample with, counting from the seed, or which.",
+        default=1)]
+    tune: Annotated[str | None, Setting(
+        "Decoding", "[METRIC]",
+        "Keep only each grid's best setting on the fitting prompts, as this metric judges it.")]
+
+    chat: Annotated[bool | None, Setting(
+        "Chat", "", "Whether to use the model's chat template. By default it is used for pairs.")]
+    system: Annotated[str | None, Setting("Chat", "TEXT", "A chat model's system prompt.")]
+    template_options: Annotated[Mapping[str, Any] | None, Setting(
+        "Chat", "KEY=VALUE", "The chat template's variables.", flag="template-option")]
+
+    metrics: Annotated[Sequence[Any], Setting(
+        "Scoring", "SPEC", "The table's columns. The word `default` stands for the paper's.",
+        default=presets.METRICS, flag="metric")]
+    tokenizer: Annotated[str | None, Setting(
+        "Scoring", "ID", "The model whose tokens count lengths.",
+        python="In a run, it is by default the one that generates.")]
+    evaluator: Annotated[str | None, Setting(
+        "Scoring", "ID", "The language model of metrics such as exp-entropy.",
+        python="A model that the metric's SPEC names takes its place.")]
+    encoder: Annotated[str | None, Setting(
+        "Scoring", "ID", "The sentence encoder of metrics such as coherence.",
+        python="A model that the metric's SPEC names takes its place.")]
+
+    workers: Annotated[int | None, Setting(
+        "Workers", "N", "Spread the work over this many GPUs or processes, through Ray.")]
+    ray: Annotated[str | None, Setting(
+        "Workers", "ADDRESS", "Spread the work over the Ray cluster at this address.")]
+
+    out: Annotated[str | Path | None, Setting(
+        "Output", "DIR", "The folder to keep the work in, and to resume it from.",
+        python="For `fit`, it is the file to save the fit in.")]
+    progress: Annotated[bool, Setting(
+        "Output", "", "Whether to show progress bars.", default=True)]
+# fmt: on
+
+
+TYPES = get_type_hints(Settings)
+DECLARED: dict[str, Setting] = {
+    name: get_args(hint)[1] for name, hint in get_type_hints(Settings, include_extras=True).items()
+}
+DEFAULTS = cast(Settings, {name: setting.default for name, setting in DECLARED.items()})
 
 OF_THE_TABLE = ("decoders", "metrics", "seeds", "tune")
 OF_THE_CORPUS = ("data", "eval_data", "fit_size", "eval_size", "prompt_tokens", "encoding")
 
-DEFAULTS: Settings = {
-    "preset": None,
-    "model": "gpt2",
-    "backend": LOCAL_BACKEND,
-    "tokenizer": None,
-    "evaluator": None,
-    "encoder": None,
-    "data": CORPUS,
-    "eval_data": None,
-    "encoding": None,
-    "decoders": DECODERS,
-    "metrics": METRICS,
-    "constraints": CONSTRAINTS,
-    "plugins": [],
-    "prompt_tokens": 32,
-    "max_new_tokens": 64,
-    "fit_size": None,
-    "eval_size": None,
-    "chat": None,
-    "system": None,
-    "template_options": None,
-    "seed": 0,
-    "seeds": 1,
-    "tune": None,
-    "out": None,
-    "progress": True,
-    "workers": None,
-    "ray": None,
-}
+
+def _documented(name: str, setting: Setting) -> str:
+    """Return a setting's entry in the docstring of `Settings`."""
+    kind = re.sub(r"<class '|'>|\w+\.", "", str(TYPES[name]))
+    default = "" if setting.default is None else f"The default is `{setting.default!r}`."
+    sentences = filter(None, [setting.help, setting.python, default])
+    return f"    {name} ({kind}): {' '.join(sentences)}"
+
+
+Settings.__doc__ = "\n".join(
+    [cleandoc(Settings.__doc__ or ""), "", "Attributes:", *starmap(_documented, DECLARED.items())]
+)
 
 
 def check_types(written: dict[str, Any], source: str) -> dict[str, Any]:
-    """For settings read from a file, where a lone name may stand for a list of one."""
-    kinds = get_type_hints(Settings)
+    """Check and convert settings from a file, where a lone name may stand for a list of one."""
     for name, value in written.items():
-        if name not in kinds:
-            raise unknown(f"setting in {source},", name, kinds)
-        option = Option(name, kinds[name], None)
+        if name not in TYPES:
+            raise unknown(f"setting in {source},", name, TYPES)
+        option = Option(name, TYPES[name], None)
         if not (isinstance(value, str) and option.takes([value])):
             written[name] = option.convert(value, source)
     return written
 
 
 def agreed(stored: Sequence[Mapping[str, Any]], given: Settings) -> Any:
-    """What several files say of their scoring. Where they differ, the caller must choose."""
+    """Merge the settings that several files store. Where they differ, the caller must choose."""
     found: dict[str, Any] = {}
     for name, value in (item for each in stored for item in each.items()):
         if value and name not in given and found.setdefault(name, value) != value:
@@ -111,6 +167,7 @@ def agreed(stored: Sequence[Mapping[str, Any]], given: Settings) -> Any:
 
 
 def refuse(command: str, given: Settings, unused: Collection[str]) -> None:
+    """Raise `UserError` if the caller gave a setting that the command does not use."""
     for name in sorted(given.keys() & set(unused)):
         hint = (
             " It takes one decoder, as decoder=."
@@ -125,12 +182,12 @@ def complete(given: Settings) -> Settings:
     for name in given.keys() - DEFAULTS.keys():
         raise unknown("setting", name, DEFAULTS)
     preset = given.get("preset") or "quick"
-    if preset not in PRESETS:
-        raise unknown("preset", preset, PRESETS)
-    base: dict[str, Any] = {**DEFAULTS, **PRESETS[preset]}
-    settings: Any = {**base, **given}
+    if preset not in presets.PRESETS:
+        raise unknown("preset", preset, presets.PRESETS)
+    base: dict[str, Any] = {**DEFAULTS, **presets.PRESETS[preset]}
+    settings = {**base, **given}
     for name in ("decoders", "metrics", "constraints", "plugins"):
-        items = settings[name] if isinstance(settings[name], list | tuple) else [settings[name]]
+        items = _as_list(settings[name])
         settings[name] = [
             x for item in items for x in (base[name] if item == "default" else [item])
         ]
@@ -150,12 +207,20 @@ def complete(given: Settings) -> Settings:
             f"{MOST_SEEDS:,}. To sample with one seed of that value, write --seed."
         )
     settings["template_options"] = _template_options(settings["template_options"])
-    completed: Settings = settings
-    return completed
+    return cast(Settings, settings)
+
+
+def named_constraints(given: Settings) -> list[Any]:
+    """Return the constraints that the caller spelled out, which the word `default` does not do."""
+    return [each for each in _as_list(given.get("constraints", [])) if each != "default"]
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def _template_options(given: object) -> dict[str, Any]:
-    """They are stored and compared, so they must be plain data."""
+    """Return the chat template's variables as plain data, since they are stored and compared."""
     if given is None:
         return {}
     if isinstance(given, Mapping) and all(isinstance(name, str) for name in given):
@@ -165,9 +230,3 @@ def _template_options(given: object) -> dict[str, Any]:
         f"template_options is {given!r}. Give a mapping from names to texts, numbers or "
         "booleans, such as {'enable_thinking': True}."
     )
-
-
-def named_constraints(given: Settings) -> list[Any]:
-    """Those that the caller spelled out, which the word `default` does not do."""
-    named = given.get("constraints", [])
-    return [x for x in (named if isinstance(named, list | tuple) else [named]) if x != "default"]

@@ -1,14 +1,15 @@
-"""What the installed plugins offer."""
+"""The listing that `plugins list` prints."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from daemon_eval.runtime.registry import KINDS, Entry, Registry
+from daemon_eval.runtime.registry import KINDS, Registry, RegistryEntry
 from daemon_eval.util.options import REQUIRED
 from daemon_eval.util.spec import write_value
 
 
 def catalogue(registry: Registry) -> dict[str, list[dict[str, Any]]]:
+    """Describe all that the plugins offer, by kind, as plain data."""
     return {
         hook.removeprefix("register_"): [
             _describe(entry) for _, entry in sorted(registry.entries[kind].items())
@@ -18,6 +19,7 @@ def catalogue(registry: Registry) -> dict[str, list[dict[str, Any]]]:
 
 
 def render(entries: Mapping[str, Sequence[Mapping[str, Any]]]) -> str:
+    """Lay a catalogue out as text, with each entry's options on a line below it."""
     width = max((len(entry["name"]) for group in entries.values() for entry in group), default=0)
     lines = []
     for kind, group in entries.items():
@@ -30,7 +32,7 @@ def render(entries: Mapping[str, Sequence[Mapping[str, Any]]]) -> str:
     return "\n".join(lines)
 
 
-def _describe(entry: Entry) -> dict[str, Any]:
+def _describe(entry: RegistryEntry) -> dict[str, Any]:
     options: dict[str, str | None] = {}
     for option in entry.options:
         if option.default is REQUIRED:

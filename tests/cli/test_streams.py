@@ -12,7 +12,7 @@ import pytest
 import daemon_eval
 from daemon_eval.cli import main
 
-STORED = Path(__file__).parents[1] / "harness" / "format-1" / "run"
+STORED = Path(__file__).parents[1] / "results" / "format-1" / "run"
 ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b1m"
 TEXT = f"naïve 日本語 {ESCAPES}"
 

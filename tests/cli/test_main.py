@@ -1,11 +1,19 @@
+"""Whole commands, their output and their exit statuses."""
+
 import json
+import os
+import re
 import subprocess
 import sys
+import traceback
+from pathlib import Path
 
 import pytest
 
+import daemon_eval
 import tiny
 from daemon_eval.cli import main
+from daemon_eval.cli.commands import load_commands
 
 
 @pytest.fixture
@@ -76,3 +84,40 @@ def test_missing_lm_eval_is_installed_from_a_clone(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "lm_eval", None)
     assert main(["lm-eval", "ls"]) == 2
     assert "In a clone, run: pip install '.[lm-eval]'" in capsys.readouterr().err
+
+
+def test_a_traceback_is_shown_on_request(monkeypatch):
+    monkeypatch.setenv("DAEMON_EVAL_TRACEBACK", "1")
+    with pytest.raises(daemon_eval.UserError, match="missing"):
+        main(["report", "missing"])
+
+
+def test_only_two_frames_of_the_command_line_lie_above_a_run(monkeypatch, capsys):
+    frames = []
+
+    def interrupted():
+        frames.extend(traceback.extract_stack())
+        raise KeyboardInterrupt
+
+    monkeypatch.setitem(vars(daemon_eval), "run", interrupted)
+    assert main(["run"]) == 130
+    assert "Stopped." in capsys.readouterr().err
+    ours = [each.name for each in frames if Path(each.filename).match("daemon_eval/cli/*")]
+    assert ours == ["main", "run"]
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["plugins", "list"]])
+def test_a_closed_pipe_ends_the_command_quietly(arguments):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "daemon_eval.cli", *arguments]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_every_setting_is_a_flag_of_run_and_is_explained_in_python():
+    flags = {flag.name for flag in load_commands().commands["run"].params}
+    for name in daemon_eval.Settings.__annotations__:
+        assert name in flags
+        assert re.search(rf"^    {name} \(.+\): \w.+\.$", daemon_eval.Settings.__doc__, re.M)
