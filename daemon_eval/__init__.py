@@ -17,6 +17,7 @@ from daemon_eval.api.decoder import (
     sample_trained,
     score_references,
 )
+from daemon_eval.api.encoder import TextEncoder
 from daemon_eval.api.example import Example
 from daemon_eval.api.goal import Constraints, Goal
 from daemon_eval.api.hookspecs import Register, hookimpl
@@ -47,8 +48,8 @@ if TYPE_CHECKING:
     from daemon_eval.harness.settings import Settings
     from daemon_eval.harness.study import study
     from daemon_eval.reporting.writing import report
-    from daemon_eval.results.results import Results
-    from daemon_eval.results.saved_fit import SavedFit
+    from daemon_eval.results.results import Comparison, Floor, Perplexity, Results, Row, Tuning
+    from daemon_eval.results.saved_fit import Conditions, SavedFit
     from daemon_eval.training.tuning import tune
 
 # Imported on first use, which keeps `--help` and the loading of plugins quick.
@@ -66,7 +67,13 @@ _LAZY = {
     "DecodersFailed": "harness.failures",
     "Settings": "harness.settings",
     "Results": "results.results",
+    "Row": "results.results",
+    "Floor": "results.results",
+    "Perplexity": "results.results",
+    "Comparison": "results.results",
+    "Tuning": "results.results",
     "SavedFit": "results.saved_fit",
+    "Conditions": "results.saved_fit",
 }
 
 __all__ = [
@@ -74,7 +81,9 @@ __all__ = [
     "UNFINISHED",
     "Ability",
     "Backend",
+    "Comparison",
     "Component",
+    "Conditions",
     "Constraint",
     "Constraints",
     "Context",
@@ -87,6 +96,7 @@ __all__ = [
     "Estimate",
     "Example",
     "Fit",
+    "Floor",
     "Generator",
     "Goal",
     "HumanLikelihood",
@@ -95,11 +105,13 @@ __all__ = [
     "Metric",
     "Model",
     "Pair",
+    "Perplexity",
     "Prompt",
     "Register",
     "Reporter",
     "Request",
     "Results",
+    "Row",
     "Sampler",
     "SavedFit",
     "Search",
@@ -109,8 +121,10 @@ __all__ = [
     "Spec",
     "Stepper",
     "Text",
+    "TextEncoder",
     "TextMetric",
     "Tokenizer",
+    "Tuning",
     "UserError",
     "answer_of",
     "atomic_file",

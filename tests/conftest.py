@@ -41,7 +41,7 @@ def browser():
 
 @pytest.fixture
 def small(tiny_folder):
-    """Settings for a whole run that takes a moment."""
+    """Return settings for a whole run that takes a moment."""
     return {
         "model": tiny_folder,
         "backend": "transformers:dtype=float32",
@@ -59,5 +59,5 @@ def small(tiny_folder):
 
 @pytest.fixture
 def fitting(small):
-    """Those of them that `fit` takes."""
+    """Return the settings of `small` that `fit` takes."""
     return {name: value for name, value in small.items() if name not in ("decoders", "metrics")}

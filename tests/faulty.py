@@ -1,4 +1,4 @@
-"""A stand-in server, for the faults that a real one won't show on demand.
+"""This stand-in server shows the faults that a real one won't show on demand.
 
 Its replies have vLLM's shape. It draws evenly among the tokens with the highest bias, and scores
 with the tiny model.
@@ -20,7 +20,7 @@ class Faulty(ThreadingHTTPServer):
         self.card = {"id": "alias", "root": "unset", "max_model_len": 64}
         self.module, self.words = tiny.model(), tiny.shared_tokenizer()
         self.seen, self.headers = [], set()
-        # Each may change what it is given. `before` may also return a (status, reply) of its own.
+        # Each hook may change what it is given. `before` may also return a (status, reply).
         self.before, self.after = lambda body: None, lambda reply: None
 
     def complete(self, body):
@@ -58,7 +58,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send(self, status, reply):
         data = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
-        with suppress(OSError):  # the client may have given up
+        with suppress(OSError):  # The client may have given up.
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(data)))

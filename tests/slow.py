@@ -1,4 +1,4 @@
-"""The contrastive decoders the obvious way: one prompt at a time, on transformers' own cache."""
+"""These plain, slow contrastive decoders are what the fast ones are tested against."""
 
 import inspect
 import math
@@ -46,7 +46,7 @@ def contrastive_search(module, prompt, steps, eos, may_end, k=5, alpha=0.6):
 
 @torch.no_grad()
 def contrastive_decoding(expert, amateur, prompt, steps, eos, whole_prompt=False, beams=5):
-    """For texts that may not end."""
+    """Run contrastive decoding for a fixed number of steps, in which a text may not end."""
     caches, running = (_fresh(expert), _fresh(amateur)), [(0.0, [])]
     inputs = [prompt], [prompt if whole_prompt else prompt[-1:]]
     for _ in range(steps):

@@ -1,1 +1,1 @@
-"""Running a study, storing it, and its statistics."""
+"""The settings, the pipeline, and the functions behind the commands. Start at `pipeline.py`."""

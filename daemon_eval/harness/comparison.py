@@ -1,4 +1,4 @@
-"""Whether one decoder really does better than another.
+"""These tests decide whether one decoder really does better than another.
 
 A difference counts only if two paired tests over whole documents both find it. The permutation
 test is exact when the decoders are alike, however few the documents. The bootstrap also allows
@@ -21,11 +21,12 @@ from daemon_eval.stats.intervals import Tally, bundled
 from daemon_eval.stats.significance import ALPHA, bootstrap_p, documents_needed, holm, permutation_p
 
 _RESAMPLES = 4000
-Sums = Mapping[str, Array]  # by metric: totals and counts, as observed and in each resample
+# Each metric has its totals and counts, first as observed and then in each resample.
+Sums = Mapping[str, Array]
 
 
 @dataclass(frozen=True)
-class Marks:
+class RankedRows:
     """The tests of one table, each row's marks by column, and a note if none could be given."""
 
     comparisons: Sequence[Comparison] = ()
@@ -40,7 +41,7 @@ def rank(
     documents: Sequence[str],
     left_out: Collection[tuple[str, str]],
     context: RunContext,
-) -> Marks:
+) -> RankedRows:
     """Run `compare`, and mark the best rows. The tests are stored, since a sweep has many."""
     signatures = {name: context.signature(metric) for name, metric in metrics.metrics.items()}
     inputs = [signatures, list(metrics.shown), rows, human, documents, sorted(left_out)]
@@ -48,16 +49,16 @@ def rank(
     comparisons = [Comparison(**each) for each in context.stored("comparisons", inputs, test)]
     if comparisons and (needed := documents_needed(len(comparisons))) > len(set(documents)):
         note = f"No row is marked best: it takes {needed} documents to tell them apart."
-        return Marks(notes=[note])
-    marks = defaultdict[str, dict[str, Standing]](dict)
+        return RankedRows(notes=[note])
+    by_row = defaultdict[str, dict[str, Standing]](dict)
     for name in (name for name in metrics.shown if metrics.is_ranked(name, human)):
         for row, mark in standings([each for each in comparisons if each.metric == name]).items():
-            marks[row][name] = mark
-    return Marks(comparisons, marks)
+            by_row[row][name] = mark
+    return RankedRows(comparisons, by_row)
 
 
 def compare(
-    columns: MetricSuite,
+    metrics: MetricSuite,
     rows: Mapping[str, Scores],
     human: Scores | None,
     documents: Sequence[str],
@@ -69,34 +70,37 @@ def compare(
     """
     documents = bundled(documents)
     count, random = len(set(documents)), np.random.default_rng(0)
-    names = [n for n in columns.shown if n in columns.per_text or (human and n in columns.parts)]
+    names = [n for n in metrics.shown if n in metrics.per_text or (human and n in metrics.parts)]
     if count < 2 or len(rows) < 2 or not names:
         return []
-    # In each of these, row 0 is the data as observed.
+    # `copies` is for the bootstrap, `swaps` for the permutations. Row 0 is the data as observed.
     copies = np.vstack([np.ones(count), random.multinomial(count, [1 / count] * count, _RESAMPLES)])
     swaps = np.vstack([np.zeros(count), random.integers(2, size=(_RESAMPLES, count))])
 
     def sums(scores: Scores, weights: Array) -> Sums:
         return {name: Tally.of(values, documents).sums(weights) for name, values in scores.items()}
 
-    drawn = {row: sums(scores, copies) for row, scores in rows.items()}
-    given_up = {row: sums(scores, swaps) for row, scores in rows.items()}
-    humans = sums(human or {}, copies)
-    same_humans = {name: both[:, :1] for name, both in humans.items()}
+    resampled = {row: sums(scores, copies) for row, scores in rows.items()}
+    swapped_out = {row: sums(scores, swaps) for row, scores in rows.items()}
+    resampled_human = sums(human or {}, copies)
+    observed_human = {name: both[:, :1] for name, both in resampled_human.items()}
 
     def swapped(own: str, other: str) -> Sums:
-        return {n: x[:, :1] - given_up[own][n] + given_up[other][n] for n, x in drawn[own].items()}
+        return {
+            n: x[:, :1] - swapped_out[own][n] + swapped_out[other][n]
+            for n, x in resampled[own].items()
+        }
 
     tests = []
     for name in names:
         tested = [row for row in rows if (row, name) not in left_out]
-        loss = {row: columns.loss(name, drawn[row], humans) for row in tested}
+        loss = {row: metrics.loss(name, resampled[row], resampled_human) for row in tested}
         for a, b in combinations(tested, 2):
             differences = loss[a] - loss[b]
             if np.isnan(differences[0]):
                 continue
             by_chance = np.subtract(
-                *(columns.loss(name, swapped(*pair), same_humans) for pair in ((a, b), (b, a)))
+                *(metrics.loss(name, swapped(*pair), observed_human) for pair in ((a, b), (b, a)))
             )
             p = max(permutation_p(by_chance, count), bootstrap_p(differences))
             tests.append((name, a, b, float(differences[0]), p))
@@ -105,7 +109,7 @@ def compare(
 
 
 def standings(comparisons: Sequence[Comparison]) -> dict[str, Standing]:
-    """From one column's comparisons, mark the rows that lose to no other.
+    """Mark the rows that lose to no other in one column's comparisons.
 
     Such a row is best if it beats all the others, and otherwise tied.
     """

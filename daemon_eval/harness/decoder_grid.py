@@ -1,4 +1,4 @@
-"""Grids of decoder options, and choosing from a grid on the fitting split."""
+"""A grid is a decoder with lists of option values. Tuning keeps its best setting."""
 
 import itertools
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from daemon_eval.api.metric import SetMetric
 from daemon_eval.api.text import Estimate
 from daemon_eval.harness.decoder_run import DecoderRun
 from daemon_eval.harness.evaluator import Evaluator
-from daemon_eval.harness.metric_suite import MetricSuite, of_set
-from daemon_eval.harness.system import Generations, System
+from daemon_eval.harness.metric_suite import MetricSuite, set_estimate
+from daemon_eval.harness.system import Fittable, System
 from daemon_eval.harness.unranked import too_short
 from daemon_eval.results.results import Tuning
 from daemon_eval.runtime.context import RunContext
@@ -22,7 +22,7 @@ _LARGEST_GRID = 200
 
 
 @dataclass
-class DecoderGrid(System):
+class DecoderGrid(Fittable):
     """Several settings of a decoder, of which the best on the fitting examples gets the row.
 
     Attributes:
@@ -42,12 +42,13 @@ class DecoderGrid(System):
     def check_fit(self, examples: Sequence[Example], context: RunContext) -> None:
         if isinstance(metric := context.metric(self.metric), SetMetric):
             human, documents = [e.as_text() for e in examples], [e.document for e in examples]
-            figure = of_set(f"reference: {self.metric}", metric, [human], documents, context)
+            figure = set_estimate(f"reference: {self.metric}", metric, [human], documents, context)
             if figure.value is None:
                 raise _untunable(self.metric, figure.note or "it has no figure")
 
     def fit(self, examples: Sequence[Example], metrics: MetricSuite, context: RunContext) -> System:
-        before, metric = context.cache.seconds, context.metric(self.metric)
+        """Try every setting on the fitting examples, and return the best."""
+        before = context.cache.seconds
         for run in self.runs:
             run.fit(examples, metrics, context)
         references = [example.as_text() for example in examples]
@@ -57,30 +58,28 @@ class DecoderGrid(System):
         for run in self.runs:
             trial = replace(run, with_perplexity=False)
             evaluator.score(run.name, trial.generate(examples, context, seeds))
+
         values = {r.name: r.metrics.get(self.metric, Estimate(None)).value for r in evaluator.rows}
-        human = values.pop("reference")
-        known = [run for run in self.runs if values[run.name] is not None]
-        if not known or (metric.direction == "human" and human is None):
+        human, metric = values.pop("reference"), context.metric(self.metric)
+        measured = [run for run in self.runs if values[run.name] is not None]
+        if not measured or (metric.direction == "human" and human is None):
             raise _untunable(self.metric, "it has no figure, or no direction")
+        # A setting that is not ranked wins only if none is, and one with short texts comes last.
         unranked, short = evaluator.unranked(), too_short(evaluator.texts)
         best = min(
-            known,
+            measured,
             key=lambda run: (
                 run.name in short,
                 (run.name, self.metric) in unranked,
                 metric.loss(values[run.name], human),
             ),
         )
+
         tokens = sum(row.generated_tokens or 0 for row in evaluator.rows)
         tokens += sum(run.saved.fit.generated_tokens for run in self.runs if run.saved)
         seconds, notes = context.cache.seconds - before, [*dict.fromkeys(unranked.values())]
         tuning = Tuning(self.metric, values, tokens, seconds, notes)
         return replace(best, name=f"{best.name} (tuned)", tuning=tuning)
-
-    def generate(
-        self, examples: Sequence[Example], context: RunContext, seeds: Sequence[int]
-    ) -> Generations:
-        raise NotImplementedError("Only the decoder that `fit` returns can generate.")
 
 
 def _untunable(metric: str, reason: str) -> UserError:
@@ -115,15 +114,21 @@ def decoder_systems(
 
 
 def _expand(wanted: str, context: RunContext) -> tuple[list[str], str | None]:
-    """The SPECs of a grid, and its option `tune`."""
+    """Return a SPEC for each point of the grid, and the metric that its option `tune` names."""
     spec = Spec.parse(wanted)
-    own = {option.name: option for option in context.registry.find("decoder", spec.name).options}
+    declared = {
+        option.name: option for option in context.registry.find("decoder", spec.name).options
+    }
     options = dict(spec.options)
-    tune = str(options.pop("tune")) if "tune" in options and "tune" not in own else None
+    tune = str(options.pop("tune")) if "tune" in options and "tune" not in declared else None
     axes: dict[str, Sequence[object]] = {}
     for name, value in options.items():
         # A list is a sweep unless the option itself takes that list.
-        if isinstance(value, list) and value and not (name in own and own[name].takes(value)):
+        if (
+            isinstance(value, list)
+            and value
+            and not (name in declared and declared[name].takes(value))
+        ):
             axes[name] = value
     points = list(itertools.islice(itertools.product(*axes.values()), _LARGEST_GRID + 1))
     if len(points) > _LARGEST_GRID:

@@ -1,4 +1,4 @@
-"""One decoder's way through a run: it is checked, it is fitted, and it generates."""
+"""In a run, a decoder is checked, then fitted, and then generates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ from daemon_eval.util.limits import check_width
 from daemon_eval.util.spec import Spec
 from daemon_eval.util.storage import to_json
 
-_PROMPTS_WITHOUT_A_BACKEND = 64  # in each batch
+_BATCH_SIZE_WITHOUT_BACKEND = 64
 
 
 @dataclass
@@ -45,7 +45,7 @@ class DecoderRun(System):
 
     @classmethod
     def of(cls, wanted: Any, context: RunContext, saved: SavedFit | None = None) -> "DecoderRun":
-        """Build it from a SPEC or an object of the caller's. `saved` is its fit, if known."""
+        """Build the run from a SPEC or the caller's object. `saved` is its fit, if known."""
         saved = saved or saved_fit_in(wanted, context.registry)
         if saved is None:
             name = wanted if isinstance(wanted, str) else context.registry.adopt("decoder", wanted)
@@ -114,7 +114,7 @@ class DecoderRun(System):
         batch_size = (
             partial(context.prompts_per_batch, prompts, decoder.width)
             if decoder.needs(context)
-            else _PROMPTS_WITHOUT_A_BACKEND
+            else _BATCH_SIZE_WITHOUT_BACKEND
         )
         drawn, before = dict[int, list[Continuation]](), context.cache.seconds
         for seed in seeds if decoder.is_random else seeds[:1]:
@@ -126,10 +126,10 @@ class DecoderRun(System):
             drawn[seed] = [Continuation(**each) for each in stored]
         seconds = context.cache.seconds - before
 
-        outputs = [output for own in drawn.values() for output in own]
+        outputs = [output for group in drawn.values() for output in group]
         references = [example.reference for example in examples]
         return Generations(
-            {seed: list(map(Text.drawn, prompts, own, references)) for seed, own in drawn.items()},
+            {seed: list(map(Text.drawn, prompts, drawn[seed], references)) for seed in drawn},
             {**self._row_fields(decoder, examples, drawn, context), "seconds": seconds},
             self.decoder.identity.spec,
             unfinished=sum(UNFINISHED in output.details for output in outputs),
@@ -145,7 +145,7 @@ class DecoderRun(System):
         return fitted
 
     def signature(self, context: RunContext) -> object:
-        """Return all that its texts depend on, besides the prompts."""
+        """Return all that the decoder's texts depend on, besides the prompts."""
         return [context.signature(self.fitted(context)), self.saved and self.saved.fit.parameters]
 
     def _row_fields(
@@ -155,13 +155,14 @@ class DecoderRun(System):
         drawn: dict[int, list[Continuation]],
         context: RunContext,
     ) -> dict[str, Any]:
-        outputs = [output for own in drawn.values() for output in own]
+        """Return the fields of the decoder's `Row` that no metric gives."""
+        outputs = [output for group in drawn.values() for output in group]
         ratios, documents = [each.log_ratio for each in outputs], [e.document for e in examples]
         aims = [*decoder.aims(context), *(self.saved.constraints if self.saved else [])]
         aims += [self.tuning.metric] if self.tuning else []
         perplexity = None
         if self.with_perplexity:
-            perplexity = perplexity_of(decoder, self.signature, examples, drawn, context)
+            perplexity = perplexity_of(self.name, decoder, self.signature, examples, drawn, context)
         return {
             "model": context.model.name,
             "generated_tokens": sum(output.generated_tokens or 0 for output in outputs),

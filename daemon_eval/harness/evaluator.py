@@ -1,4 +1,4 @@
-"""Scoring each system's texts, and putting the rows together as results."""
+"""The evaluator scores each system's texts, and puts the rows together as results."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,17 +12,17 @@ from daemon_eval.harness.failures import failure_notes
 from daemon_eval.harness.metric_suite import MetricSuite, Scores
 from daemon_eval.harness.system import Generations
 from daemon_eval.harness.unranked import unranked_cells
-from daemon_eval.results.results import OPTIONAL_KEYS, Results, Row
+from daemon_eval.results.results import OPTIONAL_TEXT_KEYS, Results, Row
 from daemon_eval.runtime.context import RunContext
 from daemon_eval.util.code_hash import versions
 from daemon_eval.util.digest import digest
 from daemon_eval.util.limits import NO_LIMIT
 
-_MOST_WARNINGS = 20
+_MAX_WARNINGS = 20
 
 
 class Evaluator:
-    """Builds one table. Its first row is the references', if there are any.
+    """The builder of one table, whose first row is the references' if there are any.
 
     Attributes:
         rows: The rows so far, which are not yet marked best or tied.
@@ -54,15 +54,15 @@ class Evaluator:
         """Score a system's texts, and add its row. A name that is taken gets a number."""
         taken, numbered = {row.name for row in self.rows}, (f"{name} ({n})" for n in count(2))
         name = next(each for each in chain([name], numbered) if each not in taken)
-        metrics, context, sets = self.metrics, self.context, list(generations.by_seed.values())
-        scores = metrics.score(name, sets, context)
-        given = [text for texts in sets for text in texts if not text.failed]
+        metrics, context, by_seed = self.metrics, self.context, list(generations.by_seed.values())
+        scores = metrics.score(name, by_seed, context)
+        given = [text for texts in by_seed for text in texts if not text.failed]
         row = Row(
             name,
-            texts=sum(map(len, sets)),
+            texts=sum(map(len, by_seed)),
             empty=sum(not text.continuation.strip() for text in given),
             mean_length=self._tokens_in(given) / (len(given) or 1),
-            metrics=metrics.estimate(name, sets, self.documents, scores, self.human, context),
+            metrics=metrics.estimate(name, by_seed, self.documents, scores, self.human, context),
             fitted=metrics.fitted(generations.row_fields.get("aims", ()), context),
             **generations.row_fields,
         )
@@ -101,6 +101,7 @@ class Evaluator:
         ranking = rank(metrics, self.scores, self.human, self.documents, unranked, context)
         fit_share = (fit_size or len(self.examples)) / len(self.examples)
         floors = metrics.human_floors(self.human, self.documents, fit_share) if self.human else {}
+        # `human_floor` is that of a built-in distance, if the table has one.
         main = min(
             floors, key=lambda name: not metrics.shown[name].identity.is_built_in, default=""
         )
@@ -130,11 +131,12 @@ class Evaluator:
         )
 
     def _records(self, name: str, generations: Generations, scores: Scores) -> list[dict[str, Any]]:
+        """Return the entries of `Results.texts` for one row."""
         records: list[dict[str, Any]] = []
         for seed, texts in generations.by_seed.items():
             for example, text in enumerate(texts):
-                own = {metric: values[len(records)] for metric, values in scores.items()}
-                present = ((metric, value) for metric, value in own.items() if value is not None)
+                raw = {metric: values[len(records)] for metric, values in scores.items()}
+                present = ((metric, value) for metric, value in raw.items() if value is not None)
                 records.append(
                     {
                         "row": name,
@@ -146,9 +148,9 @@ class Evaluator:
                         "text": text.continuation,
                         "columns": text.columns,
                         "token_ids": text.token_ids,
-                        "scores": own,
+                        "scores": raw,
                         "shown": {n: self.metrics.per_text[n].display(x) for n, x in present},
-                        **{key: value for key in OPTIONAL_KEYS if (value := getattr(text, key))},
+                        **{key: x for key in OPTIONAL_TEXT_KEYS if (x := getattr(text, key))},
                     }
                 )
         return records
@@ -183,7 +185,7 @@ class Evaluator:
     def _notes_of_plugins(self) -> list[str]:
         shown, warned = self.metrics.shown.items(), self.context.cache.warnings
         notes = [f"{name}: {note}" for name, metric in shown for note in metric.notes(self.context)]
-        notes += [f"Warning: {message}" for message in warned[:_MOST_WARNINGS]]
-        if len(warned) > _MOST_WARNINGS:
-            notes.append(f"There were {len(warned) - _MOST_WARNINGS} more warnings.")
+        notes += [f"Warning: {message}" for message in warned[:_MAX_WARNINGS]]
+        if len(warned) > _MAX_WARNINGS:
+            notes.append(f"There were {len(warned) - _MAX_WARNINGS} more warnings.")
         return notes

@@ -1,12 +1,12 @@
-"""Decoders that fail, which cost a run their own rows and no others."""
+"""A decoder that fails loses its own row, and the rest of the run goes on."""
 
 import errno
 import traceback
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from daemon_eval.harness.system import System
+from daemon_eval.harness.system import Fittable
 from daemon_eval.results.results import Results
 from daemon_eval.util.errors import UserError
 
@@ -29,7 +29,7 @@ class Failures:
         self._tracebacks: list[str] = []  # They are text, since frames would hold on to tensors.
 
     @contextmanager
-    def of(self, system: System) -> Iterator[None]:
+    def of(self, system: Fittable) -> Iterator[None]:
         """Record an error of the enclosed work against the system, and go on."""
         try:
             yield
@@ -45,12 +45,19 @@ class Failures:
 
     def raise_any(self, results: Results) -> None:
         """Raise `DecodersFailed` with the results, if any system failed."""
-        if self.messages:
-            error = DecodersFailed("\n".join(failure_notes(self.messages)))
-            error.results = results
-            # As the cause, the tracebacks can be shown on request, and stay out of the message.
-            raise error from Exception("\n".join(self._tracebacks))
+        raise_failures(results, self._tracebacks)
+
+
+def raise_failures(results: Results | list[Results], tracebacks: Sequence[str]) -> None:
+    """Raise `DecodersFailed` if any of the tables lacks a row. Each failure is named once."""
+    tables = results if isinstance(results, list) else [results]
+    if notes := dict.fromkeys(note for each in tables for note in failure_notes(each.failures)):
+        error = DecodersFailed("\n".join(notes))
+        error.results = results
+        # As the cause, the tracebacks can be shown on request, and stay out of the message.
+        raise error from Exception("\n".join(tracebacks))
 
 
 def failure_notes(messages: Mapping[str, str]) -> list[str]:
+    """Return a sentence for each system that failed, to print under the table."""
     return [f"No row for {name}: {message}" for name, message in messages.items()]

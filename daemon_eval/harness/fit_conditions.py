@@ -1,4 +1,4 @@
-"""The conditions under which a fit holds: recording them, and checking a run against them."""
+"""A fit records the conditions that it holds under, and a run is checked against them."""
 
 import re
 from typing import Any
@@ -30,7 +30,7 @@ def conditions_of(context: RunContext) -> Conditions:
 
 
 def settings_of(saved: SavedFit, given: Settings) -> Settings:
-    """The fit's own, wherever the caller gives none."""
+    """Return the caller's settings, with the fit's wherever the caller gives none."""
     own: Any = {k: value for k, value in vars(saved.conditions).items() if k in DEFAULTS}
     if "model" not in given and (saved.conditions.revision or "").startswith("memory:"):
         raise UserError(f"This fit is for a {own['model']} that was in memory. Give the model.")
@@ -39,6 +39,7 @@ def settings_of(saved: SavedFit, given: Settings) -> Settings:
 
 
 def check_conditions(saved: SavedFit, context: RunContext) -> None:
+    """Raise `UserError` if the fit was made under other conditions than this run's."""
     for name in (Spec.parse(spec).name for spec in saved.constraints):
         try:
             context.registry.find("metric", name)
@@ -60,13 +61,13 @@ def check_conditions(saved: SavedFit, context: RunContext) -> None:
         ("--tokenizer", then.tokenizer or now.model, now.tokenizer or now.model),
         ("--chat", then.chat, now.chat),
         ("--system", repr(then.system), repr(now.system)),
-        ("the template options", _in_effect(then), _in_effect(now)),
+        ("the template options", _options_in_effect(then), _options_in_effect(now)),
     ]:
         if fitted != wanted:
             raise UserError(
                 f"This fit holds for {setting} {fitted}, not {wanted}. Use that, or fit again."
             )
-    if then.chat and then.template_options is None and _thought_by_default(context):
+    if then.chat and then.template_options is None and _reasons_by_default(context):
         raise UserError(
             f"This fit was made on {now.model}'s reasoning, and only its answers are scored "
             "now. Fit again."
@@ -83,6 +84,7 @@ def check_conditions(saved: SavedFit, context: RunContext) -> None:
 def check_same_constraints(
     saved: SavedFit, context: RunContext, remedy: str = "Leave out --constrain"
 ) -> None:
+    """Raise `UserError`, which suggests `remedy`, if the fit has other constraints or goals."""
     then, *now = (
         {context.metric(spec).identity.spec for spec in specs}
         for specs in (saved.constraints, context.constraints.specs, pursued_constraints(context))
@@ -93,27 +95,32 @@ def check_same_constraints(
         raise UserError(f"This fit constrains {', '.join(described)}. {remedy}, or fit again.")
 
 
-def _in_effect(conditions: Conditions) -> dict[str, Any]:
-    """Without the options that only repeat a default."""
+def _options_in_effect(conditions: Conditions) -> dict[str, Any]:
+    """Return the template options, without those that only repeat a default."""
     options = conditions.template_options or {}
     return {name: x for name, x in options.items() if (name, x) not in DEFAULT_OPTIONS.items()}
 
 
-def _thought_by_default(context: RunContext) -> bool:
-    """Whether the chat template, left to itself, has the model reason."""
-    words = context.backend.tokenizer
-    assert words is not None
+def _reasons_by_default(context: RunContext) -> bool:
+    """Tell whether the chat template has the model reason if it is given no options."""
+    tokenizer = context.backend.tokenizer
+    assert tokenizer is not None
     turns = [{"role": "user", "content": "Hello"}]
     # The template's own default is the one that it has where the variable is not set.
     unset, off = (
-        words.inner.apply_chat_template(turns, tokenize=False, add_generation_prompt=True, **given)
+        tokenizer.inner.apply_chat_template(
+            turns, tokenize=False, add_generation_prompt=True, **given
+        )
         for given in ({}, DEFAULT_OPTIONS)
     )
     return unset != off or context.backend.reasons(context.request)
 
 
 def metric_fingerprint(spec: str, context: RunContext) -> str:
-    """A metric's options and, unless it is built in and so outlives releases, its code."""
+    """Return a metric's full SPEC, with a hash of its code unless it is built in.
+
+    A built-in metric's code is left out so that fits still hold after an upgrade.
+    """
     identity = context.metric(spec).identity
     full = Spec.parse(identity.spec)
     # Naming the generating model is the same as leaving it to the default.
@@ -122,9 +129,9 @@ def metric_fingerprint(spec: str, context: RunContext) -> str:
     return f"{Spec(full.name, options)}{code}"
 
 
-def _without_defaults(metric_fingerprint: str, context: RunContext) -> object:
-    """So that an option which a metric gains in a later release spoils no fit."""
-    written, *code = re.split(r"@(?=[0-9a-f]{8}$)", metric_fingerprint)
+def _without_defaults(fingerprint: str, context: RunContext) -> object:
+    """Drop a fingerprint's default options, so that one added in a release spoils no fit."""
+    written, *code = re.split(r"@(?=[0-9a-f]{8}$)", fingerprint)
     spec = Spec.parse(written)
     own = context.registry.find("metric", spec.name).options
     defaults = {(option.name, write_value(option.default)) for option in own}

@@ -1,4 +1,4 @@
-"""`fit`: one decoder, fitted and saved."""
+"""`fit` fits one decoder to human text, and saves the fit."""
 
 import shutil
 import warnings
@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from daemon_eval.api.example import Example, numbered
+from daemon_eval.corpus.normalize import normalize_text
 from daemon_eval.corpus.prompts import read_prompts
 from daemon_eval.corpus.split import skipped_note
-from daemon_eval.corpus.tidy import tidy
 from daemon_eval.harness.decoder_run import DecoderRun
 from daemon_eval.harness.loading import open_context, read_split, with_rules
-from daemon_eval.harness.settings import OF_THE_TABLE, Settings, complete, named_constraints, refuse
+from daemon_eval.harness.settings import TABLE_SETTINGS, Settings, complete, named_constraints, refuse
 from daemon_eval.results.saved_fit import SavedFit
 from daemon_eval.runtime.context import RunContext
 from daemon_eval.runtime.presets import FITTED_DECODER
@@ -25,7 +25,7 @@ from daemon_eval.util.errors import UserError
 from daemon_eval.util.limits import check_prompt
 from daemon_eval.util.storage import check_output, is_stream, to_json, write_atomically
 
-_DRAWS_OF_PROMPTS = 128
+_DEFAULT_PROMPT_COUNT = 128
 
 
 def fit(
@@ -33,11 +33,19 @@ def fit(
     prompts: str | Path | Sequence[str] | None = None,
     **given: Unpack[Settings],
 ) -> SavedFit:
-    """Fit a decoder to human text. `out` names a file to save the fit in.
+    """Fit a decoder to human text, so that `run` and `generate` can use it without fitting again.
 
-    Where every constraint has a goal, `prompts` (a list, or a file) can stand in for the data.
+    Args:
+        decoder: The decoder to fit, as a SPEC, a class or an instance.
+        prompts: Prompts to fit on in place of `data`, as a list or as a file's path. Every
+            constraint then needs a goal, since there is no human text to take a target from.
+        **given: Any of the `Settings` but `decoders`, `metrics`, `seeds` and `tune`. Here `out`
+            names the file to save the fit in. With it, the same call resumes a stopped fit.
+
+    Raises:
+        UserError: The decoder has nothing to fit, or the settings or the data cannot be used.
     """
-    refuse("fit", given, OF_THE_TABLE)
+    refuse("fit", given, TABLE_SETTINGS)
     if prompts is not None:
         refuse("fit with prompts", given, ("data", "eval_data", "eval_size", "prompt_tokens"))
     settings = complete(given)
@@ -50,7 +58,7 @@ def fit(
         _check_writable(file)
     # Stored work is known by a hash of its makers, which an object of the caller's may not have.
     resumes = isinstance(decoder, str) and isinstance(settings["backend"], str)
-    settings["out"] = _workplace(file) if file and resumes else None
+    settings["out"] = _work_folder(file) if file and resumes else None
     context = open_context(settings, named=named_constraints(given))
     decoder_run = DecoderRun.of(decoder, context)
     if not decoder_run.needs_fit:
@@ -60,24 +68,24 @@ def fit(
         examples, remarks = split.fit, split.remarks
     else:
         context = with_rules(context, settings, pairs=True)
-        examples, remarks = _without_references(prompts, settings, context)
+        examples, remarks = _examples_from_prompts(prompts, settings, context)
     decoder_run.check(context)
     with context.cache.executor:
         saved = decoder_run.make_fit(examples, context)
     saved = replace(saved, fit=replace(saved.fit, notes=[*saved.fit.notes, *remarks]))
     if file:
-        _keep_earlier(file, saved)
+        _back_up_earlier(file, saved)
         saved.save(file)
-        shutil.rmtree(_workplace(file), ignore_errors=True)
+        shutil.rmtree(_work_folder(file), ignore_errors=True)
     elif out:
         saved.save(out)
     return saved
 
 
-def _without_references(
+def _examples_from_prompts(
     prompts: str | Path | Sequence[str], settings: Settings, context: RunContext
 ) -> tuple[list[Example], list[str]]:
-    """The examples, and a note of what was skipped."""
+    """Return examples that have no references, and a note of any prompts that were skipped."""
     for spec in context.constraints.specs:
         if spec not in context.constraints.goals:
             raise UserError(
@@ -88,34 +96,36 @@ def _without_references(
         prompts = read_prompts(Path(prompts).expanduser(), settings["encoding"] or "utf-8")
     if not all(isinstance(each, str) for each in prompts):
         raise UserError("The prompts must be texts.")
-    texts = [tidy(each) for each in prompts if each.strip()]
+    texts = [normalize_text(each) for each in prompts if each.strip()]
     for text in texts:
         check_prompt(text)
-    # In the order of their hashes, so that a few of many come from the whole file.
+    # Sorting by hash makes the first few prompts a fair sample of the whole file.
     distinct = sorted(set(texts), key=digest)
     if not distinct:
         raise UserError("There are no prompts to fit on.")
-    # Copies side by side, so that every nth of them is a fair sample.
-    chosen = sorted(islice(cycle(distinct), settings["fit_size"] or _DRAWS_OF_PROMPTS), key=digest)
+    # Sorting again puts a prompt's copies side by side, so every nth example is a fair sample.
+    chosen = sorted(
+        islice(cycle(distinct), settings["fit_size"] or _DEFAULT_PROMPT_COUNT), key=digest
+    )
     context.backend.check_length(chosen, context.request)
     skipped = {"empty": len(prompts) - len(texts), "duplicate": len(texts) - len(distinct)}
     return numbered(Example(each, "", digest(each)) for each in chosen), skipped_note(skipped)
 
 
-def _workplace(out: Path) -> Path:
-    """Hidden, so that it is not read as data if it lies in a corpus's folder."""
+def _work_folder(out: Path) -> Path:
+    """Name the folder for unfinished work. It is hidden, so that no corpus reads it as data."""
     return out.with_name(f".{out.name}.unfinished")
 
 
 def _check_writable(out: Path) -> None:
-    """Before the fit, not after it."""
+    """Find out before the long work whether the fit can be saved."""
     probe = out.with_name(f".{out.name}.probe")
     write_atomically(probe, "")
     probe.unlink(missing_ok=True)
 
 
-def _keep_earlier(out: Path, new: SavedFit) -> None:
-    """Whatever is at `out`, unless it is this very fit."""
+def _back_up_earlier(out: Path, new: SavedFit) -> None:
+    """Rename the file that is at `out`, unless it holds this very fit."""
     if not out.is_file():
         return
     with suppress(UserError):

@@ -1,4 +1,4 @@
-"""`Generator` and `generate`: continuations of the caller's prompts."""
+"""`Generator` and `generate` continue the caller's own prompts."""
 
 import threading
 import warnings
@@ -10,7 +10,7 @@ from daemon_eval.api.example import Example, numbered
 from daemon_eval.harness.decoder_run import DecoderRun, saved_fit_in
 from daemon_eval.harness.fit_conditions import settings_of
 from daemon_eval.harness.loading import open_context, with_rules
-from daemon_eval.harness.settings import OF_THE_CORPUS, OF_THE_TABLE, Settings, complete, refuse
+from daemon_eval.harness.settings import CORPUS_SETTINGS, TABLE_SETTINGS, Settings, complete, refuse
 from daemon_eval.runtime.batch_cache import BatchCache
 from daemon_eval.runtime.context import RunContext
 from daemon_eval.runtime.presets import PLAIN_SAMPLER
@@ -19,17 +19,25 @@ from daemon_eval.util.errors import UserError
 
 
 class Generator:
-    """Answers prompts for as long as it lives. Each model is loaded once, when first needed.
+    """A decoder that answers many calls, and loads each model once, when it is first needed.
 
-    A fit supplies the model and the length, unless they are given. Threads may share one
-    generator, and then take turns.
+    Threads may share one generator, and then take turns.
+
+    Args:
+        decoder: The decoder, as a SPEC, a `SavedFit`, a function, a class or an instance.
+        **given: The `Settings` of the model and of generating, such as `model`, `backend`,
+            `max_new_tokens`, `system` and `seed`. A saved fit supplies those that it recorded,
+            unless they are given.
+
+    Raises:
+        UserError: The decoder must be fitted first, or the settings cannot be used.
     """
 
-    # They give way to a saved fit's settings, and to the caller's.
+    # These defaults give way to a saved fit's settings, and to the caller's.
     defaults: ClassVar[Settings] = {"progress": False}
 
     def __init__(self, decoder: Any = PLAIN_SAMPLER, **given: Unpack[Settings]) -> None:
-        refuse("generate", given, (*OF_THE_TABLE, *OF_THE_CORPUS, "workers", "ray"))
+        refuse("generate", given, (*TABLE_SETTINGS, *CORPUS_SETTINGS, "workers", "ray"))
         registry = Registry(complete(given)["plugins"])
         saved = saved_fit_in(decoder, registry)
         settings = complete(self.defaults | (settings_of(saved, given) if saved else given))
@@ -44,14 +52,22 @@ class Generator:
         pairs = saved.conditions.stop_at_eos if saved else True
         self.context = with_rules(context, settings, pairs)
         self.decoder_run.check(self.context)
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     @overload
     def generate(self, prompts: str, seed: int | None = None) -> str: ...
     @overload
     def generate(self, prompts: list[str], seed: int | None = None) -> list[str]: ...
     def generate(self, prompts: str | list[str], seed: int | None = None) -> str | list[str]:
-        """Continue each prompt. It gets the same answer each time, unless the seed changes."""
+        """Continue each prompt. A prompt gets the same answer each time, unless the seed changes.
+
+        Args:
+            prompts: One prompt, or a list of them.
+            seed: The seed for this call. By default it is the generator's.
+
+        Returns:
+            The continuation without its prompt, or a list of them for a list of prompts.
+        """
         texts = _texts(prompts)
         context = self.context if seed is None else self.context.with_seed(seed)
         answers = self.continue_texts(texts, self.decoder_run, context)
@@ -60,13 +76,19 @@ class Generator:
     def continue_texts(
         self, texts: Sequence[str], decoder_run: DecoderRun, context: RunContext
     ) -> list[str]:
-        """With any decoder, in a context that is derived from this one's and shares its models."""
+        """Continue texts with another decoder or other rules, on the models that are loaded here.
+
+        Args:
+            texts: The prompts.
+            decoder_run: The decoder, which has been checked.
+            context: A context that is derived from `self.context`, and so shares its models.
+        """
         if not texts:
             return []
         examples = numbered(Example(text, "", "") for text in texts)
         # A cache remembers its results, so the same one would grow with every call.
         context = replace(context, cache=BatchCache(context.folder, context.cache.progress))
-        with self._turn:
+        with self._lock:
             context.backend.check_length(texts, context.request)
             run = replace(decoder_run, with_perplexity=False)
             generations = run.generate(examples, context, [context.request.seed])
@@ -87,7 +109,16 @@ def generate(prompts: list[str], decoder: Any = ..., **given: Unpack[Settings]) 
 def generate(
     prompts: str | list[str], decoder: Any = PLAIN_SAMPLER, **given: Unpack[Settings]
 ) -> str | list[str]:
-    """Continue each prompt, with a `Generator` that is made for this call alone."""
+    """Continue each prompt. The models are loaded for this call alone, unlike a `Generator`'s.
+
+    Args:
+        prompts: One prompt, or a list of them.
+        decoder: The decoder, as a SPEC, a `SavedFit`, a function, a class or an instance.
+        **given: The `Settings` that `Generator` takes.
+
+    Returns:
+        The continuation without its prompt, or a list of them for a list of prompts.
+    """
     texts = _texts(prompts)
     given.setdefault("progress", True)
     answers = Generator(decoder, **given).generate(texts)

@@ -1,4 +1,4 @@
-"""From settings to checked objects, with every refusal made before any long work."""
+"""Loading turns settings into a context and examples, and refuses bad ones before long work."""
 
 import math
 import os
@@ -14,27 +14,29 @@ from daemon_eval.api.model import Model
 from daemon_eval.api.request import Request
 from daemon_eval.api.tokenizer import HEADROOM
 from daemon_eval.corpus.memory import corpus_of
-from daemon_eval.corpus.split import Split, make_split
-from daemon_eval.corpus.split_builder import DEFAULT_SIZE
+from daemon_eval.corpus.split import DEFAULT_SIZE, Split, make_split
 from daemon_eval.harness.settings import Settings
 from daemon_eval.runtime.batch_cache import BatchCache
 from daemon_eval.runtime.context import RunContext
 from daemon_eval.runtime.presets import FILE_CORPUS
 from daemon_eval.runtime.registry import Registry
-from daemon_eval.runtime.workers import spread
+from daemon_eval.runtime.workers import use_workers
 from daemon_eval.util.code_hash import hash_harness
 from daemon_eval.util.errors import UserError
 from daemon_eval.util.spec import Spec
 
-_OF_THE_CHAT = ("chat", "system", "template_options")
-_OF_THE_SPLIT = ("prompt_tokens", "max_new_tokens", "fit_size", "eval_size", *_OF_THE_CHAT)
-_RULES = ("max_new_tokens", "stop_at_eos", *_OF_THE_CHAT)
+_CHAT_SETTINGS = ("chat", "system", "template_options")
+_SPLIT_SETTINGS = ("prompt_tokens", "max_new_tokens", "fit_size", "eval_size", *_CHAT_SETTINGS)
+_RULES = ("max_new_tokens", "stop_at_eos", *_CHAT_SETTINGS)
 
 
 def open_context(
     settings: Settings, registry: Registry | None = None, named: Sequence[Any] = ()
 ) -> RunContext:
-    """No model or file of text is read yet. `named` are the constraints that were spelled out."""
+    """Build the run's context, without reading any model or corpus.
+
+    `named` lists the constraints that the caller spelled out, as opposed to the default ones.
+    """
     registry, out = registry or Registry(settings["plugins"]), settings["out"]
     registry.models = {"evaluator": settings["evaluator"], "encoder": settings["encoder"]}
     constraints = _constraints(registry, settings["constraints"])
@@ -52,17 +54,18 @@ def open_context(
         context.metric(spec)
     context.backend  # noqa: B018 - building it checks its name and options
     if settings["workers"] or settings["ray"]:
-        spread(context, settings["model"], settings["workers"], settings["ray"])
+        use_workers(context, settings["model"], settings["workers"], settings["ray"])
     return context
 
 
 def specs(registry: Registry, kind: str, wanted: Sequence[Any]) -> list[str]:
-    """Each once, in order, with the caller's own objects registered under a name."""
+    """Return each plugin's SPEC once. An object of the caller's is registered to get one."""
     named = (each if isinstance(each, str) else registry.adopt(kind, each) for each in wanted)
     return list(dict.fromkeys(named))
 
 
 def _constraints(registry: Registry, wanted: Sequence[Any]) -> Constraints:
+    """Divide each constraint's SPEC into its metric and its goal."""
     metrics, goals = [], dict[str, Goal]()
     for spec in specs(registry, "metric", wanted):
         own = registry.find("metric", Spec.parse(spec).name).options
@@ -74,7 +77,11 @@ def _constraints(registry: Registry, wanted: Sequence[Any]) -> Constraints:
 
 
 def with_rules(context: RunContext, settings: Settings, pairs: bool) -> RunContext:
-    """Windows of documents run to their full length. A pair's text may end, and may be a chat."""
+    """Return the context with its rules for generating: the chat, the end of text, the length.
+
+    A window of a document runs to its full length. With `pairs`, a text may end sooner, and may
+    be a chat's reply.
+    """
     chat, system, options = settings["chat"], settings["system"], settings["template_options"] or {}
     own = context.backend.tokenizer
     has_template = own is not None and own.has_chat_template
@@ -88,7 +95,8 @@ def with_rules(context: RunContext, settings: Settings, pairs: bool) -> RunConte
         )
     if chat and not pairs:
         raise UserError("--chat and --system need prompt and reference pairs as --data.")
-    if options:  # with no chat too, since lm-eval applies the template itself
+    # The options are checked even with no chat, since lm-eval applies the template itself.
+    if options:
         if own is None or not has_template:
             raise UserError(
                 f"{context.model.name} has no chat template. Leave out --template-option."
@@ -99,17 +107,18 @@ def with_rules(context: RunContext, settings: Settings, pairs: bool) -> RunConte
     )
     if own is None or own.is_like(context.tokenizer):
         return replace(context, request=request)
+    # The model's own tokens may be shorter than those that count the length.
     longer = replace(request, max_new_tokens=math.ceil(HEADROOM * request.max_new_tokens))
     return replace(context, request=longer, pinned_limit=request.max_new_tokens)
 
 
 def with_given_rules(context: RunContext, settings: Settings, pairs: bool = True) -> RunContext:
-    """For texts that exist already, so that nothing is asked of the model."""
+    """Return the context with the rules for scoring existing texts. The model is not read."""
     request = replace(
         context.request,
         max_new_tokens=settings["max_new_tokens"],
         stop_at_eos=pairs,
-        chat=any(map(settings.get, _OF_THE_CHAT)),
+        chat=any(map(settings.get, _CHAT_SETTINGS)),
         system=settings["system"],
         template_options=settings["template_options"] or {},
     )
@@ -124,7 +133,18 @@ def read_split(
     exclude: Collection[str] = (),
     usual_fit_size: int = DEFAULT_SIZE,
 ) -> tuple[RunContext, Split]:
-    """The examples, and the context with the rules that they call for."""
+    """Split the corpus, and return the context with the rules that its examples call for.
+
+    Both are stored in the output folder, so that a repeated run loads no tokenizer.
+
+    Args:
+        context: The run.
+        settings: The completed settings.
+        fit: Whether fitting examples are wanted.
+        evaluate: Whether evaluation examples are wanted.
+        exclude: The hashes of documents to keep out of evaluation.
+        usual_fit_size: The most fitting examples to take if `fit_size` is not set.
+    """
     from pydantic import TypeAdapter
 
     held_out, encoding = settings["eval_data"], settings["encoding"]
@@ -149,33 +169,34 @@ def read_split(
             # Too little text may only be the symptom of a length that no run could have.
             context.backend.check_length([""], replace(context.request, max_new_tokens=wanted - 1))
             raise
-        ruled = with_rules(context, settings, split.pairs)
-        if settings["template_options"] and not ruled.request.chat:
+        new_context = with_rules(context, settings, split.pairs)
+        if settings["template_options"] and not new_context.request.chat:
             raise UserError("--template-option needs a chat: pairs as --data, and no --no-chat.")
-        if split.pairs and not ruled.request.chat:
-            split = split.spaced(context.tokenizer, ruled.limit)
+        if split.pairs and not new_context.request.chat:
+            split = split.spaced(context.tokenizer, new_context.limit)
         prompts = [example.prompt for example in split.fit + split.evaluation]
-        context.backend.check_length(prompts, ruled.request)
-        return ruled, split
+        context.backend.check_length(prompts, new_context.request)
+        return new_context, split
 
     def as_data() -> object:
-        ruled, split = read()
-        return {rule: getattr(ruled.request, rule) for rule in _RULES}, ruled.pinned_limit, split
+        new_context, split = read()
+        rules = {rule: getattr(new_context.request, rule) for rule in _RULES}
+        return rules, new_context.pinned_limit, split
 
-    corpora = [_contents(corpus, context) for corpus in (data, eval_data) if corpus is not None]
-    if not all(corpora):
+    corpora = [_corpus_signature(each, context) for each in (data, eval_data) if each is not None]
+    if not all(corpora):  # Nothing would show that such a corpus has changed.
         return read()
     with context.backend.blamed("to say what it depends on"):
         reader = [context.tokenizer_model.tokenizer_revision, context.backend.signature(context)]
-    wishes = [fit, evaluate, sorted(exclude), usual_fit_size, *map(settings.get, _OF_THE_SPLIT)]
-    stored = context.stored("split", [hash_harness(), corpora, reader, wishes], as_data)
+    options = [fit, evaluate, sorted(exclude), usual_fit_size, *map(settings.get, _SPLIT_SETTINGS)]
+    stored = context.stored("split", [hash_harness(), corpora, reader, options], as_data)
     rules, limit, split = stored
-    ruled = replace(context, request=replace(context.request, **rules), pinned_limit=limit)
-    return ruled, TypeAdapter(Split).validate_python(split)
+    new_context = replace(context, request=replace(context.request, **rules), pinned_limit=limit)
+    return new_context, TypeAdapter(Split).validate_python(split)
 
 
-def _contents(corpus: Corpus, context: RunContext) -> object:
-    """What a stored split is known by. A corpus that doesn't say is read afresh each time."""
+def _corpus_signature(corpus: Corpus, context: RunContext) -> object:
+    """Return what a corpus's text depends on, or a false value if the corpus does not say."""
     with corpus.blamed("to read"):
         facts = context.folder and corpus.depends_on(context)
     return facts and [corpus.identity.spec, corpus.identity.source(), facts]
@@ -186,6 +207,7 @@ def _is_a_path(item: object) -> bool:
 
 
 def _corpus(context: RunContext, data: Any, encoding: str | None) -> Corpus:
+    """Build a corpus from a SPEC, a path, the caller's own corpus, or texts in memory."""
     if isinstance(data, Corpus | type):
         data = context.registry.adopt("corpus", data)
     if isinstance(data, list | tuple) and data and all(map(_is_a_path, data)):

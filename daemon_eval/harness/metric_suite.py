@@ -1,4 +1,4 @@
-"""The table's columns: from the texts of a row to a figure for each metric."""
+"""The metric suite turns the texts of a row into a figure for each column."""
 
 import copy
 import math
@@ -20,10 +20,19 @@ from daemon_eval.util.spec import Spec
 from daemon_eval.util.storage import to_json
 
 _FLOOR_RESAMPLES = 2000
-Scores = Mapping[str, Sequence[float | None]]  # by metric, a value for each text of each seed
+# Each metric has a value for each text, with all of one seed's texts before the next seed's.
+Scores = Mapping[str, Sequence[float | None]]
 
 
 class MetricSuite:
+    """The metrics of one table, each under its SPEC.
+
+    Attributes:
+        shown: The metrics that are columns.
+        parts: The per-text metrics that each derived column, such as Δref, is made of.
+        per_text: The metrics that score single texts, whether they are columns or only parts.
+    """
+
     def __init__(self, names: Sequence[str], context: RunContext) -> None:
         self.shown = {name: context.metric(name) for name in names}
         self.parts = {
@@ -41,10 +50,11 @@ class MetricSuite:
 
     @property
     def metrics(self) -> dict[str, Metric]:
+        """The columns' metrics and their parts."""
         return {**self.shown, **self.per_text}
 
     def only(self, name: str, context: RunContext) -> "MetricSuite":
-        """Just this metric, with the parts that it has here."""
+        """Return a suite of just this metric, with the parts that it has in this one."""
         alone = copy.copy(self if name in self.shown else MetricSuite([*self.shown, name], context))
         kept = alone.parts.get(name, [name])
         alone.shown = {name: alone.shown[name]}
@@ -53,21 +63,22 @@ class MetricSuite:
         return alone
 
     def check(self, context: RunContext) -> None:
+        """Raise `UserError` if a metric cannot work in this run."""
         with context.cache.catching_warnings() as caught:
             for metric in self.metrics.values():
                 with metric.blamed("its own check"):
                     metric.check(context)
-                    metric.depends_on(context)  # finds out now whether its models exist
+                    metric.depends_on(context)  # This finds out now whether its models exist.
         context.cache.warn(caught)
 
     def signature(self, name: str, context: RunContext) -> str:
-        """Figures are comparable only where this is the same."""
+        """Return a text that is equal for two figures only if they can be compared."""
         metric = self.metrics[name]
         parts = [self.signature(part, context) for part in self.parts.get(name, [])]
         return f"{metric.identity.spec}@{digest(to_json(metric.depends_on(context)), parts)[:8]}"
 
     def fitted(self, aims: Sequence[str], context: RunContext) -> list[str]:
-        """The columns that are no independent evidence for a decoder with these aims."""
+        """List the columns that a decoder aimed at, directly or through one of their parts."""
         specs = set()
         for aim in aims:
             # A stored run may name a metric whose plugin is not loaded now.
@@ -85,10 +96,10 @@ class MetricSuite:
             )
         ]
 
-    def score(self, row: str, draws: Sequence[Sequence[Text]], context: RunContext) -> Scores:
-        """`draws` holds the row's texts for each seed."""
+    def score(self, row: str, by_seed: Sequence[Sequence[Text]], context: RunContext) -> Scores:
+        """Score a row's texts, of which `by_seed` has a list for each seed."""
         scores: dict[str, list[float | None]] = {name: [] for name in self.per_text}
-        for texts in draws:
+        for texts in by_seed:
             given = [text for text in texts if not text.failed]
             for name, metric in self.per_text.items():
                 values = iter(context.stored_scores(f"{row}: {name}", given, metric))
@@ -98,13 +109,13 @@ class MetricSuite:
     def estimate(
         self,
         row: str,
-        draws: Sequence[Sequence[Text]],
+        by_seed: Sequence[Sequence[Text]],
         documents: Sequence[str],
         scores: Scores,
         human: Scores | None,
         context: RunContext,
     ) -> dict[str, Estimate]:
-        """`human` is None for the reference row, which is not compared with itself."""
+        """Return a row's figure in each column. `human` is None for the reference row itself."""
         found = {}
         for name, metric in self.shown.items():
             if human is None and metric.needs_reference:
@@ -112,7 +123,7 @@ class MetricSuite:
             if isinstance(metric, TextMetric):
                 found[name] = mean(metric, scores[name], documents)
             elif isinstance(metric, SetMetric):
-                found[name] = of_set(f"{row}: {name}", metric, draws, documents, context)
+                found[name] = set_estimate(f"{row}: {name}", metric, by_seed, documents, context)
             elif human is not None:
                 found[name] = self.distance(name, scores, human, documents)
         return found
@@ -120,9 +131,9 @@ class MetricSuite:
     def distance(
         self, name: str, scores: Scores, human: Scores, documents: Sequence[str]
     ) -> Estimate:
-        """The interval comes from simultaneous intervals on the signed gaps.
+        """Estimate a derived metric, with an interval from simultaneous intervals on the gaps.
 
-        Resampling the distance itself would not do: noise only ever adds to an absolute gap.
+        Resampling the distance itself would not do, since noise only ever adds to an absolute gap.
         """
         metric, parts = self.shown[name], self.parts[name]
         assert isinstance(metric, DerivedMetric)
@@ -168,10 +179,8 @@ class MetricSuite:
         if len(set(documents)) < 2:
             return None
         documents, random = bundled(documents), np.random.default_rng(0)
-        count, tallies = (
-            len(set(documents)),
-            {p: Tally.of(human[p], documents) for p in self.parts[name]},
-        )
+        count = len(set(documents))
+        tallies = {part: Tally.of(human[part], documents) for part in self.parts[name]}
         sets = []
         for size in (count, max(1, round(count * fit_share))):
             copies = random.multinomial(size, [1 / count] * count, _FLOOR_RESAMPLES).astype(float)
@@ -183,11 +192,12 @@ class MetricSuite:
         return Floor(float(distances.mean()), float(np.percentile(distances, 95)))
 
     def is_ranked(self, name: str, human: Scores | None) -> bool:
+        """Tell whether a column has a direction, or a human figure to be near."""
         metric = self.shown[name]
         return metric.direction != "human" or bool(human and not metric.needs_reference)
 
     def loss(self, name: str, own: Mapping[str, Array], human: Mapping[str, Array]) -> Array:
-        """A column's figure for each of many `Tally.sums`, turned so that lower is better."""
+        """Return a column's figure for each resample's `Tally.sums`, so that lower is better."""
 
         def shown(part: str, sums: Mapping[str, Array]) -> Array:
             with np.errstate(invalid="ignore", divide="ignore"):
@@ -204,11 +214,13 @@ class MetricSuite:
         return losses
 
     def _column_for(self, part: str) -> str:
+        """Return the column that has the part's name, so that the part gets its options."""
         same_name = [name for name in self.shown if Spec.parse(name).name == part]
         return part if part in self.shown or not same_name else same_name[0]
 
 
 def mean(metric: TextMetric, values: Sequence[float | None], documents: Sequence[str]) -> Estimate:
+    """Estimate the mean of a per-text metric in table units, with its interval."""
     present = [value for value in values if value is not None]
     # A t interval can reach past what the metric can be, as with a repetition below zero.
     least = 0.0 if all(value >= 0 for value in present) else -math.inf
@@ -220,28 +232,32 @@ def mean(metric: TextMetric, values: Sequence[float | None], documents: Sequence
     return replace(estimate, missing=len(values) - len(present))
 
 
-def of_set(
+def set_estimate(
     title: str,
     metric: SetMetric,
-    draws: Sequence[Sequence[Text]],
+    by_seed: Sequence[Sequence[Text]],
     documents: Sequence[str],
     context: RunContext,
 ) -> Estimate:
-    """Return a set metric's figure for each seed's texts, put together."""
+    """Score each seed's texts as one set, and pool the seeds' figures."""
 
     def compute(sets: Sequence[Sequence[Text]]) -> list[Estimate]:
         return [metric.checked_score(each, context) for each in sets]
 
     sets = [
         [replace(t, document=name) for t, name in zip(own, documents, strict=True) if not t.failed]
-        for own in draws
+        for own in by_seed
     ]
-    failed = sum(map(len, draws)) - sum(map(len, sets))
+    failed = sum(map(len, by_seed)) - sum(map(len, sets))
     if not all(sets):
         return Estimate(None, missing=failed, note="there is no text")
     stored = context.cache.map("scores", title, context.signature(metric), sets, 1, compute)
     found = [Estimate(**each) for each in stored]
-    missing = failed + sum(each.missing for each in found)
+    return _pooled(found, missing=failed + sum(each.missing for each in found))
+
+
+def _pooled(found: Sequence[Estimate], missing: int) -> Estimate:
+    """Average the seeds' figures. If any seed has no figure, the row has none."""
     values = [each.value for each in found if each.value is not None]
     if len(found) == 1 or len(values) < len(found):
         return replace(next((x for x in found if x.value is None), found[0]), missing=missing)

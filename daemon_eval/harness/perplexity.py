@@ -1,4 +1,4 @@
-"""A decoder's perplexity on the human texts."""
+"""Perplexity says how likely a decoder is to write the human texts."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +16,7 @@ _TEXTS_PER_BATCH = 64
 
 
 def perplexity_of(
+    name: str,
     decoder: Decoder,
     signature: Callable[[RunContext], object],
     examples: Sequence[Example],
@@ -25,6 +26,7 @@ def perplexity_of(
     """Return the perplexities, or None where they are infinite or reasoning hides them.
 
     Args:
+        name: The decoder's row, for the progress bar.
         decoder: The fitted decoder.
         signature: A function that returns all that the decoder's results depend on.
         examples: The examples whose references are scored.
@@ -38,7 +40,7 @@ def perplexity_of(
         seeded = context.with_seed(seed)
         stored = context.cache.map(
             "likelihoods",
-            f"{decoder.identity.label}: perplexity",
+            f"{name}: perplexity",
             signature(seeded),
             list(zip(examples, outputs, strict=True)),
             _TEXTS_PER_BATCH,
@@ -67,5 +69,5 @@ def _likelihoods(
 
 
 def _capped_exp(value: float) -> float:
-    """A runaway μ can push a perplexity past what a float can hold."""
+    """Exponentiate with a cap, since a runaway μ can make a perplexity overflow a float."""
     return math.exp(min(value, 300))

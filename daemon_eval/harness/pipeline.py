@@ -1,4 +1,4 @@
-"""The one way from a plan to a table, which `run`, `score` and `tune` share."""
+"""The pipeline that turns a plan into a table. `run`, `score` and `tune` all use it."""
 
 from daemon_eval.harness.evaluator import Evaluator
 from daemon_eval.harness.failures import Failures

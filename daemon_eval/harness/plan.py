@@ -1,24 +1,23 @@
-"""What a command hands to the pipeline: the examples, the metrics and the systems to compare."""
+"""A plan holds what a command hands to the pipeline: examples, metrics and systems."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from daemon_eval.api.example import Example
 from daemon_eval.api.text import Text
 from daemon_eval.harness.metric_suite import MetricSuite
-from daemon_eval.harness.system import System
+from daemon_eval.harness.system import Fittable
 from daemon_eval.results.results import Results
 from daemon_eval.runtime.context import RunContext
 
 
 @dataclass(kw_only=True)
 class Plan:
-    """Everything for one table. Making a plan checks it, and loads no weights.
+    """Everything that one table needs. The function that loads a plan has checked it.
 
     Attributes:
-        context: The run's models, rules and stored work.
+        context: The run's models, its rules for generating, and its output folder.
         metrics: The table's columns.
         systems: The table's rows, apart from the human one.
         examples: The prompts that every system is scored on.
@@ -28,12 +27,11 @@ class Plan:
         fit_examples: The examples that systems may learn from. None of them is scored.
         fit_size: The number of examples that the systems learnt from, for the human floor.
         seeds: The seeds with which each system generates.
-        out: The folder in which the results are saved.
     """
 
     context: RunContext
     metrics: MetricSuite
-    systems: Sequence[System]
+    systems: Sequence[Fittable]
     examples: Sequence[Example]
     references: Sequence[Text]
     record: Mapping[str, Any]
@@ -41,13 +39,12 @@ class Plan:
     fit_examples: Sequence[Example] = ()
     fit_size: int | None = None
     seeds: Sequence[int] = ()
-    out: Path | None = None
 
     def finished_results(self) -> Results | None:
-        """Return the results of this very plan, if `out` holds them already."""
+        """Return the results of this very plan, if the output folder holds them already."""
         return None
 
     def save(self, results: Results) -> None:
-        """Store the results in `out`, if there is one."""
-        if self.out:
-            results.save(self.out)
+        """Store the results in the output folder, if there is one."""
+        if self.context.folder:
+            results.save(self.context.folder)

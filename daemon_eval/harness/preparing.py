@@ -1,4 +1,4 @@
-"""`prepare`: downloading what a run or a study needs, so that it can run with no network."""
+"""`prepare` downloads what a run or a study needs, so that it can run with no network."""
 
 from pathlib import Path
 from typing import Unpack
@@ -12,28 +12,35 @@ from daemon_eval.harness.study import read_study
 
 
 def prepare(study: str | Path | None = None, **given: Unpack[Settings]) -> list[str]:
-    """Check a run, or a study file's runs, and download for them. Returns the models fetched."""
+    """Check a run or a study, and download its corpora and models into the Hugging Face cache.
+
+    Args:
+        study: A study file, whose runs are all prepared.
+        **given: The `Settings` that the run will have. They override a study file's.
+
+    Returns:
+        The names of the models that were downloaded.
+    """
     names: list[str] = []
     for settings in [given] if study is None else read_study(study, given)[1].values():
         # With no stored work to go by, the checks read every corpus and tokenizer.
-        run = load_run(settings | {"out": None, "workers": None, "ray": None})
-        run.context.backend.depends_on(run.context)
-        _try_plugins(run)
-        for model in (run.context.model, *run.context.loaded_of(Model)):
+        plan = load_run(settings | {"out": None, "workers": None, "ray": None})
+        plan.context.backend.depends_on(plan.context)
+        _try_metrics(plan)
+        for model in (plan.context.model, *plan.context.loaded_of(Model)):
             if model.needs_download and model.name not in names:
                 model.download()
                 names.append(model.name)
     return names
 
 
-def _try_plugins(run: RunPlan) -> None:
-    """A metric may download a model when it first scores, or when it meets certain texts."""
-    context, texts = run.context, [example.as_text() for example in run.examples]
-    for metric in map(
-        context.metric, dict.fromkeys([*run.metric_specs, *context.constraints.specs])
-    ):
+def _try_metrics(plan: RunPlan) -> None:
+    """Let each metric download its models, which a plugin's may do only when it first scores."""
+    context, texts = plan.context, [example.as_text() for example in plan.examples]
+    for spec in dict.fromkeys([*plan.metric_specs, *context.constraints.specs]):
+        metric = context.metric(spec)
         with metric.blamed("to prepare"):
-            metric.prepare([*texts, *map(Example.as_text, run.fit_examples)], context)
+            metric.prepare([*texts, *map(Example.as_text, plan.fit_examples)], context)
         if isinstance(metric, TextMetric) and not metric.identity.is_built_in:
             metric.checked_scores(texts[:1], context)
         elif isinstance(metric, SetMetric) and not metric.identity.is_built_in:

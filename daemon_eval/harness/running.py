@@ -1,15 +1,14 @@
-"""`run`: one model's decoders, on one corpus."""
+"""`run` compares one model's decoders on one corpus."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
 from daemon_eval.api.example import Example
-from daemon_eval.corpus.split import Split
-from daemon_eval.corpus.split_builder import DEFAULT_SIZE
-from daemon_eval.harness import run_cache
+from daemon_eval.corpus.split import DEFAULT_SIZE, Split
 from daemon_eval.harness.decoder_grid import DecoderGrid, decoder_systems
 from daemon_eval.harness.decoder_run import DecoderRun
 from daemon_eval.harness.fit_conditions import check_same_constraints
@@ -17,9 +16,10 @@ from daemon_eval.harness.loading import open_context, read_split, specs
 from daemon_eval.harness.metric_suite import MetricSuite
 from daemon_eval.harness.pipeline import evaluate
 from daemon_eval.harness.plan import Plan
+from daemon_eval.harness.run_cache import RunCache
 from daemon_eval.harness.settings import Settings, complete, named_constraints
-from daemon_eval.results.folder import check_free, show_at_top
-from daemon_eval.results.results import AT_THE_TOP, Results
+from daemon_eval.results.folder import check_overwrite
+from daemon_eval.results.results import Results
 from daemon_eval.results.saved_fit import SavedFit
 from daemon_eval.runtime.context import RunContext
 from daemon_eval.util.code_hash import hash_harness
@@ -37,7 +37,11 @@ def run(**given: Unpack[Settings]) -> Results:
     """Fit the decoders that need it, decode held-out prompts, and score them against human text.
 
     Args:
-        **given: Any of the `Settings`, such as `model`, `data`, `decoders` and `metrics`.
+        **given: Any of the `Settings`, such as `model`, `data`, `decoders` and `metrics`. With
+            `out`, the work is stored in that folder, and the same call resumes a stopped run.
+
+    Returns:
+        A table with a row for the human texts, and then a row for each decoder.
 
     Raises:
         UserError: The settings or the data cannot be used.
@@ -48,7 +52,7 @@ def run(**given: Unpack[Settings]) -> Results:
 
 @dataclass(kw_only=True)
 class RunPlan(Plan):
-    """A plan whose systems are decoders. Once it is finished, its folder remembers that.
+    """A plan whose systems are decoders. If it has finished before, it is not run again.
 
     Attributes:
         teachers: Decoders that a training learns from. They get no row.
@@ -58,7 +62,6 @@ class RunPlan(Plan):
     systems: Sequence[DecoderRun | DecoderGrid]
     teachers: Sequence[DecoderRun] = ()
     saved_fits: Sequence[SavedFit] = ()
-    _key_at_start: str | None = field(default=None, init=False)
 
     @property
     def metric_specs(self) -> list[str]:
@@ -71,7 +74,7 @@ class RunPlan(Plan):
         """Raise `UserError` for whatever would fail later. A finished run has passed already."""
         # A plugin may be unable to say what it depends on, where its check would refuse it.
         with suppress(Exception):
-            if self.out and run_cache.recall(self.out, self._key(), self.context):
+            if self._cache and self._cache.has(self._key()):
                 return
         for system in self.systems:
             system.check(self.context)
@@ -80,26 +83,17 @@ class RunPlan(Plan):
         self.metrics.check(self.context)
 
     def finished_results(self) -> Results | None:
-        if not self.out:
-            return None
-        self._key_at_start = self._key()
-        if not (own := run_cache.recall(self.out, self._key_at_start, self.context)):
-            return None
-        try:
-            results = Results.load(own)
-        except UserError:  # The stored batches will give them again.
-            return None
-        show_at_top(self.out, own, AT_THE_TOP)
-        return results
+        return self._cache.restore(self._key()) if self._cache else None
 
     def save(self, results: Results) -> None:
-        if not self.out:
-            return
-        own = results.save(self.out)
-        # A file that a plugin depends on may have changed during the run.
-        if not results.failures and (key := self._key()) == self._key_at_start:
+        folder = self.context.folder and results.save(self.context.folder)
+        if folder and self._cache and not results.failures:
             fits = [each.saved for each in _decoder_runs(self.systems) if each.saved]
-            run_cache.remember(self.out, key, own, fits, self.context)
+            self._cache.remember(self._key(), folder, fits)
+
+    @cached_property
+    def _cache(self) -> RunCache | None:
+        return RunCache(self.context.folder, self.context) if self.context.folder else None
 
     def _key(self) -> str:
         """Hash all that the results follow from."""
@@ -127,21 +121,22 @@ def load_run(
         teachers: For a training, the decoders that it learns from.
     """
     settings = complete(given)
-    check_free(settings["out"])
+    check_overwrite(settings["out"])
     context, seeds = open_context(settings, named=named_constraints(given)), _seeds(settings)
     metrics = MetricSuite(specs(context.registry, "metric", settings["metrics"]), context)
     systems = decoder_systems(settings["decoders"], settings["tune"], context)
     teacher_runs = [DecoderRun.of(each, context) for each in teachers]
     saved = [each.saved for each in (*_decoder_runs(systems), *teacher_runs) if each.saved]
-    fits = bool(training_size) or any(system.needs_fit for system in systems)
-    if "constraints" in given and not fits:
+    needs_fit = bool(training_size) or any(system.needs_fit for system in systems)
+    if "constraints" in given and not needs_fit:
         for fit in saved:
             check_same_constraints(fit, context)
+    # No decoder is evaluated on a document that it has learnt from.
     seen = {document for fit in saved for document in fit.documents}
     seen = seen.union(*(each.decoder.seen_documents() for each in _decoder_runs(systems)))
     with context.tokenizer_model.cached_if_offline():
         usual_size = training_size or DEFAULT_SIZE
-        context, split = read_split(context, settings, fits, True, seen, usual_size)
+        context, split = read_split(context, settings, needs_fit, True, seen, usual_size)
         fit_size = len(split.fit) or max((fit.prompts for fit in saved), default=None)
         plan = RunPlan(
             context=context,
@@ -154,7 +149,6 @@ def load_run(
             fit_examples=split.fit,
             fit_size=fit_size or settings["fit_size"],
             seeds=seeds,
-            out=context.folder,
             teachers=teacher_runs,
             saved_fits=saved,
         )
@@ -163,6 +157,7 @@ def load_run(
 
 
 def _decoder_runs(systems: Sequence[DecoderRun | DecoderGrid]) -> list[DecoderRun]:
+    """List the systems' decoders, with every point of each grid."""
     return [x for each in systems for x in (each.runs if isinstance(each, DecoderGrid) else [each])]
 
 

@@ -1,32 +1,27 @@
-"""`score`: the table for texts that were made elsewhere."""
+"""`score` makes the table for texts that were generated elsewhere."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from daemon_eval.api.text import Text
-from daemon_eval.api.tokenizer import Tokenizer
-from daemon_eval.corpus.cleaning import with_leading_spaces
-from daemon_eval.corpus.output_fields import Fields
-from daemon_eval.corpus.outputs import Outputs, outputs_of, read_outputs
-from daemon_eval.corpus.tidy import set_apart
+from daemon_eval.corpus.outputs.columns import ColumnNames
+from daemon_eval.corpus.outputs.reading import outputs_of, read_outputs
+from daemon_eval.corpus.outputs.system import Outputs
+from daemon_eval.harness.aligned_texts import AlignedTexts
 from daemon_eval.harness.loading import open_context, specs, with_given_rules
 from daemon_eval.harness.metric_suite import MetricSuite
 from daemon_eval.harness.pipeline import evaluate
 from daemon_eval.harness.plan import Plan
 from daemon_eval.harness.rescoring import load_stored
-from daemon_eval.harness.settings import OF_THE_CORPUS, Settings, agreed, complete, refuse
+from daemon_eval.harness.settings import CORPUS_SETTINGS, Settings, merge_stored, complete, refuse
 from daemon_eval.harness.system import Generations, GivenTexts
-from daemon_eval.harness.token_limit import limit_run_into
-from daemon_eval.results.folder import check_free
+from daemon_eval.results.folder import check_overwrite
 from daemon_eval.results.results import Results
 from daemon_eval.runtime.presets import EXACT_BACKEND
 from daemon_eval.util.errors import UserError
-from daemon_eval.util.limits import NO_LIMIT, check_text
 
 _RECORDED = ("tokenizer", "evaluator", "encoder", "system", "template_options")
-_UNUSED = ("decoders", "constraints", "seed", "seeds", "tune", *OF_THE_CORPUS)
+_UNUSED = ("decoders", "constraints", "seed", "seeds", "tune", *CORPUS_SETTINGS)
 
 
 def score(
@@ -37,10 +32,21 @@ def score(
     echo: bool | None = None,
     **given: Unpack[Settings],
 ) -> Results:
-    """Score continuations of `prompts`: one list of texts, or several by name.
+    """Score texts that were generated elsewhere, and compare them with human references.
 
-    `documents` says which prompts share a source, for the intervals. A text of None is missing.
-    `echo` says whether each text starts with a copy of its prompt, where the texts do not show it.
+    Args:
+        texts: A continuation of each prompt, or several such lists by the name of their row.
+            A text of None is missing, as after a failed request.
+        prompts: The prompts that the texts continue.
+        references: What a person wrote for each prompt. Without them there is no human row.
+        documents: A label for each prompt's source. Prompts that share one are not independent,
+            and the intervals allow for that.
+        echo: Whether each text starts with a copy of its prompt. By default that is detected.
+        **given: The `Settings` of scoring, such as `metrics`, `model` and `out`. Texts are read
+            whole, unless `max_new_tokens` is given.
+
+    Raises:
+        UserError: The lists or the settings cannot be used.
     """
     refuse("score", given, _UNUSED)
     named = texts if isinstance(texts, Mapping) else {"texts": texts}
@@ -59,10 +65,24 @@ def score_files(
     echo: bool | None = None,
     **given: Unpack[Settings],
 ) -> Results:
-    """A row from each file, or every row of runs' folders, which bring their own settings.
+    """Score the texts in files, or score finished runs again.
 
-    `quoted` is false for tables in which quotation marks are plain text. `by` names a column
-    whose values each get a row. `echo` is as for `score`.
+    A field that is not named is found by its usual names. An empty name says that there is none.
+
+    Args:
+        files: Files, each of which gives a row. Or else the folders of runs, which bring all their
+            rows and their own settings.
+        prompt_field: The column that holds the prompt.
+        reference_field: The column that holds the human text.
+        text_field: The column that holds the generated text.
+        document_field: The column that names the prompt's source, for the intervals.
+        quoted: False for a table in which quotation marks are plain text.
+        by: A column whose values each get a row of their own.
+        echo: Whether each text starts with a copy of its prompt. By default that is detected.
+        **given: The `Settings` that `score` takes, and the files' `encoding`.
+
+    Raises:
+        UserError: The files or the settings cannot be used.
     """
     encoding = given.pop("encoding", None) or "utf-8"
     refuse("score", given, _UNUSED)
@@ -71,7 +91,7 @@ def score_files(
         return evaluate(load_stored([Results.load(path) for path in paths], given))
     if any(path.is_dir() for path in paths):
         raise UserError("Give score either files or runs' folders, not both.")
-    fields, rows = Fields(prompt_field, reference_field, text_field, document_field, by), {}
+    fields, rows = ColumnNames(prompt_field, reference_field, text_field, document_field, by), {}
     for path in paths:
         for system, outputs in read_outputs(path, fields, encoding, quoted).items():
             # A system alone names its row, unless it could be taken for another.
@@ -88,108 +108,45 @@ def load_outputs(rows: Mapping[str, Outputs], given: Settings, echo: bool | None
         raise UserError("The table has a row named 'reference' already. Choose another name.")
     if not rows:
         raise UserError("There are no texts to score.")
-    pinned = agreed([each.settings for each in rows.values()], given)
-    # A task's figures must not depend on the machine's fastest precision.
-    exact: Settings = {"backend": EXACT_BACKEND} if pinned else {}
-    settings = complete(exact | pinned | given)
-    check_free(settings["out"])
-    context = open_context(settings)
-    columns = MetricSuite(specs(context.registry, "metric", settings["metrics"]), context)
-    rows, notes = _aligned(rows, echo)
-    first, tokenizer = next(iter(rows.values())), context.tokenizer
-    human = [example.reference for example in first.examples]
-    texts = {name: [text or "" for text in outputs.texts] for name, outputs in rows.items()}
-    references, prompts = human, [example.prompt for example in first.examples]
-    if not with_given_rules(context, settings).request.chat:
-        references = set_apart(prompts, human)
-        for name, own in texts.items():
-            texts[name] = with_leading_spaces(own, prompts, references)
-            if texts[name] != own:
-                notes.append(f"{name}: a space was put between each prompt and its text.")
+    # lm-eval's samples bring their task's settings, and must not depend on a machine's precision.
+    of_task = merge_stored([each.settings for each in rows.values()], given)
+    exact: Settings = {"backend": EXACT_BACKEND} if of_task else {}
+    settings = complete(exact | of_task | given)
+    check_overwrite(settings["out"])
+    context = with_given_rules(open_context(settings), settings)
+    metrics = MetricSuite(specs(context.registry, "metric", settings["metrics"]), context)
 
-    if "max_new_tokens" in pinned | given:
-        limit = human_limit = settings["max_new_tokens"]
-        texts = {name: tokenizer.cut_all(own, limit) for name, own in texts.items()}
-        notes.append(f"Texts and references are cut to {limit} tokens.")
+    aligned = AlignedTexts(rows, echo)
+    if not context.request.chat:
+        aligned.add_spaces()
+    if "max_new_tokens" in of_task | given:
+        limit = settings["max_new_tokens"]
+        aligned.cut(limit, context.tokenizer)
     else:
-        limit, human_limit = _limits(list(texts.values()), references, tokenizer, notes)
+        limit = aligned.match_reference_length(context.tokenizer)
     context = with_given_rules(context, settings | {"max_new_tokens": limit})
-    columns.check(context)
-    if not first.has_references:
-        notes.append("With no references, there is no human row, MAUVE or Δref.")
-    references = tokenizer.cut_all(references, human_limit)
-    examples = [replace(e, reference=r) for e, r in zip(first.examples, references, strict=True)]
+    metrics.check(context)
+
     # lm-eval's model writes past the limit only in case its tokens are finer than ours.
-    keeps_whole = "max_new_tokens" not in pinned
-
-    def as_texts(outputs: Outputs, cut: Sequence[str]) -> list[Text]:
-        return [
-            Text(
-                example.prompt,
-                text,
-                reference if first.has_references else None,
-                example.columns,
-                uncut=whole if keeps_whole and whole != text else None,
-                uncut_reference=whole_reference if whole_reference != reference else None,
-                failed=whole is None,
-            )
-            for example, text, whole, reference, whole_reference in zip(
-                outputs.examples, cut, outputs.texts, references, human, strict=True
-            )
-        ]
-
-    record = {
-        **{name: settings.get(name) for name in _RECORDED},
-        "model": context.model.name,
-        "generator": {"texts": "given"},
-        "metrics": list(columns.shown),
-        "max_new_tokens": limit,
-        "chat": context.request.chat,
-    }
-    systems = [
-        GivenTexts(name, Generations({None: as_texts(outputs, texts[name])}))
-        for name, outputs in rows.items()
-    ]
-    human_row = as_texts(replace(first, texts=human), references) if first.has_references else []
+    keep_uncut = "max_new_tokens" not in of_task
+    if not (references := aligned.reference_texts(keep_uncut)):
+        aligned.notes.append("With no references, there is no human row, MAUVE or Δref.")
     return Plan(
         context=context,
-        metrics=columns,
-        systems=systems,
-        examples=examples,
-        references=human_row,
-        record=record,
-        notes=notes,
-        out=context.folder,
+        metrics=metrics,
+        systems=[
+            GivenTexts(name, Generations({None: aligned.system_texts(name, keep_uncut)}))
+            for name in rows
+        ],
+        examples=aligned.examples(),
+        references=references,
+        record={
+            **{name: settings.get(name) for name in _RECORDED},
+            "model": context.model.name,
+            "generator": {"texts": "given"},
+            "metrics": list(metrics.shown),
+            "max_new_tokens": limit,
+            "chat": context.request.chat,
+        },
+        notes=aligned.notes,
     )
-
-
-def _aligned(
-    rows: Mapping[str, Outputs], echo: bool | None
-) -> tuple[dict[str, Outputs], list[str]]:
-    """Return each system's answers to the same examples, and notes on how they were read."""
-    first = next(iter(rows.values()))
-    kept = [at for at, e in enumerate(first.examples) if e.reference.strip()]
-    kept = kept or list(range(len(first.examples)))
-    aligned = {
-        name: outputs.in_order_of(first, name).only(kept).cleaned(name, echo)
-        for name, outputs in rows.items()
-    }
-    notes = list(dict.fromkeys(note for outputs in aligned.values() for note in outputs.notes))
-    if skipped := len(first.examples) - len(kept):
-        notes.append(f"Skipped for every system: {skipped} rows with an empty reference.")
-    return aligned, notes
-
-
-def _limits(
-    systems: Sequence[Sequence[str]], human: Sequence[str], tokenizer: Tokenizer, notes: list[str]
-) -> tuple[int, int]:
-    """Return the limit that the texts surely ran into, and the one to cut the references to."""
-    check_text(max((text for texts in (*systems, human) for text in texts), key=len))
-    if not (found := limit_run_into(systems, tokenizer)):
-        return NO_LIMIT, NO_LIMIT
-    if max(tokenizer.count(human)) > found.tokens:
-        notes.append(
-            f"The texts break off at about {found.tokens} tokens, so the references are cut to "
-            "that. --max-new-tokens sets a limit for both."
-        )
-    return found.tokens if found.is_exact else NO_LIMIT, found.tokens

@@ -1,4 +1,4 @@
-"""A system gives the table one row. It is a decoder, a grid of them, or texts made elsewhere."""
+"""A system gives the table one row. It is a decoder, or texts that were made elsewhere."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -29,8 +29,8 @@ class Generations:
 
 
 @dataclass
-class System(ABC):
-    """The steps that the pipeline takes for one row."""
+class Fittable(ABC):
+    """Something that is fitted to give a system. It is a system itself, or a grid of them."""
 
     name: str
     may_fail: ClassVar[bool] = True  # Its error then costs its own row, and not the whole table.
@@ -38,10 +38,19 @@ class System(ABC):
     def check_fit(self, examples: Sequence[Example], context: RunContext) -> None:  # noqa: B027
         """Raise `UserError` if the fitting examples are too few. Nothing is generated yet."""
 
+    @abstractmethod
     def fit(
         self, examples: Sequence[Example], metrics: MetricSuite, context: RunContext
     ) -> "System":
         """Learn from the fitting examples, and return the system that is ready to generate."""
+
+
+class System(Fittable):
+    """The source of one row's texts. By default it has nothing to learn."""
+
+    def fit(
+        self, examples: Sequence[Example], metrics: MetricSuite, context: RunContext
+    ) -> "System":
         return self
 
     @abstractmethod

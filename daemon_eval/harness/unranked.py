@@ -1,4 +1,4 @@
-"""Rows that keep their figures, but may not win by them.
+"""Some rows keep their figures, but may not win by them.
 
 Repetition grows with length, so a text of a word or two scores perfectly on it. One good text,
 given for every prompt, scores as well as many. And a mean that leaves out many of a row's texts
@@ -13,13 +13,14 @@ from typing import Any
 from daemon_eval.harness.metric_suite import MetricSuite, Scores
 from daemon_eval.util.words import words
 
-_FEWEST_WORDS = 4  # with fewer there is no 4-gram that could repeat
-_FAR_SHORTER = 4  # times
+_FEWEST_WORDS = 4  # A shorter text has no 4-gram that could repeat.
+_FAR_SHORTER = 4  # A text is far shorter if the other is this many times as long.
+# A row is still ranked with up to these shares of such texts.
 _TOLERATED_STUBS = 0.05
 _TOLERATED_FAR_SHORTER = 0.5
 _TOLERATED_COPIES = 0.5
 _TOLERATED_MISSING = 0.1
-Record = Mapping[str, Any]  # one of `Results.texts`
+Record = Mapping[str, Any]  # This is one entry of `Results.texts`.
 
 
 def unranked_cells(
@@ -69,7 +70,7 @@ def too_alike(texts: Iterable[Record]) -> dict[str, str]:
 
 
 def too_sparse(scores: Mapping[str, Sequence[float | None]]) -> dict[str, str]:
-    """From each row's values of one metric, return the rows that lack far more than another."""
+    """Return the rows that lack far more of one metric's values than another row does."""
     shares = {row: values.count(None) / len(values) for row, values in scores.items()}
     least = min(shares.values(), default=0)
     return {
@@ -99,7 +100,7 @@ def _lengths(text: Record) -> tuple[float, float]:
 
 
 def _shortness(pairs: Sequence[tuple[float, float]]) -> str | None:
-    """Where humans are often brief too, only what the row has in excess counts against it."""
+    """Say why the texts are too short, counting only what exceeds the humans' own brevity."""
     shorter = [own for own, human in pairs if _is_far_shorter(own, human)]
     longer = [human for own, human in pairs if _is_far_shorter(human, own)]
     stubs, human_stubs = (sum(n < _FEWEST_WORDS for n in side) for side in (shorter, longer))

@@ -1,4 +1,4 @@
-"""What a report says, apart from how it is drawn. Everything here is plain text."""
+"""Blocks hold a report's tables as plain text, which each format then draws in its own way."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,13 +22,14 @@ class Block:
 
 
 def blocks(results: Results) -> list[Block]:
-    """The main table comes last, where a terminal leaves it in view."""
+    """Return every table of a run. The main one is last, where a terminal leaves it in view."""
     fits = [fit_block(row.fit) for row in results.rows if row.fit]
     tunings = [_tuning_block(row.name, row.tuning) for row in results.rows if row.tuning]
     return [*tunings, *fits, _cost_block(results.rows), metric_block(results)]
 
 
 def fit_block(saved: SavedFit) -> Block:
+    """Return the table of a fit's targets, and of what it reached."""
     fit = saved.fit
     rows = [
         [
@@ -61,6 +62,7 @@ def _tuning_block(name: str, tuning: Tuning) -> Block:
 
 
 def metric_block(results: Results) -> Block:
+    """Return the main table, with its legend and its notes."""
     rows = [
         [row.name, *(cell(row.metrics.get(n), _marks(row, n)) for n in results.columns)]
         for row in results.rows
@@ -76,9 +78,9 @@ def metric_block(results: Results) -> Block:
     if any(row.fitted for row in results.rows):
         notes.append("* Fitted, tuned or picked for by that decoder, so not independent evidence.")
     for name, floor in results.floors.items():
+        heading = results.columns[name]["heading"]
         notes.append(
-            f"Human floor: two samples of human text differ by {results.columns[name]['heading']} "
-            f"{floor.mean:.2f} "
+            f"Human floor: two samples of human text differ by {heading} {floor.mean:.2f} "
             f"(95th percentile {floor.p95:.2f})."
         )
     for row in results.rows:
@@ -88,7 +90,7 @@ def metric_block(results: Results) -> Block:
             notes.append(f"{row.name} has texts with no value: {', '.join(missing)}.")
     settings = results.settings
     title = f"{results.rows[0].texts} prompts from {settings['documents']} documents"
-    if "seeds" in settings:  # a run, not a scoring
+    if "seeds" in settings:  # Only texts that a run generated have seeds.
         source = settings.get("eval_data") or settings.get("data") or "the given texts"
         repeats = f", {len(settings['seeds'])} seeds" * (len(settings["seeds"]) > 1)
         title = f"{settings['model']} on {source}: {title}{repeats}"
@@ -129,6 +131,7 @@ def _marks(row: Row, column: str) -> str:
 
 
 def cell(estimate: Estimate | None, marks: str = "") -> str:
+    """Write a figure after its marks, with its interval on a second line."""
     if estimate is None or estimate.value is None:
         return DASH
     figure = marks + _number(estimate.value)
@@ -136,13 +139,13 @@ def cell(estimate: Estimate | None, marks: str = "") -> str:
         return f"{figure}\n± {estimate.spread:.1f}"
     if estimate.low is None or estimate.high is None:
         return figure
-    joint = ".." if estimate.low < 0 else DASH
+    separator = ".." if estimate.low < 0 else DASH
     low, high = _number(estimate.low, estimate.high), _number(estimate.high, estimate.low)
-    return f"{figure}\n{low}{joint}{high}"
+    return f"{figure}\n{low}{separator}{high}"
 
 
 def _number(value: float, beside: float = 0.0) -> str:
-    """A tiny value is spelled out, unless it stands beside one that is not tiny."""
+    """Round a value. A tiny one gets an exponent, unless the value `beside` it is not tiny."""
     size = abs(value)
     if size >= 1e6 or 0 < size <= max(size, abs(beside)) < 0.005:
         return f"{value:.1e}"

@@ -1,4 +1,4 @@
-"""The report's charts, as inline SVG."""
+"""The report's charts are drawn as SVG, which the page holds inline."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ _HUMAN = "#222222"
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "daemon-eval",
-    "text.parse_math": False,  # a name is text, whatever it holds
+    "text.parse_math": False,  # A row's name may hold dollar signs.
     "text.usetex": False,
     "axes.formatter.use_mathtext": False,
     "font.size": 9,
@@ -30,7 +30,7 @@ _STYLE = {
 
 
 def distributions(results: Results) -> list[str]:
-    """For each per-text column, every row's quartiles over a band that marks the humans'."""
+    """Draw a box plot for each per-text column, over a band that marks the human quartiles."""
     charts = []
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         for column in results.columns:
@@ -62,7 +62,7 @@ def distributions(results: Results) -> list[str]:
 
 
 def trade_offs(results: Results) -> Iterator[tuple[str, str]]:
-    """Each chart that the columns allow, with its caption."""
+    """Yield the caption and the SVG of each scatter plot that the table's columns allow."""
 
     def figures(column: str) -> list[float | None]:
         return [row.metrics.get(column, Estimate(None)).value for row in results.rows]
@@ -106,9 +106,11 @@ def _scatter(
     for family, points in families.items():
         across, up, rows = zip(*points, strict=True)
         marker, size = (
-            ("*", 13) if family == "reference" else ("os^Dv<>p"[_place(rows[0], results) % 8], 7)
+            ("*", 13)
+            if family == "reference"
+            else ("os^Dv<>p"[_family_index(rows[0], results) % 8], 7)
         )
-        # Hollow, since two decoders often land on one spot.
+        # The markers are hollow, since two decoders often land on one spot.
         style = {"color": _colour(rows[0], results), "fillstyle": "none", "markeredgewidth": 1.5}
         lines += axes.plot(across, up, marker=marker, markersize=size, **style)  # type: ignore[arg-type]
         for x, y, row in points if len(points) > 1 else ():
@@ -120,18 +122,18 @@ def _scatter(
 
 
 def _family(row: Row) -> str:
-    """The decoder's name, after any model's."""
+    """Return the decoder's name without its options, which the rows of one sweep share."""
     model, separator, spec = row.name.rpartition(": ")
     return row.name if row.tuning else model + separator + spec.partition(":")[0]
 
 
-def _place(row: Row, results: Results) -> int:
+def _family_index(row: Row, results: Results) -> int:
     families = dict.fromkeys(_family(each) for each in results.rows if each.name != "reference")
     return list(families).index(_family(row))
 
 
 def _colour(row: Row, results: Results) -> str:
-    return _HUMAN if row.name == "reference" else f"C{_place(row, results) % 10}"
+    return _HUMAN if row.name == "reference" else f"C{_family_index(row, results) % 10}"
 
 
 def _label(name: str) -> str:
@@ -145,7 +147,7 @@ def _axes(width: float, height: float) -> Axes:
 def _svg(axes: Axes) -> str:
     page, figure = StringIO(), axes.figure
     assert isinstance(figure, Figure)
-    with warnings.catch_warnings():  # the browser draws the text, in fonts of its own
+    with warnings.catch_warnings():  # The browser draws the text, in fonts of its own.
         warnings.filterwarnings("ignore", "Glyph")
         figure.savefig(
             page, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])

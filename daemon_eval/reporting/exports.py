@@ -1,4 +1,4 @@
-"""Markdown, LaTeX and CSV. Whatever a name or a text holds, it stays text."""
+"""These exports escape every name and text, so that none is read as markup or as a formula."""
 
 import csv
 import re
@@ -35,12 +35,14 @@ def _blocks(tables: Sequence[Results], texts: bool) -> list[Block]:
 
 
 def _cells(row: Sequence[str], texts: bool, escape: Callable[[str], str]) -> list[str]:
-    """An interval goes in brackets, on its figure's line."""
+    """Escape a row's cells, and put each interval in brackets on its figure's line."""
     figures = [cell if texts else re.sub(r"\n(.+)", r" (\1)", cell) for cell in row[1:]]
     return [escape(printable(cell)) for cell in [row[0], *figures]]
 
 
 def markdown(tables: Sequence[Results], texts: bool) -> str:
+    """Write the main tables, or else the texts, in GitHub's Markdown."""
+
     def escape(text: str) -> str:
         return re.sub(r"([\\`*_{}\[\]<>|&~$#!@])", r"\\\1", text).replace("\n", "<br>")
 
@@ -55,8 +57,11 @@ def markdown(tables: Sequence[Results], texts: bool) -> str:
 
 
 def latex(tables: Sequence[Results], texts: bool) -> str:
+    """Write the main tables, or else the texts, as LaTeX tables."""
+
     def escape(text: str) -> str:
-        parts = re.split(r"(?<=([-',]))(?=\1)|^(?=[\[*])", text)[::2]  # ligatures; options of \\
+        # Empty braces break up ligatures, and keep a first [ or * from being an option of \\.
+        parts = re.split(r"(?<=([-',]))(?=\1)|^(?=[\[*])", text)[::2]
         return "{}".join(part.translate(str.maketrans(_LATEX)) for part in parts)
 
     kind = "longtable" if texts else "tabular"
@@ -75,7 +80,7 @@ def latex(tables: Sequence[Results], texts: bool) -> str:
 
 
 def spreadsheet(tables: Sequence[Results], texts: bool) -> str:
-    """A record for each figure, or each text, at full precision."""
+    """Write CSV with a record for each figure, or for each text, at full precision."""
     of_text = ["seed", "example", "prompt", "text"]
     of_figure = ["metric", "value", "low", "high", "standing", "fitted", "signature"]
     records: list[list[object]] = [["model", "data", "row", *(of_text if texts else of_figure)]]
@@ -88,7 +93,9 @@ def spreadsheet(tables: Sequence[Results], texts: bool) -> str:
                 own = [_figure(table, row, name) for name in row.metrics]
             records += [[row.model, data, row.name, *cells] for cells in own]
     page = StringIO()
-    csv.writer(page, lineterminator="\r\n").writerows(map(_inert, record) for record in records)
+    csv.writer(page, lineterminator="\r\n").writerows(
+        map(_escape_formula, record) for record in records
+    )
     return page.getvalue()
 
 
@@ -97,6 +104,6 @@ def _figure(table: Results, row: Row, name: str) -> list[object]:
     return [name, figure.value, figure.low, figure.high, *marks, table.columns[name]["signature"]]
 
 
-def _inert(cell: object) -> object:
-    """A spreadsheet would run such a cell as a formula, but for the apostrophe."""
+def _escape_formula(cell: object) -> object:
+    """Put an apostrophe before a cell that a spreadsheet would run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell

@@ -1,4 +1,4 @@
-"""The built-in report formats, which are registered as any plugin's are."""
+"""The built-in report formats are registered here, as any plugin's would be."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

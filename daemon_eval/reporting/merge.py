@@ -1,4 +1,4 @@
-"""Putting runs together, wherever their figures can be compared."""
+"""Runs are merged into one table wherever their figures can be compared."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from daemon_eval.results.results import Floor, Results, Row
 
 
 def merge(runs: Sequence[Results]) -> list[Results]:
-    """One table for the runs on the same examples, in the same tokens. Others stay apart."""
+    """Return one table for each group of runs that have the same examples and tokenizer."""
     groups: dict[str, list[Results]] = {}
     for run in runs:
         groups.setdefault(run.examples, []).append(run)
@@ -17,28 +17,18 @@ def merge(runs: Sequence[Results]) -> list[Results]:
 
 
 def _merged(runs: Sequence[Results]) -> Results:
-    signatures: dict[str, list[str]] = {}
-    for run in runs:
-        for name, column in run.columns.items():
-            if column["signature"] not in signatures.setdefault(name, []):
-                signatures[name].append(column["signature"])
     models = dict.fromkeys(row.model for run in runs for row in run.rows if row.model)
     rows: dict[str, Row] = {}
     names: dict[object, str] = {}
     columns: dict[str, Mapping[str, str]] = {}
     texts, floors = [], defaultdict[str, set[Floor]](set)
     for number, run in enumerate(runs, 1):
-        headings = {
-            name: f"{name} #{signatures[name].index(column['signature']) + 1}"
-            if len(signatures[name]) > 1
-            else name
-            for name, column in run.columns.items()
-        }
+        renamed = {name: _column_name(name, run, runs) for name in run.columns}
         for name, column in run.columns.items():
-            numbered = {"heading": headings[name]} if headings[name] != name else {}
-            columns[headings[name]] = {**column, **numbered}
+            numbered = {"heading": renamed[name]} if renamed[name] != name else {}
+            columns[renamed[name]] = {**column, **numbered}
         for name, floor in run.floors.items():
-            floors[headings[name]].add(floor)
+            floors[renamed[name]].add(floor)
         for row in run.rows:
             own = [text for text in run.texts if text["row"] == row.name]
             name = row.name.removeprefix(f"{row.model}: ")
@@ -46,17 +36,18 @@ def _merged(runs: Sequence[Results]) -> Results:
             # Rows of one name are one row only if their texts are the same.
             key = (name, *(text["text"] for text in own))
             name = names.setdefault(key, f"{name} (run {number})" if name in rows else name)
-            metrics = {headings[metric]: figure for metric, figure in row.metrics.items()}
-            fitted = [headings[metric] for metric in row.fitted]
+            metrics = {renamed[metric]: figure for metric, figure in row.metrics.items()}
+            fitted = [renamed[metric] for metric in row.fitted]
             if earlier := rows.get(name):
                 metrics, fitted = {**metrics, **earlier.metrics}, [*fitted, *earlier.fitted]
             rows[name] = replace(
                 earlier or row, name=name, metrics=metrics, fitted=fitted, standings={}
             )
             for text in own:
-                shown = {headings[n]: value for n, value in text["shown"].items() if n in headings}
+                shown = {renamed[n]: value for n, value in text["shown"].items() if n in renamed}
                 texts.append({**text, "row": name, "shown": shown})
-    notes = [f"{h} is {c['signature']}." for h, c in columns.items() if h not in signatures]
+    plain = {name for run in runs for name in run.columns}
+    notes = [f"{name} is {c['signature']}." for name, c in columns.items() if name not in plain]
     notes.append(
         "Rows of different runs are not tested against each other, so none is marked best."
     )
@@ -71,11 +62,19 @@ def _merged(runs: Sequence[Results]) -> Results:
         settings={**runs[0].settings, "model": ", ".join(models) or runs[0].settings["model"]},
         notes=[*dict.fromkeys(note for run in runs for note in run.notes), *notes],
         comparisons=[],
-        texts=_each_once(texts),
+        texts=_deduplicated(texts),
     )
 
 
-def _each_once(texts: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+def _column_name(name: str, run: Results, runs: Sequence[Results]) -> str:
+    """Number a run's column, if the runs have different metrics under its name."""
+    signatures = [*dict.fromkeys(r.columns[name]["signature"] for r in runs if name in r.columns)]
+    number = signatures.index(run.columns[name]["signature"]) + 1
+    return f"{name} #{number}" if len(signatures) > 1 else name
+
+
+def _deduplicated(texts: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Keep one record of a text that several runs scored, with all their values."""
     found: dict[object, dict[str, Any]] = {}
     for text in texts:
         key = (text["row"], text["seed"], text["example"])

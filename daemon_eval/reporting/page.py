@@ -1,4 +1,4 @@
-"""The report as one self-contained HTML page, and its tables alone for a notebook."""
+"""The HTML report is one self-contained page. A notebook gets its tables alone."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader
 from daemon_eval.reporting import blocks
 from daemon_eval.results.results import Results
 
-_MOST_PROMPTS = 2000  # keeps a page quick to open
+_MOST_PROMPTS = 2000  # More would make the page slow to open.
 
 
 @cache
@@ -18,6 +18,7 @@ def _templates() -> Environment:
 
 
 def render(tables: Sequence[Results]) -> str:
+    """Return the whole page, with a section for each table."""
     from daemon_eval.reporting import charts
 
     sections = [
@@ -33,19 +34,17 @@ def render(tables: Sequence[Results]) -> str:
 
 
 def render_tables(results: Results) -> str:
+    """Return a run's tables as a fragment of HTML."""
     return _templates().get_template("tables.html").render(blocks=blocks.blocks(results)[::-1])
 
 
 def _side_by_side(results: Results) -> list[dict[str, Any]]:
+    """Group the texts by prompt, each with the label of its row."""
     prompts: dict[int, dict[str, Any]] = {}
     repeated = {row.name for row in results.rows if row.texts > results.rows[0].texts}
     for text in results.texts:
         if text["example"] < _MOST_PROMPTS:
-            own = prompts.setdefault(text["example"], {"prompt": text["prompt"], "texts": []})
-            own["texts"].append(
-                [
-                    text["row"] + (f", seed {text['seed']}" if text["row"] in repeated else ""),
-                    text["text"],
-                ]
-            )
+            entry = prompts.setdefault(text["example"], {"prompt": text["prompt"], "texts": []})
+            seed = f", seed {text['seed']}" if text["row"] in repeated else ""
+            entry["texts"].append([text["row"] + seed, text["text"]])
     return list(prompts.values())

@@ -1,4 +1,4 @@
-"""Tables for a terminal."""
+"""Tables are drawn for a terminal with rich."""
 
 import shutil
 import sys
@@ -18,20 +18,23 @@ from daemon_eval.util.streams import printable as printable
 
 
 def render(results: Results, colour: bool = False) -> str:
+    """Return all the tables of a run as text."""
     return draw(blocks(results), colour)
 
 
 def render_fit(saved: SavedFit, colour: bool = False) -> str:
+    """Return the table of a fit as text."""
     return draw([fit_block(saved)], colour)
 
 
 def draw(parts: Sequence[Block], colour: bool) -> str:
+    """Return the blocks as text that fits the terminal's width."""
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 160
     page = StringIO()
     console = Console(file=page, width=width, force_terminal=colour, force_jupyter=False)
     for block in parts:
         console.print(Text(printable(block.title), "bold"))
-        for columns in _pages(block, width) if block.rows else ():
+        for columns in _column_groups(block, width) if block.rows else ():
             table = Table(
                 box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False
             )
@@ -48,8 +51,8 @@ def draw(parts: Sequence[Block], colour: bool) -> str:
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines()).rstrip()
 
 
-def _pages(block: Block, width: int) -> Iterator[list[int]]:
-    """Columns in groups that fit, since a squeezed table would cut figures short."""
+def _column_groups(block: Block, width: int) -> Iterator[list[int]]:
+    """Yield the columns in groups that fit, since a squeezed table would cut figures short."""
     sizes = [
         min(width // 3, max(cell_len(line) for cell in cells for line in cell.split("\n"))) + 2
         for cells in zip(block.headings, *block.rows, strict=True)

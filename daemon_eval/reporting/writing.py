@@ -1,4 +1,4 @@
-"""`report`: stored runs, merged and written in any format."""
+"""`report` merges stored runs, and writes them in any registered format."""
 
 import json
 from collections.abc import Sequence
@@ -23,10 +23,14 @@ def report(
 
     Args:
         runs: `Results`, or the folders of runs and studies.
-        format: A reporter's SPEC, such as `markdown`. By default the extension of `out` decides.
+        format: `text`, `html`, `markdown`, `latex`, `csv`, or the SPEC of a plugin's `Reporter`.
+            By default the extension of `out` decides, and with no `out` it is `text`.
         out: A file to write the report to.
         texts: Whether to export the generated texts in place of the figures.
         plugins: Python files that register further formats.
+
+    Raises:
+        UserError: A run cannot be read, the format is unknown, or `out` cannot be written.
     """
     registry = Registry(plugins)
     if out is not None:
@@ -61,7 +65,7 @@ def _format_for(out: str | Path | None, registry: Registry) -> str:
 
 
 def _stored_in(folder: Path) -> list[Results]:
-    """A run's folder, or a study's, which holds one for each run."""
+    """Load the run in a folder, or every run of the study in it."""
     listing, own = folder / "study.json", folder / "results.json"
     if not listing.exists():
         return [Results.load(folder)]

@@ -1,1 +1,1 @@
-"""What a run or a fit finds, as plain data, and the folder that it is stored in."""
+"""Results and fits are plain data, which this package stores and reads back."""

@@ -1,14 +1,14 @@
-"""An output folder. Each set of files has a subfolder, and the latest is copied to the top."""
+"""An output folder has a subfolder for each run, and a copy of the latest run at its top."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from daemon_eval.util.errors import UserError
-from daemon_eval.util.storage import write_atomically
+from daemon_eval.util.storage import explaining_write_errors, write_atomically
 
 
-def check_free(top: str | Path | None) -> None:
-    """Files at the top are replaced, which is safe only where they are copies."""
+def check_overwrite(top: str | Path | None) -> None:
+    """Raise `UserError` if saving a run here would replace a file that has no copy."""
     if top is None:
         return
     for name in ("texts.jsonl", "results.json"):
@@ -19,8 +19,8 @@ def check_free(top: str | Path | None) -> None:
             )
 
 
-def whole_copies(top: Path, names: Sequence[str]) -> list[Path]:
-    """Return the runs whose files start as those at the top do, or the one that has one whole."""
+def intact_copies(top: Path, names: Sequence[str]) -> list[Path]:
+    """Return the subfolders that the truncated files at the top could have been copied from."""
 
     def read(path: Path) -> bytes:
         return path.read_bytes() if path.is_file() else b""
@@ -28,25 +28,21 @@ def whole_copies(top: Path, names: Sequence[str]) -> list[Path]:
     left = {name: read(top / name) for name in names}
     runs = sorted(path.parent for path in top.glob(f"runs/*/{names[0]}"))
     alike = [run for run in runs if all(read(run / n).startswith(left[n]) for n in names)]
+    # If the first file is whole, it identifies the run.
     return [run for run in runs if read(run / names[0]) == left[names[0]]][:1] or alike
 
 
-def show_at_top(top: Path, own: Path, names: Sequence[str]) -> None:
-    """Whenever the last of these files is there, the others belong to it."""
+def copy_to_top(top: Path, source: Path, names: Sequence[str]) -> None:
+    """Copy files to the top as a set. Whenever the last one is there, the others belong to it."""
     from filelock import FileLock
 
-    drafts = {name: top / f".{name}.next" for name in names}
-    try:
-        with FileLock(top / ".lock"):
-            contents = {name: (own / name).read_bytes() for name in names}
-            if all((top / n).exists() and (top / n).read_bytes() == contents[n] for n in names):
-                return
-            for name in names:  # first, so that a full disk leaves the earlier set whole
-                write_atomically(drafts[name], contents[name].decode())
-            (top / names[-1]).unlink(missing_ok=True)
-            for name in names:
-                drafts[name].replace(top / name)
-    except OSError as error:
-        raise UserError(
-            f"Cannot write in {top}: {error.strerror}. Once that is mended, run the command again."
-        ) from error
+    with explaining_write_errors(f"in {top}"), FileLock(top / ".lock"):
+        contents = {name: (source / name).read_bytes() for name in names}
+        if all((top / n).exists() and (top / n).read_bytes() == contents[n] for n in names):
+            return
+        # Every file is written before any is replaced, so a full disk leaves the earlier set whole.
+        for name in names:
+            write_atomically(top / f".{name}.next", contents[name].decode())
+        (top / names[-1]).unlink(missing_ok=True)
+        for name in names:
+            (top / f".{name}.next").replace(top / name)

@@ -1,7 +1,9 @@
-"""Filling in what earlier releases did not store in `results.json`. Its format is still 1."""
+"""Earlier releases stored fewer keys in `results.json`, so those are filled in on loading."""
 
 from collections.abc import Collection
 from typing import Any
+
+from daemon_eval.util.spec import Spec
 
 # Up to 0.3.1 the reports knew these metrics by name. Now each metric declares its own.
 _HEADINGS = {"delta-ref": "Δref", "mauve": "MAUVE"}
@@ -10,16 +12,20 @@ _AXES = {"diversity": "x", "coherence": "y"}
 
 def upgrade(summary: dict[str, Any], per_text: Collection[str]) -> None:
     """Add the missing keys in place. `per_text` names the metrics that scored single texts."""
-    if "floors" in summary:
-        return
     distances = []
     for name, column in summary["columns"].items():
+        if "heading" in column:
+            return
         column["heading"] = _HEADINGS.get(name, name)
-        if axis := _AXES.get(name.partition(":")[0]):
-            column["axis"] = axis
-        is_of_humans = name in per_text or name in summary["rows"][0]["metrics"]
-        if column["direction"] == "lower" and not is_of_humans:
+        metric = name.partition(":")[0]
+        if metric in _AXES:
+            column["axis"] = _AXES[metric]
+        if metric == "delta-ref":
+            options: Any = Spec.parse(column["signature"].rpartition("@")[0]).options
+            column["parts"] = ", ".join(map(str, options.get("metrics", ())))
+        has_human_figure = name in per_text or name in summary["rows"][0]["metrics"]
+        if column["direction"] == "lower" and not has_human_figure:
             distances.append(name)
     # Only the first distance had a floor.
     floor = summary["human_floor"]
-    summary["floors"] = dict.fromkeys(distances[:1], floor) if floor else {}
+    summary.setdefault("floors", dict.fromkeys(distances[:1], floor) if floor else {})

@@ -1,4 +1,4 @@
-"""What a run finds, as plain data."""
+"""`Results` holds one table as plain data. Every report format is written from it."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from daemon_eval.api.text import Estimate
-from daemon_eval.results.folder import check_free, show_at_top, whole_copies
+from daemon_eval.results.folder import check_overwrite, copy_to_top, intact_copies
 from daemon_eval.results.migrations import upgrade
 from daemon_eval.results.saved_fit import SavedFit
 from daemon_eval.util.digest import digest
@@ -17,29 +17,57 @@ from daemon_eval.util.storage import FORMAT, check_format, to_json, write_atomic
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-AT_THE_TOP = ("texts.jsonl", "report.html", "results.json")
-OPTIONAL_KEYS = ("uncut", "uncut_reference", "failed")  # of a stored text
+RUN_FILES = ("texts.jsonl", "report.html", "results.json")
+OPTIONAL_TEXT_KEYS = ("uncut", "uncut_reference", "failed")
 _DAMAGED = (OSError, ValueError, LookupError, TypeError, RecursionError)
 
 
 @dataclass(frozen=True)
 class Floor:
+    """The distance between two samples of human text, which no decoder can expect to beat.
+
+    Attributes:
+        mean: The mean distance over resamples of the documents, in table units.
+        p95: The distance that 95% of those resamples stay under.
+    """
+
     mean: float
     p95: float
 
 
 @dataclass(frozen=True)
 class Perplexity:
+    """A decoder's perplexity on the human texts. Lower is better.
+
+    A decoder that knows its exact perplexity has it as both `ebm` and `sir_bound`.
+
+    Attributes:
+        base: The perplexity under the base model.
+        ebm: The perplexity under the decoder's energy-based model. This estimate is optimistic.
+        sir_bound: A pessimistic bound on the perplexity of the resampling that really decodes.
+        gain: The nats per text that the decoder gains over the base model, by that bound.
+    """
+
     base: Estimate
     ebm: Estimate
     sir_bound: Estimate
-    gain: Estimate  # nats per text over the base model, by the bound
+    gain: Estimate
 
 
 @dataclass(frozen=True)
 class Tuning:
+    """How a row's decoder was chosen from a grid, on the fitting examples.
+
+    Attributes:
+        metric: The SPEC of the metric that decided.
+        figures: That metric's value for each point of the grid, by SPEC. It is None if missing.
+        generated_tokens: The tokens that were generated to fit and try all the points.
+        seconds: The time that fitting, trying and scoring all the points took.
+        notes: A sentence for each point that was not ranked, which says why.
+    """
+
     metric: str
-    figures: Mapping[str, float | None]  # for each point of the grid, on the fitting split
+    figures: Mapping[str, float | None]
     generated_tokens: int
     seconds: float
     notes: Sequence[str] = ()
@@ -47,12 +75,24 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Comparison:
+    """A paired test of two rows in one column.
+
+    Attributes:
+        metric: The column, as a key of `Results.columns`.
+        a: The name of one row.
+        b: The name of the other row.
+        difference: How much worse `a` does than `b`, in table units. It is negative if `a` wins.
+        p: The larger of the p-values of the permutation test and the bootstrap.
+        adjusted_p: The p-value after Holm's correction over all the table's comparisons. The
+            difference is significant if this is at most 0.05.
+    """
+
     metric: str
     a: str
     b: str
-    difference: float  # in table units, and below zero where `a` does better
+    difference: float
     p: float
-    adjusted_p: float  # by Holm's method, over all of a table's comparisons
+    adjusted_p: float
 
 
 Standing = Literal["best", "tied"]
@@ -60,46 +100,122 @@ Standing = Literal["best", "tied"]
 
 @dataclass(frozen=True)
 class Row:
+    """The figures of one system, or of the human texts.
+
+    Attributes:
+        name: The row's label, which is unique in its table. The human row is `reference`.
+        texts: The number of texts, over all seeds.
+        empty: The number of texts that hold nothing but whitespace.
+        mean_length: The mean length of the scored texts, in tokens.
+        metrics: The figure in each column, by the keys of `Results.columns`. A column may be
+            absent, as one that compares with the references is from the human row.
+        generated_tokens: The tokens that decoding cost, discarded candidates included. It is None
+            for texts that were not generated in a run.
+        seconds: The time that decoding took, without loading or fitting. It is None likewise.
+        model: The model that generated the texts, if that is known.
+        aims: The SPECs of the metrics that the decoder was fitted, tuned or picked for.
+        fitted: The columns that `aims` touch, which are no independent evidence for this row.
+        perplexity: The decoder's perplexity on the human texts, if it has a finite one.
+        fit: The decoder's fit, if it has one.
+        tuning: How the decoder was chosen, if it won a grid.
+        standings: The columns in which no row beats this one. The value is `best` if this row
+            beats every other ranked row, and `tied` otherwise.
+        kl: A trained model's KL divergence from the run's model, in nats per text.
+    """
+
     name: str
     texts: int
     empty: int
-    mean_length: float  # in tokens
+    mean_length: float
     metrics: Mapping[str, Estimate]
     generated_tokens: int | None = None
     seconds: float | None = None
-    model: str | None = None  # that generated it, if that is known
-    aims: Sequence[str] = ()  # the metrics that it was fitted, tuned or picked for
-    fitted: Sequence[str] = ()  # the columns that those touch
+    model: str | None = None
+    aims: Sequence[str] = ()
+    fitted: Sequence[str] = ()
     perplexity: Perplexity | None = None
     fit: SavedFit | None = None
     tuning: Tuning | None = None
-    standings: Mapping[str, Standing] = field(default_factory=dict)  # by column
-    kl: Estimate | None = None  # from the run's model, in nats per text
+    standings: Mapping[str, Standing] = field(default_factory=dict)
+    kl: Estimate | None = None
 
 
 @dataclass(frozen=True, repr=False)
 class Results:
+    """One table, with the texts and the settings behind it.
+
+    Printing it shows the tables, and `results[name]` gives the `Row` of that name. A figure is in
+    table units, which are those that are printed, such as percent.
+
+    Each value of `columns` has these keys:
+
+    - `heading`: the text above the column, such as `Δref`.
+    - `direction`: `higher` or `lower` if that is better, or `human` if nearer the humans is.
+    - `signature`: the metric's full SPEC and a hash. Figures compare only where it is equal.
+    - `description`: the metric's summary. Runs from before release 0.4.0 lack it.
+    - `axis`: `x` or `y`, only for a metric that is drawn in the trade-off chart.
+    - `parts`: the metrics that a distance is made of, joined by `", "`. Others lack it.
+
+    Each entry of `texts` has these keys:
+
+    - `row`: the name of the text's row.
+    - `seed`: the seed that drew the text, or None if it was not drawn in a run.
+    - `example`: the prompt's number, from 0, which is the same in every row.
+    - `document`: a hash of the document that the prompt came from.
+    - `prompt`, `text`, `reference`: the prompt, its continuation and the human continuation, as
+      they were scored. The reference is None if there is none.
+    - `columns`: the other fields of the example's row in the data.
+    - `token_ids`: the generating model's tokens for the text, or None if they are not known.
+    - `scores`: each per-text metric's value in raw units, or None where it has no value.
+    - `shown`: the same values in table units, without those that are None.
+    - `uncut`, `uncut_reference`: the text or the reference before `score` cut it or put a space
+      before it. Each is there only if it differs.
+    - `failed`: True if the system gave no text. It is there only then.
+
+    Attributes:
+        signature: A line of the versions and settings that the figures depend on, to quote with
+            them. A merged table has a line for each run.
+        human_floor: The floor of Δref, or else of the first other distance, if there is one.
+        rows: The rows in order. The first is `reference`, if there are human texts.
+        columns: A description of each column in order, by its metric's SPEC.
+        settings: The settings as they took effect. `model`, `metrics`, `max_new_tokens` and
+            `documents` (their number) are always there, and a run adds `seeds` and others.
+        versions: The versions of daemon-eval and of its main libraries, by package.
+        examples: A hash of the examples and their length. Runs that share it can share a table.
+        notes: Sentences to print under the table, with the warnings that plugins gave.
+        comparisons: The tests behind the rows' `standings`. A merged table has none.
+        texts: A record of every text of every row.
+        failures: The error of each decoder that has no row, by the decoder's name.
+        floors: The human floor of each column that is a distance from human text.
+    """
+
     signature: str
-    human_floor: Floor | None  # Δref's, or else that of the first other distance
+    human_floor: Floor | None
     rows: Sequence[Row]
-    columns: Mapping[str, Mapping[str, str]]  # each one's signature and direction
+    columns: Mapping[str, Mapping[str, str]]
     settings: Mapping[str, Any]
     versions: Mapping[str, str]
-    examples: str  # a hash: runs that share it can share a table
+    examples: str
     notes: Sequence[str] = ()
     comparisons: Sequence[Comparison] = ()
-    texts: Sequence[Mapping[str, Any]] = field(default=())  # each continuation, with its scores
-    failures: Mapping[str, str] = field(default_factory=dict)  # why a decoder has no row
-    floors: Mapping[str, Floor] = field(default_factory=dict)  # of each column that is a distance
+    texts: Sequence[Mapping[str, Any]] = ()
+    failures: Mapping[str, str] = field(default_factory=dict)
+    floors: Mapping[str, Floor] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Row:
         return {row.name: row for row in self.rows}[name]
 
     def to_json(self) -> str:
+        """Return the content of `results.json`, which is everything but `texts`."""
         summary = {name: value for name, value in vars(self).items() if name != "texts"}
         return to_json({"format": FORMAT, **summary}, indent=1)
 
     def to_dataframe(self, intervals: bool = False) -> "DataFrame":
+        """Return the table as a pandas data frame, with each row's length and cost.
+
+        Args:
+            intervals: Whether to add the columns `NAME low` and `NAME high` for each metric.
+        """
         from pandas import DataFrame
 
         ends = {"": "value", " low": "low", " high": "high"} if intervals else {"": "value"}
@@ -117,32 +233,46 @@ class Results:
         return DataFrame(records, index=[row.name for row in self.rows], dtype=float)
 
     def save(self, folder: str | Path) -> Path:
-        """At the top of the folder, and in the one returned, where no other run overwrites it."""
-        check_free(folder)
+        """Store the figures, the texts, the fits and the HTML report.
+
+        Args:
+            folder: The output folder. The files at its top are replaced by this run's.
+
+        Returns:
+            The subfolder under `runs/` that keeps this run, and is never overwritten.
+        """
+        check_overwrite(folder)
         files = {
             "texts.jsonl": "".join(to_json(text) + "\n" for text in self.texts),
             **{f"fit-{n}.json": to_json(r.fit, indent=1) for n, r in enumerate(self.rows) if r.fit},
             "results.json": self.to_json() + "\n",
         }
-        own = Path(folder) / "runs" / digest(files)[:12]
+        subfolder = Path(folder) / "runs" / digest(files)[:12]
         # The figures are safe on disk before the page is drawn.
         for name, content in files.items():
-            write_atomically(own / name, content)
-        if not (own / "report.html").exists():
+            write_atomically(subfolder / name, content)
+        if not (subfolder / "report.html").exists():
             from daemon_eval.reporting.page import render
 
-            write_atomically(own / "report.html", render([self]))
-        show_at_top(Path(folder), own, AT_THE_TOP)
-        return own
+            write_atomically(subfolder / "report.html", render([self]))
+        copy_to_top(Path(folder), subfolder, RUN_FILES)
+        return subfolder
 
     @classmethod
     def load(cls, folder: str | Path) -> "Results":
-        """Open a stored run. If the folder's files are cut short, their whole copy is opened."""
+        """Open a stored run. If the folder's files are cut short, their whole copy is opened.
+
+        Args:
+            folder: A run's output folder, or one of its subfolders under `runs/`.
+
+        Raises:
+            UserError: The folder holds no whole run, or one in a newer format.
+        """
         try:
             return cls._load_whole(Path(folder))
         except _DAMAGED:
             pass
-        copies = whole_copies(Path(folder), ("results.json", "texts.jsonl"))
+        copies = intact_copies(Path(folder), ("results.json", "texts.jsonl"))
         if len(copies) > 1:
             raise UserError(
                 f"The files in {folder} are cut short, and could be those of any of "
@@ -168,7 +298,7 @@ class Results:
         summary = json.loads(written := path.read_bytes())
         check_format(summary["format"], folder)
         texts = list(map(json.loads, (folder / "texts.jsonl").read_bytes().splitlines()))
-        if path.read_bytes() != written:  # another run has just ended in this folder
+        if path.read_bytes() != written:  # Another run has just ended in this folder.
             return cls._load_whole(folder)
         if len(texts) != sum(row["texts"] for row in summary["rows"]):
             raise ValueError("texts.jsonl does not hold every text")

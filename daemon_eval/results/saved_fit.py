@@ -1,4 +1,4 @@
-"""A fit as a file, with the conditions under which it holds."""
+"""A saved fit holds a decoder's parameters, and the conditions under which they hold."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,22 @@ from daemon_eval.util.storage import FORMAT, check_format, to_json, write_atomic
 
 @dataclass(frozen=True)
 class Conditions:
+    """The settings that a fit was made under.
+
+    Attributes:
+        model: The generating model's name.
+        revision: What identifies the model's weights, such as a commit on the hub, if anything.
+        max_new_tokens: The greatest length of a text.
+        stop_at_eos: Whether a text could end before that length.
+        chat: Whether the prompts went through the model's chat template.
+        system: The system prompt, if there was one.
+        tokenizer: The value of `--tokenizer`, if it was given.
+        evaluator: The value of `--evaluator`, if it was given.
+        encoder: The value of `--encoder`, if it was given.
+        template_options: The chat template's variables. It is None in a fit from before they were
+            recorded, when a template's thinking was left on.
+    """
+
     model: str
     revision: str | None
     max_new_tokens: int
@@ -22,11 +38,16 @@ class Conditions:
     tokenizer: str | None
     evaluator: str | None
     encoder: str | None
-    # None in a fit from before there were any, when a template's thinking was left on and fitted.
     template_options: Mapping[str, Any] | None = None
 
     def same_model(self, other: "Conditions") -> bool:
-        """By revision, unless the two came by different routes, such as the hub and memory."""
+        """Tell whether two fits or runs have the same model.
+
+        Revisions decide, unless the models came from different places, such as the hub and memory.
+
+        Args:
+            other: The conditions of the later fit or run.
+        """
         routes = {
             (revision or "").partition(":")[0] for revision in (self.revision, other.revision)
         }
@@ -38,20 +59,49 @@ class Conditions:
 
 @dataclass(frozen=True)
 class SavedFit:
+    """A decoder's fit, which `run` and `generate` take in place of the decoder.
+
+    Printing it shows how near the fit came to each of its targets.
+
+    Attributes:
+        decoder: The SPEC of the decoder that was fitted.
+        conditions: The settings that the fit was made under. It is refused under any others.
+        constraints: The metrics that were fitted. Each SPEC has the same SPEC with every option
+            spelled out, and with a hash of the code if the metric is not built in.
+        documents: The hashes of the fitting documents, which a run keeps out of its evaluation.
+        prompts: The number of fitting examples.
+        seconds: The time that fitting took.
+        fit: The decoder's parameters, and how it did on each constraint.
+        format: The version of the file format.
+    """
+
     decoder: str
     conditions: Conditions
-    constraints: Mapping[str, str]  # each with its `fingerprint`
-    documents: Sequence[str]  # hashes, by which they are kept out of evaluation
+    constraints: Mapping[str, str]
+    documents: Sequence[str]
     prompts: int
     seconds: float
     fit: Fit
     format: int = FORMAT
 
     def save(self, path: str | Path) -> None:
+        """Write the fit as JSON.
+
+        Args:
+            path: The file to write, which a SPEC can then name, as in `daemon:fit=FILE`.
+        """
         write_atomically(Path(path).expanduser(), to_json(self, indent=1))
 
     @classmethod
     def load(cls, path: str | Path) -> "SavedFit":
+        """Read a fit.
+
+        Args:
+            path: A file that `save` or `daemon-eval fit` wrote.
+
+        Raises:
+            UserError: The file cannot be read, holds no fit, or is in a newer format.
+        """
         from pydantic import TypeAdapter
 
         try:

@@ -1,1 +1,1 @@
-"""Intervals and significance tests over documents: arrays in, arrays out."""
+"""These intervals and significance tests work on arrays, and know nothing of a run."""

@@ -1,4 +1,4 @@
-"""Intervals and resampling over whole documents, since texts from one document are correlated."""
+"""Intervals treat each document as one observation, since its texts are correlated."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ import numpy as np
 from daemon_eval.api.text import Estimate
 from daemon_eval.energy import Array
 
-_MOST_BUNDLES = 1000
+_MAX_GROUPS = 1000
 
 
 @dataclass(frozen=True)
 class Tally:
-    """Sums by document. Their ratio is a mean per text, or per token."""
+    """Each document's total and count of values. Their ratio is a mean per text or per token."""
 
     totals: Array
     counts: Array
@@ -25,7 +25,10 @@ class Tally:
         documents: Sequence[str],
         counts: Sequence[int] | None = None,
     ) -> "Tally":
-        """With several seeds, the values go through the documents once for each."""
+        """Sum the values by document, leaving out None. `counts` gives each text's tokens.
+
+        With several seeds, the values go through `documents` once for each seed.
+        """
         index = np.resize(np.unique(documents, return_inverse=True)[1], len(values))
         numbers = np.array(values, dtype=float)
         present = ~np.isnan(numbers) * (1 if counts is None else np.array(counts))
@@ -35,7 +38,7 @@ class Tally:
 
     @property
     def documents(self) -> int:
-        """Those with a value."""
+        """The number of documents that have a value."""
         return int(np.count_nonzero(self.counts))
 
     @property
@@ -43,7 +46,7 @@ class Tally:
         return float(self.totals.sum() / self.counts.sum())
 
     def estimate(self, display: Callable[[float], float]) -> Estimate:
-        """The mean with its 95% interval, in table units."""
+        """Return the mean with its 95% interval, which `display` turns into table units."""
         if self.documents < 2:
             return Estimate(display(self.mean) if self.documents else None)
         margin = half_width(self.without_each(), self.documents)
@@ -52,27 +55,27 @@ class Tally:
         return Estimate(value, low, high, standard_error(shown))
 
     def without_each(self) -> Array:
-        """The mean with each document left out in turn."""
+        """Return the mean with each document left out in turn, for the jackknife."""
         means: Array = (self.totals.sum() - self.totals) / (self.counts.sum() - self.counts)
         return means
 
     def sums(self, weights: Array) -> Array:
-        """The total and the count under each row of weights on the documents: [2, rows]."""
+        """Return the total and the count under each row of document weights, shaped [2, rows]."""
         return np.stack([weights @ self.totals, weights @ self.counts])
 
 
 def standard_error(without_each: Array) -> float:
-    """The jackknife's, which holds for documents of uneven size."""
+    """Return the jackknife standard error, which holds for documents of uneven size."""
     return float(np.sqrt((len(without_each) - 1) * without_each.var()))
 
 
 def half_width(without_each: Array, documents: int, alpha: float = 0.05) -> float:
-    """Of a t interval."""
+    """Return half the width of a t interval, from the leave-one-out means."""
     from scipy.special import stdtrit
 
     return float(stdtrit(documents - 1, 1 - alpha / 2)) * standard_error(without_each)
 
 
 def bundled(documents: Sequence[str]) -> list[str]:
-    """Very many documents in fewer bundles, which are as independent and resample faster."""
-    return [str(index % _MOST_BUNDLES) for index in np.unique(documents, return_inverse=True)[1]]
+    """Group the documents into at most 1,000, which are as independent and resample faster."""
+    return [str(index % _MAX_GROUPS) for index in np.unique(documents, return_inverse=True)[1]]

@@ -1,13 +1,8 @@
-import json
-
 import numpy as np
 import pytest
 
 import daemon_eval
 import tiny
-from daemon_eval import UserError
-from daemon_eval.cli import main
-from daemon_eval_plugins.backends.transformers import Transformers
 
 
 @pytest.fixture
@@ -66,45 +61,6 @@ def test_a_fitted_decoder_is_tuned_too(small):
     assert row.tuning.figures[row.name.removesuffix(" (tuned)")] == min(row.tuning.figures.values())
 
 
-@pytest.fixture
-def study(tiny_folder, tmp_path):
-    corpora = [tmp_path / "a.json", tmp_path / "b.json"]
-    for seed, path in enumerate(corpora):
-        path.write_text(json.dumps(tiny.documents(20, seed=seed)))
-    (tmp_path / "study.toml").write_text(
-        f"models = {[tiny_folder, tiny.save(tmp_path / 'llama', 'llama')]}\n"
-        f"corpora = {[str(path) for path in corpora]}\n"
-        'decoders = ["top-k:k=[1,5]"]\nmetrics = "diversity"\n'
-        f"tokenizer = '{tiny_folder}'\nprompt-tokens = 4\nmax-new-tokens = 6\neval-size = 9\n"
-    )
-    return tmp_path / "study.toml"
-
-
-def test_a_study_is_models_by_corpora_by_decoders(study, tmp_path, capsys):
-    assert main(["run", str(study), "--eval-size=8", "--json", "--out", str(tmp_path / "out")]) == 0
-    runs = json.loads(capsys.readouterr().out)
-    assert len({(run["settings"]["model"], run["settings"]["data"]) for run in runs}) == 4
-    assert [[row["texts"] for row in run["rows"]] for run in runs] == [[8, 8, 8]] * 4
-    assert (tmp_path / "out" / "report.html").read_text().count("<section>") == 2
-    assert daemon_eval.report(tmp_path / "out", "csv").count(": top-k") == 8
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ("b.json", "missing.json", "no file or folder"),
-        ("eval-size = 9", "evalsize = 9", "Did you mean 'eval_size'"),
-        ("eval-size = 9", "seed = 'one'", "seed=one is not valid"),
-        ("eval-size = 9", "eval-size =", "not valid TOML"),
-    ],
-)
-def test_a_mistake_anywhere_in_a_study_stops_it_at_once(study, monkeypatch, old, new, message):
-    monkeypatch.setattr(Transformers, "network", property(lambda _: pytest.fail("loaded")))
-    study.write_text(study.read_text().replace(old, new))
-    with pytest.raises(UserError, match=message):
-        daemon_eval.study(study)
-
-
 def test_what_a_row_was_tuned_or_picked_for_is_marked_and_equal_winners_stay_apart(small):
     delta = small["metrics"].pop()
     grids = [f"sample:temperature=[{cold},9],tune=({delta})" for cold in (0.01, 0.02)]
@@ -117,10 +73,3 @@ def test_with_too_few_documents_to_tell_nothing_is_called_a_tie(small, any_lengt
     results = daemon_eval.run(**small | {"eval_size": 4})
     assert not any(row.standings for row in results.rows)
     assert "it takes 7 documents" in repr(results)
-
-
-def test_a_flag_narrows_a_study_to_work_that_is_stored(study, tiny_folder, tmp_path, monkeypatch):
-    daemon_eval.study(study, out=tmp_path / "out")
-    monkeypatch.setattr(Transformers, "network", property(lambda _: pytest.fail("loaded")))
-    assert len(daemon_eval.study(study, model=tiny_folder, out=tmp_path / "out")) == 2
-    assert "llama" not in daemon_eval.report(tmp_path / "out", "csv")

@@ -1,4 +1,4 @@
-"""What a table's marks and notes claim, and what becomes of a metric's faults."""
+"""A table's marks and notes claim only what was found, and a metric's fault names it."""
 
 import sys
 import warnings

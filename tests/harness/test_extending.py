@@ -1,4 +1,4 @@
-"""Users' metrics, decoders, backends and models in a whole run."""
+"""A user's own metrics, decoders, backends and models work in a whole run."""
 
 from dataclasses import dataclass
 
@@ -90,7 +90,7 @@ def test_a_search_keeps_the_runs_rules_and_is_charged_for_its_forks(small):
         assert results["ForkedGreedy"].generated_tokens == 2 * 8 * 12
 
 
-def test_a_function_from_prompts_to_texts(small):
+def test_a_function_from_prompts_to_texts_is_a_decoder(small):
     def echo(prompts, max_new_tokens, times=2):
         return [f" {prompt.split()[-1]}" * (max_new_tokens // times) for prompt in prompts]
 

@@ -1,4 +1,4 @@
-"""`run --prepare`, against a hub that exists only in this process."""
+"""`run --prepare` is tested against a hub that exists only in this process."""
 
 import hashlib
 import shutil

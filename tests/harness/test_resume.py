@@ -19,10 +19,19 @@ import pytest
 import daemon_eval
 import tiny
 import toy
-from daemon_eval import Corpus, Decoder, Document, Model, Results, Sampler, TextMetric, UserError
+from daemon_eval import (
+    Corpus,
+    Decoder,
+    DecodersFailed,
+    Document,
+    Model,
+    Results,
+    Sampler,
+    TextMetric,
+    UserError,
+)
 from daemon_eval.cli import main
 from daemon_eval.harness.evaluator import Evaluator
-from daemon_eval.harness.failures import DecodersFailed
 from daemon_eval.reporting import page
 
 FORK = multiprocessing.get_context("fork")
@@ -115,7 +124,7 @@ def register_metrics(register):
 
 @pytest.fixture
 def quick(tiny_folder, tmp_path, monkeypatch):
-    """Settings for a run with no network to load and no charts to draw."""
+    """Return settings for a run with no network to load and no charts to draw."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(page, "render", lambda tables: tables[0].signature)
     files = {"plugin.py": PLUGIN, "data": "\n".join(tiny.documents(30, 12)), "weight": "1"}
@@ -157,7 +166,7 @@ def ended(child):
 
 
 def at_each_step(act, patch):
-    """Calls `act` before and after each batch is drawn, and each change to a file."""
+    """Call `act` before and after each batch is drawn, and each change to a file."""
 
     def around(original, counts=lambda *_, **__: True):
         def wrapped(*arguments, **options):
@@ -204,7 +213,7 @@ def test_a_run_killed_at_twenty_random_points_goes_on_to_identical_results(quick
         done = {path: path.stat().st_ino for path in out.glob("units/*/*.json")}
         assert untimed(daemon_eval.run(**quick, out=out)) == untimed(unbroken)
         assert untimed(Results.load(out)) == untimed(unbroken)
-        assert {path: path.stat().st_ino for path in done} == done  # none was made again
+        assert {path: path.stat().st_ino for path in done} == done  # None was made again.
         assert len(list(out.glob("units/**/*.json"))) == units
 
 
@@ -239,7 +248,7 @@ def test_two_processes_share_a_folder(quick):
     for _ in range(30):
         both.wait()
         is_whole = belong_together(out)
-        (out / "results.json").unlink()  # so that both write
+        (out / "results.json").unlink()  # This makes both of them write.
         both.wait()
         assert is_whole
     assert list(map(ended, rivals)) == [0, 0]
@@ -303,7 +312,7 @@ def test_no_change_is_served_a_finished_runs_results(quick):
 
 
 def rerun_with(quick, module, imports):
-    """The value of a metric that is imported from `module`, once that holds each value."""
+    """Return a function that writes a value into `module`'s metric, and gives a run's figure."""
     Path("uses.py").write_text(
         f"from daemon_eval import hookimpl\n{imports}\n"
         "@hookimpl\ndef register_metrics(register): register('used', used)"
@@ -335,7 +344,7 @@ def test_what_a_module_gave_before_it_was_imported_again_does_not_pass_for_its_e
 
 
 def test_an_edit_to_a_partials_function_is_not_served_old_results(quick):
-    import_module("datasets.fingerprint")  # slow, so once and not in each process
+    import_module("datasets.fingerprint")  # This is too slow to import in each process.
 
     def run(value):
         Path("helper.py").write_text(f"def used(prompt, continuation, n): return {value}")
@@ -396,7 +405,7 @@ def test_a_new_decoder_or_metric_computes_only_what_is_new(quick):
         return [stages.count(stage) for stage in ("fit", "generations", "scores")]
 
     assert new_units()[0] == 1
-    assert new_units(metrics=["a", "weighted"]) == [0, 0, 3]  # for each row
+    assert new_units(metrics=["a", "weighted"]) == [0, 0, 3]  # Each row is scored.
     assert new_units(decoders=["sample:temperature=2", *quick["decoders"]]) == [0, 2, 1]
 
 
@@ -432,6 +441,21 @@ def test_a_study_prints_and_saves_every_run_despite_a_failure(quick, capsys):
     assert [len(run["rows"]) for run in json.loads(printed.out)] == [4, 4]
     assert "error: No row for fails:stage=fit" in printed.err
     assert daemon_eval.report("out", "csv").count("fails:stage=never") == 2
+
+
+def test_a_study_names_each_failure_once(quick, monkeypatch):
+    def generate(self, prompts, context):
+        raise UserError(f"It broke in {context.folder.name if self.stage == 'varies' else 'all'}.")
+
+    monkeypatch.setattr(Fails, "generate", generate)
+    Path("other").write_text("\n".join(tiny.documents(30, 12, seed=1)))
+    Path("study.toml").write_text(f"corpora = {[quick.pop('data'), 'lines:path=other']}")
+    with pytest.raises(DecodersFailed) as caught:
+        daemon_eval.study("study.toml", **quick | {"decoders": ["fails:stage=[x,varies]"]}, out="o")
+    assert [str(caught.value).count(f"No row for fails:stage={s}") for s in ("x", "varies")] == [
+        1,
+        2,
+    ]
 
 
 def test_tuning_for_mauve_on_too_few_prompts_is_refused_before_generating(quick, monkeypatch):

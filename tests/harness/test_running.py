@@ -87,8 +87,8 @@ def test_empty_texts_are_counted_and_long_ones_cut(small):
 
 
 @pytest.mark.real
-def test_the_paper_preset(test_data):
-    """With GPT-2, whose tokenizer and context GPT-2 XL shares."""
+def test_the_paper_preset_gives_the_papers_split_and_decoders(test_data):
+    """This runs on GPT-2, whose tokenizer and context GPT-2 XL shares."""
     given = {"preset": "paper", "model": "gpt2", "data": f"wikitext:path={test_data}"}
     assert complete({"preset": "paper"})["model"].endswith("gpt2-xl")
     settings = complete(given)
@@ -97,9 +97,9 @@ def test_the_paper_preset(test_data):
     example = split.evaluation[0]
     pair = context.tokenizer.encode_pair(example.prompt, example.reference)
     assert list(map(len, pair)) == [32, 256]
-    columns = MetricSuite(settings["metrics"], context)
+    metrics = MetricSuite(settings["metrics"], context)
     assert context.metric("coherence").effective_pooling == "pooler"
-    assert "coherence" in columns.parts["delta-ref"] and len(context.constraints.specs) == 9
+    assert "coherence" in metrics.parts["delta-ref"] and len(context.constraints.specs) == 9
     paper = [context.decoder(spec).identity.spec for spec in settings["decoders"]][-2]
     assert paper.startswith("daemon-paper:candidates=25")
     assert {"contrastive-search", "contrastive-decoding:amateur=gpt2"} < set(settings["decoders"])
@@ -136,7 +136,7 @@ def test_the_paper_preset(test_data):
     ],
 )
 def test_bad_input_is_refused_before_the_model_loads(small, monkeypatch, change, message):
-    monkeypatch.setattr(Transformers, "network", property(lambda _: pytest.fail("loaded")))
+    monkeypatch.setattr(Transformers, "runner", property(lambda _: pytest.fail("loaded")))
     with pytest.raises(UserError, match=message):
         daemon_eval.run(**small | change)
 

@@ -17,8 +17,8 @@ def words(tiny_folder):
     return {"model": tiny_folder, "metrics": ["tok-rep-8"], "progress": False}
 
 
-def test_lists_by_name_with_no_model_loaded(words, monkeypatch):
-    monkeypatch.setattr(Transformers, "network", property(lambda _: pytest.fail("loaded")))
+def test_named_lists_are_scored_with_no_model_loaded(words, monkeypatch):
+    monkeypatch.setattr(Transformers, "runner", property(lambda _: pytest.fail("loaded")))
     results = daemon_eval.score({"loop": [" a a a a"] * 3, "same": HUMAN}, PROMPTS, HUMAN, **words)
     assert results.to_dataframe()["tok-rep-8"].to_dict() == pytest.approx(
         {"reference": 100 / 9, "loop": 75, "same": 100 / 9}
@@ -86,7 +86,7 @@ def test_accents_and_line_ends_are_read_as_in_a_corpus(words):
     assert results.texts[0]["scores"] == {"tok-rep-8": 0.25}
 
 
-def test_a_table_in_another_encoding_with_plain_quotation_marks(tiny_folder, tmp_path, capsys):
+def test_a_table_may_have_another_encoding_and_plain_quotation_marks(tiny_folder, tmp_path, capsys):
     path = tmp_path / "a.tsv"
     path.write_text('prompt\toutput\na\t"café" "café"\n', encoding="cp1252")
     command = ["score", str(path), f"--tokenizer={tiny_folder}", "--metric=tok-rep-8", "--json"]
@@ -131,7 +131,7 @@ def test_two_models_runs_are_scored_together_once_the_judges_are_chosen(small, t
 
 
 @pytest.mark.real
-def test_the_published_diversity_of_gpt2_xl(test_data):
+def test_the_published_diversity_of_gpt2_xl_is_reproduced(test_data):
     file = test_data / "gpt2xl_contrastive_search.json"
     results = daemon_eval.score_files(
         file, text_field="generated_result.0", metrics="diversity-simctg"

@@ -1,3 +1,5 @@
+"""Very short texts, and scripts without spaces, must not flatter a decoder."""
+
 import random
 from dataclasses import dataclass
 
@@ -5,7 +7,7 @@ import pytest
 
 import daemon_eval
 import tiny
-from daemon_eval import Backend, Continuation, Text, UserError
+from daemon_eval import Backend, Continuation, Text, UserError, words
 from daemon_eval_plugins.backends.transformers import Transformers
 
 PROMPTS = [f"Prompt {n}" for n in range(60)]
@@ -113,3 +115,15 @@ def test_a_script_that_the_encoder_lacks_gets_no_coherence():
     with pytest.warns(UserWarning, match="--encoder"):
         thai, french = context.metric(f"coherence:other-languages={english}").score(texts, context)
     assert thai is None and french > 0
+
+
+@pytest.mark.parametrize("loop", ["我们", "ですね", "ไปมา", "ｱｲｳ", "བཀྲ་", "ខ្មែរ"])
+def test_a_passage_without_spaces_is_split_alone_and_among_spaced_words(loop):
+    assert words(loop * 4) == list(loop * 4)
+    assert words("a b " * 20 + loop * 4 + " c") == [*"ab" * 20, *loop * 4, "c"]
+
+
+def test_names_and_spaced_scripts_stay_whole():
+    text = "They call it (東京) or 도쿄 or Токио"
+    assert words(text) == text.split()
+    assert words("我用GPT-2写字") == ["我", "用", "GPT-2", "写", "字"]

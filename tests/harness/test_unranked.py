@@ -1,7 +1,6 @@
 import pytest
 
 from daemon_eval.harness.unranked import too_short
-from daemon_eval.util.words import words
 
 
 def flagged(own, human):
@@ -22,7 +21,7 @@ def flagged(own, human):
         ([1] * 20, [None] * 20, "20 of its 20"),
     ],
 )
-def test_rows_that_are_too_short(own, human, reason):
+def test_a_row_of_short_texts_is_flagged(own, human, reason):
     assert reason in flagged(own, human)
 
 
@@ -37,17 +36,5 @@ def test_rows_that_are_too_short(own, human, reason):
     ],
     ids=["one slip", "terse", "short answers", "as often brief as humans", "no references"],
 )
-def test_rows_that_are_not(own, human):
+def test_a_row_that_is_about_as_long_as_the_humans_is_not_flagged(own, human):
     assert flagged(own, human) is None
-
-
-@pytest.mark.parametrize("loop", ["我们", "ですね", "ไปมา", "ｱｲｳ", "བཀྲ་", "ខ្មែរ"])
-def test_a_passage_without_spaces_is_split_alone_and_among_spaced_words(loop):
-    assert words(loop * 4) == list(loop * 4)
-    assert words("a b " * 20 + loop * 4 + " c") == [*"ab" * 20, *loop * 4, "c"]
-
-
-def test_names_and_spaced_scripts_stay_whole():
-    text = "They call it (東京) or 도쿄 or Токио"
-    assert words(text) == text.split()
-    assert words("我用GPT-2写字") == ["我", "用", "GPT-2", "写", "字"]

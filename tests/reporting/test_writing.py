@@ -1,4 +1,4 @@
-"""Where a report is written: files, links and pipes, but never over a stored run."""
+"""A report is written to files, links and pipes, but never over a stored run."""
 
 import os
 import shutil

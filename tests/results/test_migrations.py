@@ -33,7 +33,7 @@ def edit(path, change):
 
 
 def within(new, old):
-    """`new`, less the keys that later releases have added."""
+    """Return `new` without the keys that later releases have added."""
     if isinstance(old, dict):
         return {key: within(new[key], value) for key, value in old.items()}
     return [within(*pair) for pair in zip(new, old, strict=True)] if isinstance(old, list) else new
@@ -50,7 +50,19 @@ def test_a_run_and_a_fit_open_whole():
 @pytest.mark.parametrize("format", ["text", "html", "markdown", "latex", "csv"])
 def test_a_run_is_reported(format):
     report = daemon_eval.report("run", format)
-    assert all(name in report for name in ROWS) and "429." in report  # the humans' exp-entropy
+    assert all(name in report for name in ROWS) and "429." in report  # That is the human entropy.
+
+
+def test_a_run_that_stored_no_headings_keeps_them_with_its_floor_and_charts():
+    """Releases up to 0.3.1 stored only a signature and a direction for each column."""
+    summary = Path("run/results.json")
+    summary.write_text(summary.read_text().replace('"mauve:model=model"', '"mauve"'))
+    table, page = (daemon_eval.report("run", format) for format in ("markdown", "html"))
+    assert "| exp-entropy | MAUVE | Δref |" in table
+    assert "two samples of human text differ by Δref 6.12 (95th percentile 13.29)" in table
+    for caption in ("Coherence against diversity", "Δref against cost"):
+        assert f"</svg>\n<figcaption>{caption}." in page
+    assert "parts" in Results.load("run").columns["delta-ref"]
 
 
 def test_a_run_is_scored_again_to_its_own_figures(capsys):

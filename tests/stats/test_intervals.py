@@ -19,7 +19,7 @@ def clustered(random, mean=0.0):
 
 
 @pytest.fixture(scope="module")
-def columns():
+def metrics():
     return MetricSuite([f"delta-ref:metrics=[{','.join(PARTS)}]"], tiny.context())
 
 
@@ -45,17 +45,17 @@ def test_intervals_cover_on_clustered_texts():
 
 
 @pytest.mark.parametrize("truth", [0, 0.3, 3])
-def test_delta_refs_interval_covers(columns, truth):
-    random, (name,), covered = np.random.default_rng(2), columns.shown, []
+def test_delta_refs_interval_covers(metrics, truth):
+    random, (name,), covered = np.random.default_rng(2), metrics.shown, []
     for _ in range(300):
         own, human = ({p: clustered(random, mean) for p in PARTS} for mean in (truth / 100, 0))
-        found = columns.distance(name, own, human, DOCUMENTS)
+        found = metrics.distance(name, own, human, DOCUMENTS)
         covered.append(found.low <= truth <= found.high)
     print(f"covered {np.mean(covered):.1%}")
     assert np.mean(covered) >= 0.92
 
 
-def test_the_human_floor_is_the_distance_between_fresh_human_sets(columns):
+def test_the_human_floor_is_the_distance_between_fresh_human_sets(metrics):
     random = np.random.default_rng(3)
     gaps = [
         [clustered(random).mean() - clustered(random).mean() for _ in PARTS] for _ in range(2000)
@@ -64,7 +64,7 @@ def test_the_human_floor_is_the_distance_between_fresh_human_sets(columns):
     floors = [
         floor
         for _ in range(10)
-        for floor in columns.human_floors(
+        for floor in metrics.human_floors(
             {p: clustered(random) for p in PARTS}, DOCUMENTS, 1
         ).values()
     ]

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from daemon_eval import Estimate, Results
-from daemon_eval.results.results import Row
+from daemon_eval import Estimate, Results, Row
 
 NAMES = [f"metric-{n}" for n in range(9)]
 FIGURES = {name: Estimate(n + 11.5, n + 10.5, n + 32.5) for n, name in enumerate(NAMES)}

@@ -1,10 +1,7 @@
 import json
 
-import pytest
-
 import daemon_eval
 import tiny
-from daemon_eval import UserError
 from daemon_eval.cli import main
 
 
@@ -14,7 +11,7 @@ def saved(path, encoding, seed=0):
     return path
 
 
-def test_the_flag_reads_both_corpora_as_their_utf_8_twins(small, tmp_path, capsys):
+def test_an_encoding_applies_to_both_corpora(small, tmp_path, capsys):
     def run(encoding, *flags):
         data, held_out = (saved(tmp_path / f"{n}.csv", encoding, n) for n in (0, 1))
         command = ["run", f"--model={small['model']}", f"--data={data}", f"--eval-data={held_out}"]
@@ -27,15 +24,9 @@ def test_the_flag_reads_both_corpora_as_their_utf_8_twins(small, tmp_path, capsy
     assert json.loads(run("utf-16", "--encoding=utf-16")[1].out)["examples"] == expected
 
 
-def test_a_fit_takes_it_too_and_a_spec_overrides_it(fitting, tmp_path):
+def test_a_fit_takes_an_encoding_and_a_spec_overrides_it(fitting, tmp_path):
     path = saved(tmp_path / "a.csv", "cp1252")
     fitting |= {"decoder": "daemon:candidates=2,temperature=1", "data": path}
     fitted = daemon_eval.fit(**fitting, encoding="cp1252")
     fitting["data"] = f"files:path={path},encoding=cp1252"
     assert daemon_eval.fit(**fitting, encoding="utf-16").documents == fitted.documents
-
-
-def test_a_study_file_must_be_utf_8_and_no_flag_is_offered(tmp_path):
-    (tmp_path / "a.toml").write_text('system = "café"', encoding="cp1252")
-    with pytest.raises(UserError, match=r"a\.toml is not UTF-8 text\. Save it as UTF-8\.$"):
-        daemon_eval.study(tmp_path / "a.toml")

@@ -6,9 +6,8 @@ from markdown_it import MarkdownIt
 
 import daemon_eval
 import tiny
-from daemon_eval import Results, UserError
+from daemon_eval import Results, Row, UserError
 from daemon_eval.cli import main
-from daemon_eval.results.results import Row
 
 HOSTILE = [
     "</script><script>document.title='run'</script>",
