@@ -1,4 +1,4 @@
-"""A real llama-server on loopback, serving a GPT-2 model that is converted on the spot."""
+"""Tests run a real llama-server on loopback, with a GPT-2 model that is converted on the spot."""
 
 import json
 import shutil
@@ -18,10 +18,8 @@ FLOAT32 = ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "of
 
 def convert(model, file):
     """Write a Hugging Face model of the GPT-2 architecture as GGUF, in float32."""
-    module, words = (
-        AutoModelForCausalLM.from_pretrained(model),
-        AutoTokenizer.from_pretrained(model),
-    )
+    module = AutoModelForCausalLM.from_pretrained(model)
+    tokenizer = AutoTokenizer.from_pretrained(model)
     config, writer = module.config, gguf.GGUFWriter(file, "gpt2")
     writer.add_block_count(config.n_layer)
     writer.add_context_length(config.n_positions)
@@ -30,17 +28,17 @@ def convert(model, file):
     writer.add_head_count(config.n_head)
     writer.add_layer_norm_eps(config.layer_norm_epsilon)
 
-    ids, special = range(len(words)), set(words.all_special_ids)
-    merges = json.loads(words.backend_tokenizer.to_str())["model"]["merges"]
+    ids, special = range(len(tokenizer)), set(tokenizer.all_special_ids)
+    merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
-    writer.add_token_list(words.convert_ids_to_tokens(ids))
+    writer.add_token_list(tokenizer.convert_ids_to_tokens(ids))
     writer.add_token_types(
         [gguf.TokenType.CONTROL if n in special else gguf.TokenType.NORMAL for n in ids]
     )
     writer.add_token_merges([" ".join(pair) for pair in merges])
-    writer.add_bos_token_id(words.bos_token_id)
-    writer.add_eos_token_id(words.eos_token_id)
+    writer.add_bos_token_id(tokenizer.bos_token_id)
+    writer.add_eos_token_id(tokenizer.eos_token_id)
     writer.add_add_bos_token(False)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, config.n_layer)
@@ -59,7 +57,7 @@ def convert(model, file):
 
 @contextmanager
 def serving(file, *flags):
-    """The base URL of a server that lasts as long as the block."""
+    """Run a server for as long as the block lasts, and yield its base URL."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     root, log = f"http://127.0.0.1:{port}", Path(file).with_suffix(f".{port}.log")

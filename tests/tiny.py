@@ -1,4 +1,4 @@
-"""Tiny models with random weights, and text for them, all made on the spot."""
+"""Tests make tiny models with random weights, and text for them, on the spot."""
 
 import random
 from functools import cache
@@ -86,16 +86,35 @@ def save_encoder(folder):
     return str(folder)
 
 
-def backend(module, words=None, **options):
-    options = {
-        "dtype": "float32",
-        "device": "cuda" if torch.cuda.is_available() else "cpu",
-    } | options
-    return Transformers(Model((module, words or shared_tokenizer())), **options)
+def save_classifier(folder, kind="bert", text_tokenizer=None, **changes):
+    """Save a classifier, and return a function that gives its logits for a text."""
+    torch.manual_seed(0)
+    shape = {**SHAPES["llama"], "max_position_embeddings": 32, "initializer_range": 0.2}
+    text_tokenizer = text_tokenizer or tokenizer(bos=True, model_max_length=32)
+    config = transformers.AutoConfig.for_model(
+        kind, vocab_size=len(text_tokenizer), **shape, **changes
+    )
+    network = transformers.AutoModelForSequenceClassification.from_config(config).eval()
+    network.save_pretrained(folder)
+    text_tokenizer.save_pretrained(folder)
+    return lambda *texts, **how: (
+        network(**text_tokenizer(*texts, **how, return_tensors="pt")).logits[0].detach()
+    )
+
+
+def backend(module, text_tokenizer=None, **options):
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    options = {"dtype": "float32", "device": device} | options
+    return Transformers(Model((module, text_tokenizer or shared_tokenizer())), **options)
 
 
 def context(name="unused", max_new_tokens=16, **options):
     return RunContext(Model(name), Request(max_new_tokens), "transformers:dtype=float32", **options)
+
+
+def scores(spec, texts, run_context=None):
+    run_context = run_context or context()
+    return run_context.metric(spec).checked_scores(texts, run_context)
 
 
 def prompts(*texts):
@@ -104,10 +123,11 @@ def prompts(*texts):
 
 @torch.no_grad()
 def plain_logprobs(module, context_ids, ids):
-    """Each next token's distribution, from one unpadded forward pass with no cache."""
+    """Return each next token's distribution, from one unpadded forward pass with no cache."""
     logits = module(torch.tensor([[*context_ids, *ids]])).logits[0, len(context_ids) - 1 : -1]
     return logits.double().log_softmax(-1)
 
 
 def total(logprobs, ids):
+    """Sum the log-probabilities of these tokens."""
     return float(logprobs[range(len(ids)), list(ids)].sum())

@@ -1,1 +1,1 @@
-"""Built-in backends."""
+"""The built-in backends run a model locally, or on a server."""

@@ -1,1 +1,1 @@
-"""Built-in metrics."""
+"""The built-in metrics are plugins, and use only the public API."""

@@ -1,4 +1,4 @@
-"""BERTScore (Zhang et al. 2020), without idf weights or rescaling."""
+"""BERTScore (Zhang et al. 2020) is computed here without idf weights or rescaling."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,9 +11,9 @@ from daemon_eval import Context, Register, Text, TextMetric, UserError, hookimpl
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from daemon_eval_plugins.metrics.reader import Reader
+    from daemon_eval_plugins.metrics.batched_model import BatchedModel
 
-# The layers that its authors chose, by their agreement with people.
+# BERTScore's authors chose these layers, by their agreement with people.
 _LAYERS = {
     "bert-base-multilingual-cased": 9,
     "bert-base-uncased": 9,
@@ -26,12 +26,19 @@ _LAYERS = {
     "xlm-roberta-base": 9,
     "xlm-roberta-large": 17,
 }
-_PAIRS_AT_ONCE = 32  # every token's state is held until its pair is matched
+_PAIRS_AT_ONCE = 32  # Every token's state is held until its pair is matched.
 
 
 @dataclass
 class BertScore(TextMetric):
-    """How well the tokens of the text and of the reference match, by their embeddings."""
+    """How well the tokens of the text and of the reference match, by their embeddings.
+
+    Attributes:
+        model: The encoder's hub id or folder.
+        layer: The layer whose states are compared. By default it is the choice of BERTScore's
+            authors for the common models, or else the last.
+        measure: Which of BERTScore's three figures to report.
+    """
 
     model: str = "FacebookAI/roberta-large"
     layer: Annotated[int, Ge(0)] | None = None
@@ -49,59 +56,67 @@ class BertScore(TextMetric):
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
         from transformers import AutoModel
 
-        from daemon_eval_plugins.metrics.reader import Reader
+        from daemon_eval_plugins.metrics.batched_model import BatchedModel
 
         model, layer = context.with_model(self.model).model, self._layer(context)
-        reader = context.shared((AutoModel, model), lambda: Reader(model, AutoModel, "float32"))
+        runner = context.shared(
+            (AutoModel, model), lambda: BatchedModel(model, AutoModel, "float32")
+        )
         pairs = [(text.continuation.strip(), (text.reference or "").strip()) for text in texts]
         values = []
         for first in range(0, len(pairs), _PAIRS_AT_ONCE):
-            some = pairs[first : first + _PAIRS_AT_ONCE]
-            distinct = list(dict.fromkeys(side for pair in some if all(pair) for side in pair))
-            known = dict(zip(distinct, _embed(distinct, reader, layer), strict=True))
-            values += [self._match(*known[a], *known[b]) if a and b else None for a, b in some]
+            batch = pairs[first : first + _PAIRS_AT_ONCE]
+            distinct = list(dict.fromkeys(side for pair in batch if all(pair) for side in pair))
+            embedded = dict(zip(distinct, _embed(distinct, runner, layer), strict=True))
+            values += [
+                self._match(*embedded[a], *embedded[b]) if a and b else None for a, b in batch
+            ]
         return values
 
     def _match(
-        self, own: "Tensor", own_words: "Tensor", human: "Tensor", human_words: "Tensor"
+        self, states: "Tensor", is_word: "Tensor", reference: "Tensor", is_reference_word: "Tensor"
     ) -> float | None:
-        """As in the original, a token may match a special one, which has no score itself."""
-        if not (own_words.any() and human_words.any()):
+        """Match tokens greedily. A special token may be matched, but has no score itself."""
+        if not (is_word.any() and is_reference_word.any()):
             return None
-        cosines = own @ human.T
-        precision = float(cosines.amax(1)[own_words].mean())
-        recall = float(cosines.amax(0)[human_words].mean())
+        cosines = states @ reference.T
+        precision = float(cosines.amax(1)[is_word].mean())
+        recall = float(cosines.amax(0)[is_reference_word].mean())
         f1 = 2 * precision * recall / (precision + recall)
         return {"f1": f1, "precision": precision, "recall": recall}[self.measure]
 
     def _layer(self, context: Context) -> int:
         last = int(context.with_model(self.model).model.config.num_hidden_layers)
-        usual = _LAYERS.get(self.model.rstrip("/").rpartition("/")[2], last)
-        if (layer := usual if self.layer is None else self.layer) > last:
+        default = _LAYERS.get(self.model.rstrip("/").rpartition("/")[2], last)
+        if (layer := default if self.layer is None else self.layer) > last:
             raise UserError(f"{self.model} has {last} layers. Give bertscore a layer up to that.")
         return layer
 
 
-def _embed(texts: Sequence[str], reader: "Reader", layer: int) -> list[tuple["Tensor", "Tensor"]]:
-    """Each text's unit states, and which of them are not of a special token."""
+def _embed(
+    texts: Sequence[str], runner: "BatchedModel", layer: int
+) -> list[tuple["Tensor", "Tensor"]]:
+    """Return each text's normalised token states, and a mask that is false at special tokens."""
     import torch
 
-    words = reader.tokenizer
+    tokenizer = runner.tokenizer
     # These tokenizers spell a word differently where no space comes before it.
-    space = " " * (reader.network.config.model_type in ("roberta", "gpt2"))
+    space = " " * (runner.network.config.model_type in ("roberta", "gpt2"))
 
     def encode(text: str) -> Any:
-        return words(space + text.strip(), verbose=False)
+        return tokenizer(space + text.strip(), verbose=False)
 
-    parts = [[encoding for _, encoding in reader.parts(text, encode)] for text in texts]
-    flat = [encoding for own in parts for encoding in own]
-    rows = iter(reader.read(flat, lambda out: out.hidden_states[layer], output_hidden_states=True))
-    special, found = set(encode("")["input_ids"]) & set(words.all_special_ids), []
-    for own in parts:
-        states = torch.cat([next(rows)[: len(encoding["input_ids"])] for encoding in own])
-        is_word = [token not in special for encoding in own for token in encoding["input_ids"]]
-        found.append((torch.nn.functional.normalize(states, dim=1), torch.tensor(is_word)))
-    return found
+    parts = [[encoding for _, encoding in runner.split(text, encode)] for text in texts]
+    flat = [encoding for encodings in parts for encoding in encodings]
+    rows = iter(runner.run(flat, lambda out: out.hidden_states[layer], output_hidden_states=True))
+    special, embedded = set(encode("")["input_ids"]) & set(tokenizer.all_special_ids), []
+    for encodings in parts:
+        states = torch.cat([next(rows)[: len(encoding["input_ids"])] for encoding in encodings])
+        is_word = [
+            token not in special for encoding in encodings for token in encoding["input_ids"]
+        ]
+        embedded.append((torch.nn.functional.normalize(states, dim=1), torch.tensor(is_word)))
+    return embedded
 
 
 @hookimpl

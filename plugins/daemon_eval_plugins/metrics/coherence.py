@@ -1,4 +1,4 @@
-"""How close a continuation stays to its prompt."""
+"""Coherence measures how close a continuation stays to its prompt."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -11,19 +11,26 @@ from daemon_eval import Context, Model, Register, Text, TextMetric, UserError, h
 if TYPE_CHECKING:
     from daemon_eval_plugins.metrics.encoder import Encoder
 
-_UNREADABLE = 0.3  # the share of a text's characters
+_MAX_UNKNOWN_SHARE = 0.3  # This is a share of the text's characters.
 _ENGLISH_ONLY = "all-MiniLM-L6-v2"
-# Probabilities of being English. English texts that are mostly names fall below the first alone.
-_DOUBTFUL, _SURELY_NOT = 0.05, 0.001
+# These are probabilities of being English. An English text that is mostly names falls below the
+# first, but not the second.
+_MAYBE_FOREIGN, _SURELY_FOREIGN = 0.05, 0.001
 
 
 @dataclass
 class Coherence(TextMetric):
-    """The cosine between sentence embeddings of the prompt and the continuation."""
+    """The cosine between sentence embeddings of the prompt and the continuation.
+
+    Attributes:
+        model: The sentence encoder's hub id or folder.
+        pooling: How the states of the tokens become one vector. `auto` follows the checkpoint.
+        other_languages: The encoder for texts that are not in English. It is used only beside
+            the default model, to which any two texts in one other language seem alike.
+    """
 
     model: str = f"sentence-transformers/{_ENGLISH_ONLY}"
     pooling: Literal["auto", "mean", "cls", "pooler"] = "auto"
-    # To the default model, any two texts in one other language seem alike. This one reads those.
     other_languages: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     percent = True
     model_setting = "encoder"
@@ -31,19 +38,23 @@ class Coherence(TextMetric):
 
     @property
     def effective_pooling(self) -> str:
-        """SimCSE's checkpoints don't declare theirs, and would get the mean."""
+        """Resolve `auto` for SimCSE, whose checkpoints do not declare their pooling."""
         name = self.model.lower()
         if self.pooling == "auto" and "simcse" in name:
             return "cls" if "unsup" in name else "pooler"
         return self.pooling
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
-        return {"revision": self._encoder(context).revision, "pooling": self.effective_pooling}
+        return {
+            "revision": self._encoder_model(context).revision,
+            "pooling": self.effective_pooling,
+        }
 
     def encoder(self, context: Context) -> "Encoder":
+        """Return the sentence encoder, which is loaded once in a run."""
         from daemon_eval_plugins.metrics.encoder import Encoder
 
-        model, pooling = self._encoder(context), self.effective_pooling
+        model, pooling = self._encoder_model(context), self.effective_pooling
         return context.shared((Encoder, model, pooling), lambda: Encoder(model, pooling))
 
     def prepare(self, texts: Sequence[Text], context: Context) -> None:
@@ -58,31 +69,30 @@ class Coherence(TextMetric):
             f"coherence reads texts that are not in English with {self.other_languages}.",
             stacklevel=1,
         )
-        readers = {False: self, True: replace(self, model=self.other_languages, pooling="auto")}
-        groups = {
-            key: [t for t, own in zip(texts, foreign, strict=True) if own == key]
-            for key in set(foreign)
-        }
-        values = {key: iter(readers[key]._cosines(own, context)) for key, own in groups.items()}
+        metrics = {False: self, True: replace(self, model=self.other_languages, pooling="auto")}
+        values = {}
+        for key in set(foreign):
+            group = [text for text, flag in zip(texts, foreign, strict=True) if flag == key]
+            values[key] = iter(metrics[key]._cosines(group, context))
         return [next(values[key]) for key in foreign]
 
     def _is_foreign(self, text: Text, context: Context) -> bool:
         if self.model.rpartition("/")[2] != _ENGLISH_ONLY or self.other_languages == self.model:
             return False
-        english = context.shared(_english_probability, _english_probability)
-        if (continuation := english(text.continuation)) > _DOUBTFUL:
+        english = context.shared(_load_english_detector, _load_english_detector)
+        if (continuation := english(text.continuation)) > _MAYBE_FOREIGN:
             return False
-        if english(text.prompt) <= _DOUBTFUL and continuation < _SURELY_NOT:
+        if english(text.prompt) <= _MAYBE_FOREIGN and continuation < _SURELY_FOREIGN:
             return True
         # An English instruction may be wrapped around a question in another language.
-        return min(map(english, [text.prompt, *text.prompt.splitlines()])) < _SURELY_NOT
+        return min(map(english, [text.prompt, *text.prompt.splitlines()])) < _SURELY_FOREIGN
 
     def _cosines(self, texts: Sequence[Text], context: Context) -> list[float | None]:
         pairs = [(text.prompt.strip(), text.continuation.strip()) for text in texts]
         distinct = list(dict.fromkeys(side for pair in pairs if all(pair) for side in pair))
         unknown = self.encoder(context).unknown_shares(distinct)
         # To the encoder all unknown characters are alike, so two such texts would score high.
-        readable = [text for text in distinct if unknown.get(text, 0) < _UNREADABLE]
+        readable = [text for text in distinct if unknown.get(text, 0) < _MAX_UNKNOWN_SHARE]
         if len(readable) < len(distinct):
             warnings.warn(
                 f"{self.model} cannot read the script of some texts, which have no coherence. Name "
@@ -95,8 +105,8 @@ class Coherence(TextMetric):
             for a, b in pairs
         ]
 
-    def _encoder(self, context: Context) -> Model:
-        """sentence-transformers lets its own models go without their owner's name."""
+    def _encoder_model(self, context: Context) -> Model:
+        """Find the model. As in sentence-transformers, its own models may omit their owner."""
 
         def find() -> Model:
             model = context.with_model(self.model).model
@@ -111,7 +121,8 @@ class Coherence(TextMetric):
         return context.shared((Coherence, self.model), find)
 
 
-def _english_probability() -> Callable[[str], float]:
+def _load_english_detector() -> Callable[[str], float]:
+    """Return a function that gives the probability that a text is in English."""
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -1,4 +1,4 @@
-"""Δref, the paper's summary of how far a decoder is from human text."""
+"""Δref is the paper's summary of how far a decoder is from human text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,14 +8,18 @@ from annotated_types import MinLen
 
 from daemon_eval import DerivedMetric, Register, hookimpl
 
-_PAPER = ("seq-rep-4", "tok-rep-32", "coherence", "diversity", "exp-entropy")
+_PAPER_METRICS = ("seq-rep-4", "tok-rep-32", "coherence", "diversity", "exp-entropy")
 
 
 @dataclass
 class DeltaRef(DerivedMetric):
-    """The mean absolute gap from the reference row, in table units."""
+    """The mean absolute gap from the reference row, in table units.
 
-    metrics: Annotated[tuple[str, ...], MinLen(1)] = _PAPER
+    Attributes:
+        metrics: The metrics whose gaps are averaged. By default they are the paper's five.
+    """
+
+    metrics: Annotated[tuple[str, ...], MinLen(1)] = _PAPER_METRICS
     heading = "Δref"
 
     @property

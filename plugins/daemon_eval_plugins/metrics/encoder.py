@@ -1,7 +1,7 @@
-"""Unit sentence embeddings of texts of any length."""
+"""A sentence encoder embeds texts of any length as unit vectors."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ _PACKABLE = ("bert", "distilbert", "mpnet", "roberta", "xlm-roberta")
 
 
 class Encoder:
+    """A loaded sentence encoder. Its `window` is the most tokens of text that it reads at once."""
+
     def __init__(self, model: Model, pooling: Any) -> None:
         with model.loading():
             self.network = _load(model.name, pooling).float().requires_grad_(False)
@@ -28,51 +30,50 @@ class Encoder:
         self.window = (self.network.max_seq_length or 512) - tokenizer.num_special_tokens_to_add()
 
     def embed(self, texts: Sequence[str]) -> NDArray[Any]:
-        """A text beyond the window is the mean of its equal parts, rather than being cut."""
+        """Embed each text. One that overflows the window gets the mean of its equal parts."""
         if not texts:
             return np.empty((0, 0))
         spans = self.network.tokenizer(
             list(texts), add_special_tokens=False, return_offsets_mapping=True, verbose=False
         )["offset_mapping"]
-        parts = [self._parts(text, own) for text, own in zip(texts, spans, strict=True)]
-        vectors = self.network.encode(
-            [part for own in parts for part in own],
-            batch_size=16 if self.network.device.type == "cpu" else 256,
-            normalize_embeddings=True,
-            show_progress_bar=False,
-        )
+        parts = [
+            self._split_evenly(text, offsets) for text, offsets in zip(texts, spans, strict=True)
+        ]
+        batch_size = 16 if self.network.device.type == "cpu" else 256
+        vectors = self._encode(list(chain.from_iterable(parts)), batch_size)
         starts = np.cumsum([0, *map(len, parts[:-1])])
-        sums: NDArray[Any] = np.add.reduceat(np.asarray(vectors, dtype=float), starts)
+        sums: NDArray[Any] = np.add.reduceat(vectors.astype(float), starts)
         sums /= np.linalg.norm(sums, axis=1, keepdims=True)
         return sums
 
     def embed_words(self, words: Sequence[str]) -> NDArray[Any]:
-        """In large batches, and once for all those that the encoder reads alike."""
-        readings = list(map(tuple, self.network.tokenizer(list(words))["input_ids"]))
-        distinct = dict(zip(readings, words, strict=True))
-        vectors = self.network.encode(
-            list(distinct.values()),
-            batch_size=256,
-            normalize_embeddings=True,
-            show_progress_bar=False,
-        )
-        row_of = {reading: row for row, reading in enumerate(distinct)}
-        return np.asarray(vectors)[[row_of[reading] for reading in readings]]
+        """Embed single words in large batches, and only once where several tokenise alike."""
+        token_ids = list(map(tuple, self.network.tokenizer(list(words))["input_ids"]))
+        distinct = dict(zip(token_ids, words, strict=True))
+        vectors = self._encode(list(distinct.values()), batch_size=256)
+        row_of = {ids: row for row, ids in enumerate(distinct)}
+        return vectors[[row_of[ids] for ids in token_ids]]
 
     def unknown_shares(self, texts: Sequence[str]) -> dict[str, float]:
-        """For each text beyond ASCII, the share of its characters that the encoder cannot read."""
+        """Return the share of each non-ASCII text's characters that the encoder cannot read."""
         tokenizer, shares = self.network.tokenizer, {}
         for text in (text for text in texts if not text.isascii()):
-            read = tokenizer(text, return_offsets_mapping=True, verbose=False)
-            tokens = zip(read["input_ids"], read["offset_mapping"], strict=True)
+            encoding = tokenizer(text, return_offsets_mapping=True, verbose=False)
+            tokens = zip(encoding["input_ids"], encoding["offset_mapping"], strict=True)
             unknown = sum(b - a for token, (a, b) in tokens if token == tokenizer.unk_token_id)
             shares[text] = unknown / len("".join(text.split()))
         return shares
 
-    def _parts(self, text: str, spans: Sequence[tuple[int, int]]) -> list[str]:
+    def _encode(self, texts: list[str], batch_size: int) -> NDArray[Any]:
+        vectors = self.network.encode(
+            texts, batch_size=batch_size, normalize_embeddings=True, show_progress_bar=False
+        )
+        return np.asarray(vectors)
+
+    def _split_evenly(self, text: str, spans: Sequence[tuple[int, int]]) -> list[str]:
         if len(spans) <= self.window:
             return [text]
-        # With room to spare, since a word cut in two may take more tokens.
+        # The parts have room to spare, since a word that is cut in two may take more tokens.
         count = int(len(spans) / (0.95 * self.window)) + 1
         cuts = [spans[len(spans) * part // count][0] for part in range(1, count)]
         return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]

@@ -1,4 +1,4 @@
-"""How surprising a continuation is to a language model."""
+"""Entropy measures how surprising a continuation is to a language model."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,11 @@ from daemon_eval import Backend, Context, Register, Text, TextMetric, UserError,
 
 @dataclass
 class ExpEntropy(TextMetric):
-    """exp of the mean −log p per token under an evaluator, by default the generating model."""
+    """exp of the mean −log p per token under an evaluator, by default the generating model.
+
+    Attributes:
+        model: The evaluator's hub id or folder.
+    """
 
     model: str | None = None
     good_end = "lower"
@@ -34,20 +38,20 @@ class ExpEntropy(TextMetric):
         evaluator, request = self._evaluator(context), context.request
         return {
             **evaluator.depends_on(context),
-            "tokens": "as chosen" if self._takes_own_tokens(context) else "tokenised",
+            "tokens": "as chosen" if self._uses_sampled_tokens(context) else "tokenised",
             "chat": [request.chat, request.system, *sorted(request.template_options.items())],
         }
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
-        evaluator, own_tokens = self._evaluator(context), self._takes_own_tokens(context)
+        evaluator, use_sampled = self._evaluator(context), self._uses_sampled_tokens(context)
         known = {
             index: (text.logprob, len(text.token_ids))
             for index, text in enumerate(texts)
-            if own_tokens and text.logprob is not None and text.token_ids
+            if use_sampled and text.logprob is not None and text.token_ids
         }
         unknown = [i for i, text in enumerate(texts) if i not in known and text.continuation]
         if unknown:
-            reads_ids = own_tokens and evaluator.tokenizer is not None
+            reads_ids = use_sampled and evaluator.tokenizer is not None
             prompts = [texts[index].prompt for index in unknown]
             continuations = [
                 (reads_ids and texts[index].token_ids) or texts[index].continuation
@@ -60,8 +64,8 @@ class ExpEntropy(TextMetric):
         totals = [known.get(index, (0.0, 0)) for index in range(len(texts))]
         return [-logprob / tokens if tokens else None for logprob, tokens in totals]
 
-    def _takes_own_tokens(self, context: Context) -> bool:
-        """Not where models are compared, since all must then be read in one way."""
+    def _uses_sampled_tokens(self, context: Context) -> bool:
+        """Tell whether sampled ids are scored. Where models are compared, all are read as text."""
         return self._evaluator(context) is context.backend and not context.pinned_tokenizer
 
     def _evaluator(self, context: Context) -> Backend:

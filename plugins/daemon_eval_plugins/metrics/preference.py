@@ -1,4 +1,4 @@
-"""A metric that is trained on the user's own judgments."""
+"""This metric is trained on the user's own judgments."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -17,9 +17,16 @@ if TYPE_CHECKING:
 
 @dataclass
 class Preference(TextMetric):
-    """What your own judgments predict for the text, by a regression on sentence embeddings."""
+    """What your own judgments predict for the text, by a regression on sentence embeddings.
 
-    judgments: str | tuple[str, ...]  # files or folders that `human rank` reads
+    Attributes:
+        judgments: The files or folders of judgments, in any form that `human rank` reads.
+        key: The run that the raters' sheet was made from.
+        trait: The trait to learn. By default all of them are learned together.
+        model: The sentence encoder's hub id or folder.
+    """
+
+    judgments: str | tuple[str, ...]
     key: str | tuple[str, ...] = ()
     trait: str | None = None
     model: str = Coherence.model
@@ -37,7 +44,7 @@ class Preference(TextMetric):
         return [self.regressor(context).summary]
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
-        """Answers name their key by its content, so their hash covers it."""
+        """Hash the judgments. They name their key by its content, so this covers the key too."""
 
         def hashes() -> list[str]:
             given = [self.judgments] if isinstance(self.judgments, str) else self.judgments
@@ -51,10 +58,12 @@ class Preference(TextMetric):
         }
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
-        return self.regressor(context).predict(texts, lambda some: self._features(some, context))
+        return self.regressor(context).predict(
+            texts, lambda unseen: self._features(unseen, context)
+        )
 
     def regressor(self, context: Context) -> "Regressor":
-        """Trained once, and stored as plain numbers with the run's other work."""
+        """Return the regressor, which is trained once and stored with the run's other work."""
         from daemon_eval.human import Evidence, read_judgments
         from daemon_eval_plugins.metrics.regressor import Regressor
 
@@ -70,7 +79,7 @@ class Preference(TextMetric):
         return context.shared((Regressor, self.identity.spec), load)
 
     def _features(self, texts: Sequence[Text], context: Context) -> "NDArray[Any]":
-        """The text's embedding, and its cosine with the prompt's. An empty text's are NaN."""
+        """Return each text's embedding and its cosine with the prompt's, or NaN if it is empty."""
         import numpy as np
 
         encoder = Coherence(self.model).encoder(context)

@@ -1,4 +1,4 @@
-"""How easy a text is to read, and whether it got to its end."""
+"""These metrics tell how easy a text is to read, and whether it got to its end."""
 
 import re
 import unicodedata
@@ -10,12 +10,12 @@ from daemon_eval import NO_LIMIT, Context, Register, SelfContained, Text, TextMe
 _WORD = re.compile(r"[^\W_]+(?:['\u2019][^\W_]+)*")
 _SENTENCE_END = re.compile(r"""[.!?]+["'\u201d\u2019)\]]*(?:\s|$)|\n""")
 _VOWELS = re.compile(r"[aeiouy]+")
-# As in make, makes and walked, but not table, places or wanted.
+# The e is silent in make, makes and walked, but not in table, places or wanted.
 _SILENT_E = re.compile(r"(?:[^aeiouyl]e|[aeiouyl]le|[^aeiouycgsxzhl]es|[aeiouy]les|[^aeiouytd]ed)$")
 
 
 def syllables(word: str) -> int:
-    """Of an English word, from its spelling."""
+    """Estimate the number of syllables in an English word from its spelling."""
     return max(1, len(_VOWELS.findall(word)) - bool(_SILENT_E.search(word)))
 
 
@@ -30,7 +30,8 @@ def _flesch(text: str) -> float | None:
     decomposed = unicodedata.normalize("NFKD", text.lower())
     plain = "".join(letter for letter in decomposed if not unicodedata.combining(letter))
     letters = [letter for letter in plain if letter.isalpha()]
-    if 2 * sum(map(str.isascii, letters)) <= len(letters):  # no letters, or another script
+    # The text has no letters, or is in another script.
+    if 2 * sum(map(str.isascii, letters)) <= len(letters):
         return None
     words = _WORD.findall(plain)
     sentences = sum(bool(_WORD.search(part)) for part in _SENTENCE_END.split(plain))
@@ -54,9 +55,9 @@ class CutOff(TextMetric):
             )
             return [None] * len(texts)
         encoded = context.tokenizer.encode([text.continuation for text in texts])
-        own = not context.pinned_tokenizer
+        use_sampled = not context.pinned_tokenizer
         return [
-            float(len((own and text.token_ids) or ids) >= context.limit)
+            float(len((use_sampled and text.token_ids) or ids) >= context.limit)
             for text, ids in zip(texts, encoded, strict=True)
         ]
 

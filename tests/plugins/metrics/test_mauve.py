@@ -1,3 +1,5 @@
+"""MAUVE equals mauve-text's figure, and has an interval."""
+
 import mauve
 import numpy as np
 import pytest
@@ -12,16 +14,16 @@ OTHER = tiny.documents(120, 12, seed=3)
 
 @pytest.fixture(scope="module")
 def featuriser(tmp_path_factory):
-    return tiny.save(tmp_path_factory.mktemp("gpt2"))  # mauve-text goes by the folder's name
+    return tiny.save(tmp_path_factory.mktemp("gpt2"))  # mauve-text goes by the folder's name.
 
 
-def estimate(featuriser, own, human=HUMAN, seeds=1):
+def estimate(featuriser, generated, human=HUMAN, seeds=1):
     context = tiny.context(featuriser, max_new_tokens=16)
-    texts = [Text(str(n), *pair) for n, pair in enumerate(zip(own, human, strict=True))]
+    texts = [Text(str(n), *pair) for n, pair in enumerate(zip(generated, human, strict=True))]
     return context.metric(f"mauve:model={featuriser},seeds={seeds}").score(texts, context)
 
 
-def test_it_equals_mauve_texts_own_path_from_text(featuriser):
+def test_mauve_equals_what_mauve_text_computes_from_text(featuriser):
     theirs = mauve.compute_mauve(
         p_text=HUMAN, q_text=OTHER, featurize_model_name=featuriser, max_text_length=16
     )
@@ -70,7 +72,7 @@ def test_a_loop_past_the_featurisers_context_is_seen(featuriser):
     assert results["loop"].metrics[spec].value < 10 < 90 < results["same"].metrics[spec].value
 
 
-def test_long_references_against_their_own_start(featuriser):
+def test_a_long_reference_is_cut_to_the_limit_before_it_is_compared(featuriser):
     tokenizer = tiny.context(featuriser).tokenizer
     assert estimate(featuriser, [tokenizer.cut(text, 16) for text in HUMAN]).value == 100
 
@@ -88,15 +90,25 @@ def test_simctgs_protocol_drops_short_pairs_and_cuts_the_rest(tmp_path):
     folder = tmp_path / "gpt2"
     tiny.model(n_positions=256).save_pretrained(folder)
     tiny.shared_tokenizer().save_pretrained(folder)
-    human, own = tiny.documents(110, 150, seed=1), tiny.documents(100, 140, seed=2) + ["a"] * 10
+    human, generated = (
+        tiny.documents(110, 150, seed=1),
+        tiny.documents(100, 140, seed=2) + ["a"] * 10,
+    )
     theirs = mauve.compute_mauve(
-        p_text=human[:100], q_text=own[:100], featurize_model_name=str(folder), max_text_length=128
+        p_text=human[:100],
+        q_text=generated[:100],
+        featurize_model_name=str(folder),
+        max_text_length=128,
     )
     spec = f"mauve:model={folder},protocol=simctg"
     settings = {"model": folder, "backend": "transformers:dtype=bfloat16", "max_new_tokens": 5}
-    results = daemon_eval.score(own, human, human, metrics=[spec], **settings)
+    results = daemon_eval.score(generated, human, human, metrics=[spec], **settings)
     exact = daemon_eval.score(
-        own, human, human, metrics=[spec], **settings | {"backend": "transformers:dtype=float32"}
+        generated,
+        human,
+        human,
+        metrics=[spec],
+        **settings | {"backend": "transformers:dtype=float32"},
     )
     assert results.columns == exact.columns  # The protocol fixes the precision.
     found = results["texts"].metrics[spec]

@@ -1,3 +1,5 @@
+"""Repeats are counted in words or tokens, with or without spaces."""
+
 import json
 
 import numpy as np
@@ -23,7 +25,7 @@ def values(spec, *texts, model="unused"):
         ("word", [0, 0, 0, 100, 0]),
     ],
 )
-def test_worked_values(text, expected):
+def test_the_metrics_match_worked_examples(text, expected):
     specs = ["seq-rep-2", "seq-rep-3", "seq-rep-4", "diversity", "tok-rep-8"]
     assert [values(spec, text)[0] for spec in specs] == pytest.approx(expected, abs=1e-3)
 
@@ -62,12 +64,12 @@ def test_rules_indents_and_long_numbers_are_no_loop(piece):
     assert values("diversity", f"the old ship {piece} in town") == [100]
 
 
-def test_tokens_as_the_unit(tiny_folder):
+def test_tokens_can_be_the_unit(tiny_folder):
     assert values("tok-rep-8:unit=token", "####", model=tiny_folder) == [75]
 
 
 @pytest.mark.real
-def test_the_benchmarks_own_texts(test_data, gpt2):
+def test_the_benchmarks_own_texts_give_the_known_figures(test_data, gpt2):
     rows = json.loads((test_data / "gpt2xl_contrastive_search.json").read_bytes())
     for texts, expected in [
         ([row["generated_result"]["0"] for row in rows], ["1.65", "23.6", "90.74"]),

@@ -1,18 +1,18 @@
-"""A `Request` in a server's terms. Nothing is left to its defaults, which often truncate."""
+"""A `Request` becomes a JSON body. Nothing is left to a server's defaults, which often truncate."""
 
 import math
 from dataclasses import fields
 
 from daemon_eval import Model, Request
 
-STRONGEST_BIAS = 100  # the protocol's limit
+MAX_BIAS = 100  # This is the protocol's limit.
 TRUNCATIONS = ("top_k", "top_p", "typical_p", "min_p")
 _SENT = {"max_new_tokens", "temperature", "bias", "stop_at_eos", "stops", *TRUNCATIONS}
 _APPLIED_HERE = {"count", "seed", "chat", "system", "template_options"}
-_MOST_STOPS = 4  # the protocol's limit; any others cut the text afterwards
+_MAX_STOPS = 4  # This is the protocol's limit. Any other stops cut the text afterwards.
 _LOOKS_SPECIAL = ("<|", "<\uff5c")
 
-# Other servers pass over these.
+# These settings are llama.cpp's, and other servers ignore them.
 _LLAMA_CPP = {
     # By default the temperature comes last, after penalties and several more truncations.
     "samplers": ["temperature", "top_k", "top_p", "typ_p", "min_p"],
@@ -25,20 +25,21 @@ _LLAMA_CPP = {
 }
 
 
-def unsendable(request: Request) -> str | None:
-    """What the request asks that no server can be told."""
+def unsupported_setting(request: Request) -> str | None:
+    """Name a setting of the request that no server can be sent, if there is one."""
     plain = Request(request.max_new_tokens)
     for name in sorted({each.name for each in fields(Request)} - _SENT - _APPLIED_HERE):
         if getattr(request, name) != getattr(plain, name):
             return name
     if len(used := truncations(request)) > 1:
-        return " together with ".join(used)  # each server has its own order for them
-    if any(abs(bias) > STRONGEST_BIAS for bias in request.bias.values() if bias != -math.inf):
-        return f"a bias beyond ±{STRONGEST_BIAS}"
+        return " together with ".join(used)  # Each server has its own order for them.
+    if any(abs(bias) > MAX_BIAS for bias in request.bias.values() if bias != -math.inf):
+        return f"a bias beyond ±{MAX_BIAS}"
     return None
 
 
 def truncations(request: Request) -> list[str]:
+    """Name the truncations that the request turns on."""
     neutral = {"top_p": 1, "typical_p": 1, "min_p": 0}
     return [n for n in TRUNCATIONS if getattr(request, n) not in (None, neutral.get(n))]
 
@@ -54,8 +55,8 @@ def special_tokens(model: Model) -> dict[int, str]:
     }
 
 
-def body_of(request: Request, model: Model) -> dict[str, object]:
-    """For one text. Some servers ignore `n`, and some give `n` copies for a seed."""
+def request_body(request: Request, model: Model) -> dict[str, object]:
+    """Ask for one text, since some servers ignore `n`, and some give `n` copies for a seed."""
     eos_ids = model.eos_ids
     # Alone, `ignore_eos` has vLLM and SGLang draw an end-of-text token and write on past it.
     bias = {**request.bias, **dict.fromkeys(() if request.stop_at_eos else eos_ids, -math.inf)}
@@ -64,23 +65,23 @@ def body_of(request: Request, model: Model) -> dict[str, object]:
         "max_tokens": request.max_new_tokens,
         "min_tokens": 0,
         "temperature": request.temperature,
-        "top_k": request.top_k or -1,  # SGLang refuses 0
+        "top_k": request.top_k or -1,  # SGLang refuses 0.
         "top_p": request.top_p or 1,
         "typical_p": request.typical_p or 1,
         "min_p": request.min_p or 0,
         "presence_penalty": 0,
         "frequency_penalty": 0,
         "repetition_penalty": 1,
-        "logit_bias": {str(token): float(max(x, -STRONGEST_BIAS)) for token, x in bias.items()},
+        "logit_bias": {str(token): float(max(x, -MAX_BIAS)) for token, x in bias.items()},
         "ignore_eos": not request.stop_at_eos,
         "stop_token_ids": list(eos_ids),
-        "stop": list(request.stops[:_MOST_STOPS]),
+        "stop": list(request.stops[:_MAX_STOPS]),
         # Special tokens stay in the text, as they do locally. The last setting is llama.cpp's.
         "skip_special_tokens": False,
         "spaces_between_special_tokens": False,
         "preserved_tokens": list(special_tokens(model).values()),
         # A watermark ties each draw to the tokens before it, so candidates are not independent.
-        "watermarking": False,  # vLLM
-        "watermark": {"enabled": False},  # SGLang
+        "watermarking": False,  # This is vLLM's setting.
+        "watermark": {"enabled": False},  # This is SGLang's.
         **_LLAMA_CPP,
     }

@@ -1,4 +1,4 @@
-"""The parts of a server's replies that are used."""
+"""These classes describe the parts of a server's replies that the backend reads."""
 
 from typing import Annotated
 
@@ -6,23 +6,23 @@ from annotated_types import Len
 from pydantic import BaseModel
 
 
-class Meta(BaseModel):
+class ModelMeta(BaseModel):
     n_ctx: int | None = None
     n_params: int | None = None
-    size: int | None = None  # in bytes, so it tells quantisations apart
+    size: int | None = None  # This is in bytes, so it tells quantisations apart.
 
 
-class Card(BaseModel):
+class ModelCard(BaseModel):
     id: str
-    # From vLLM and SGLang.
+    # vLLM and SGLang send these two.
     root: str | None = None
     max_model_len: int | None = None
-    # From llama.cpp.
-    meta: Meta = Meta()
+    # llama.cpp sends this.
+    meta: ModelMeta = ModelMeta()
 
 
 class Listing(BaseModel):
-    data: list[Card]
+    data: list[ModelCard]
 
 
 class Logprobs(BaseModel):

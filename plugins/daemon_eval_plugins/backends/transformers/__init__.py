@@ -12,7 +12,6 @@ from annotated_types import Ge
 
 from daemon_eval import (
     Ability,
-    Backend,
     Context,
     Continuation,
     Likelihood,
@@ -20,22 +19,32 @@ from daemon_eval import (
     Register,
     Request,
     Stepper,
-    Tokenizer,
     UserError,
     excerpt,
     hookimpl,
 )
+from daemon_eval_plugins.backends.base import TokenIdBackend
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from daemon_eval_plugins.backends.transformers.network import Network
     from daemon_eval_plugins.backends.transformers.precision import Placement
+    from daemon_eval_plugins.backends.transformers.runner import ModelRunner
 
 
 @dataclass
-class Transformers(Backend):
-    """Any Hugging Face causal language model, on the CPU or CUDA."""
+class Transformers(TokenIdBackend):
+    """Any Hugging Face causal language model, on the CPU or CUDA.
+
+    Attributes:
+        dtype: The precision. `auto` takes the fastest that keeps the model's probabilities.
+        device: `cpu`, `cuda` or a numbered GPU such as `cuda:1`. `auto` prefers a GPU.
+        batch_size: The number of sequences at once. By default it follows from the free memory.
+        device_map: How to spread a model that one device cannot hold. `auto` fills the GPUs
+            evenly, and `sequential` fills them one after another.
+        gpu_gib: With a device map, the most memory that weights may take on each GPU.
+        cpu_gib: With a device map, the most main memory that weights may take.
+    """
 
     dtype: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
     device: str = "auto"
@@ -53,54 +62,53 @@ class Transformers(Backend):
         from daemon_eval_plugins.backends.transformers.device_map import DeviceMap
         from daemon_eval_plugins.backends.transformers.precision import Placement
 
-        layout = DeviceMap(self.device_map, self.gpu_gib, self.cpu_gib) if self.device_map else None
-        return Placement.choose(self.model, self.device, self.dtype, layout)
+        limits = (self.gpu_gib, self.cpu_gib)
+        device_map = DeviceMap(self.device_map, *limits) if self.device_map else None
+        return Placement.choose(self.model, self.device, self.dtype, device_map)
 
     @cached_property
-    def network(self) -> "Network":
-        from daemon_eval_plugins.backends.transformers.network import Network
+    def runner(self) -> "ModelRunner":
+        from daemon_eval_plugins.backends.transformers.runner import ModelRunner
 
         with self.model.loading():
-            return Network(self.model, self.placement)
+            return ModelRunner(self.model, self.placement)
 
     @property
     def abilities(self) -> set[Ability]:
         return super().abilities | {"processors", "states", "bias", "prompt_bias", "sentence_end"}
 
-    @property
-    def tokenizer(self) -> Tokenizer:
-        return self.model.tokenizer
-
     def depends_on(self, context: Context) -> Mapping[str, object]:
-        def placed() -> dict[str, str]:
+        def choose() -> dict[str, str]:
             with self.model.loading():
                 return {"device": self.placement.device.type, "dtype": self.placement.precision}
 
-        def remembered() -> Mapping[str, str]:
-            """Choosing imports torch, which takes longer than all the rest of a finished run."""
-            facts = [self.identity.spec, self.identity.source(), self.model.revision, _machine()]
-            found: Mapping[str, str] = context.stored("placement", facts, placed)
-            return found
+        def recall() -> Mapping[str, str]:
+            """Store the choice, since importing torch takes longer than a cached run does."""
+            inputs = [
+                self.identity.spec,
+                self.identity.source(),
+                self.model.revision,
+                _machine_fingerprint(),
+            ]
+            stored: Mapping[str, str] = context.stored("placement", inputs, choose)
+            return stored
 
         if context.folder and self.model.loaded is None:
-            place = context.shared((Transformers, self.model, self.identity.spec), remembered)
+            placement = context.shared((Transformers, self.model, self.identity.spec), recall)
         else:
-            place = placed()
-        return {"model": self.model.name, "revision": self.model.revision, **place}
-
-    def check_length(self, prompts: Sequence[str], request: Request) -> None:
-        self._encode(prompts, request)
+            placement = choose()
+        return {"model": self.model.name, "revision": self.model.revision, **placement}
 
     def batch_rows(self, prompts: Sequence[str], request: Request) -> int:
-        return self._rows(self._encode(prompts, request), request)
+        return self._batch_size(self._encode_prompts(prompts, request), request)
 
     def sample(self, prompts: Sequence[Prompt], request: Request) -> list[list[Continuation]]:
         from daemon_eval_plugins.backends.transformers.sampling import sample
 
         if not prompts:
             return []
-        ids = self._encode([prompt.text for prompt in prompts], request)
-        return sample(self.network, prompts, ids, request, self._rows(ids, request))
+        ids = self._encode_prompts([prompt.text for prompt in prompts], request)
+        return sample(self.runner, prompts, ids, request, self._batch_size(ids, request))
 
     def score(
         self,
@@ -111,43 +119,39 @@ class Transformers(Backend):
     ) -> list[Likelihood]:
         from daemon_eval_plugins.backends.transformers.scoring import score
 
-        return score(self.network, prompts, texts, request, under)
+        pairs = self._encode_pairs(prompts, texts, request)
+        return score(self.runner, prompts, pairs, request, under)
 
     def start(self, prompts: Sequence[Prompt], request: Request) -> Stepper:
-        ids = [prompt.token_ids or self._encode([prompt.text], request)[0] for prompt in prompts]
-        for prompt, own in zip(prompts, ids, strict=True):
-            self._check_room(prompt.text, own, request)
-        return self.network.start(ids, request.count, request.max_new_tokens, request.states)
+        encode = self.tokenizer.encode_prompt
+        ids = [prompt.token_ids or encode(prompt.text, request) for prompt in prompts]
+        for prompt, prompt_ids in zip(prompts, ids, strict=True):
+            self._check_fits(prompt.text, len(prompt_ids), request.max_new_tokens)
+        return self.runner.start(ids, request.count, request.max_new_tokens, request.states)
 
     def last_states(self, texts: Sequence[str], max_tokens: int) -> "NDArray[Any]":
         from daemon_eval_plugins.backends.transformers.scoring import last_states
 
-        return last_states(self.network, texts, max_tokens)
+        return last_states(self.runner, texts, max_tokens)
 
-    def _rows(self, prompt_ids: Sequence[Sequence[int]], request: Request) -> int:
+    def _batch_size(self, prompt_ids: Sequence[Sequence[int]], request: Request) -> int:
         if self.batch_size:
             return self.batch_size
         longest = max(map(len, prompt_ids))
-        return self.network.rows_that_fit(longest, request.max_new_tokens, request.count)
+        return self.runner.rows_that_fit(longest, request.max_new_tokens, request.count)
 
-    def _encode(self, prompts: Sequence[str], request: Request) -> list[list[int]]:
-        encoded = [self.tokenizer.encode_prompt(p, request) for p in prompts]
-        for prompt, ids in zip(prompts, encoded, strict=True):
-            self._check_room(prompt, ids, request)
-        return encoded
-
-    def _check_room(self, prompt: str, ids: Sequence[int], request: Request) -> None:
+    def _check_fits(self, prompt: str, prompt_tokens: int, new_tokens: int) -> None:
         limit = self.model.context_length
-        if limit and len(ids) + request.max_new_tokens > limit:
+        if limit and prompt_tokens + new_tokens > limit:
             raise UserError(
                 f"{self.model.name} has a context of {limit} tokens, but the prompt "
-                f"{excerpt(prompt)} takes {len(ids)} and {request.max_new_tokens} more are "
+                f"{excerpt(prompt)} takes {prompt_tokens} and {new_tokens} more are "
                 "asked for. Lower --max-new-tokens or --prompt-tokens, or shorten the prompt."
             )
 
 
-def _machine() -> list[object]:
-    """What decides which devices torch finds. Hardware changes only with a restart."""
+def _machine_fingerprint() -> list[object]:
+    """List what decides which devices torch finds. Hardware changes only with a restart."""
     from importlib.metadata import version
 
     import psutil

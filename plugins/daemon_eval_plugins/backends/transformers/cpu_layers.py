@@ -1,4 +1,4 @@
-"""The matrix products that are fastest on the CPU. All else stays float32."""
+"""These layers use the CPU's fastest matrix products. Everything else stays float32."""
 
 import math
 from collections.abc import Callable
@@ -13,26 +13,28 @@ from daemon_eval_plugins.backends.transformers.gelu import fuse_gelu
 
 def has_fbgemm() -> bool:
     operators = ("linear_prepack_fp16", "linear_dynamic_fp16")
-    is_there = all(hasattr(torch.ops.quantized, name) for name in operators)
-    return is_there and torch.backends.quantized.engine in ("x86", "fbgemm")
+    has_operators = all(hasattr(torch.ops.quantized, name) for name in operators)
+    return has_operators and torch.backends.quantized.engine in ("x86", "fbgemm")
 
 
 def has_bfloat16() -> bool:
-    """Whether the CPU has bfloat16 instructions, and torch the operators that use them."""
-    return _has_onednn(torch.bfloat16) and _says_yes(torch.cpu, "_is_avx512_bf16_supported")
+    """Tell whether the CPU has bfloat16 instructions, and torch the operators that use them."""
+    return _has_onednn(torch.bfloat16) and _call_if_present(torch.cpu, "_is_avx512_bf16_supported")
 
 
 def _has_onednn(dtype: torch.dtype) -> bool:
-    """Its operators are private, so any release of torch may lack them."""
+    """Look for oneDNN's operators. They are private, so any release of torch may lack them."""
     operators = ("_reorder_linear_weight", "_linear_pointwise")
     if not all(hasattr(torch.ops.mkldnn, name) for name in operators):
         return False
-    if dtype == torch.bfloat16 and not _says_yes(torch.ops.mkldnn, "_is_mkldnn_bf16_supported"):
+    if dtype == torch.bfloat16 and not _call_if_present(
+        torch.ops.mkldnn, "_is_mkldnn_bf16_supported"
+    ):
         return False
     return dtype != torch.float16 and bool(torch.backends.mkldnn.is_available())
 
 
-def _says_yes(namespace: object, function: str) -> bool:
+def _call_if_present(namespace: object, function: str) -> bool:
     return hasattr(namespace, function) and bool(getattr(namespace, function)())
 
 
@@ -50,7 +52,7 @@ class PackedLinear(nn.Module):
 
 
 def _gelu(states: Tensor) -> Tensor:
-    """The tanh form, through a sigmoid, which takes half the time of torch's own."""
+    """Compute the tanh form of GELU through a sigmoid, which takes half the time of torch's own."""
     slope = math.sqrt(8 / math.pi)
     return (states * states).mul_(0.044715 * slope).add_(slope).mul_(states).sigmoid_().mul_(states)
 
@@ -68,13 +70,13 @@ def _cpu_product(
         weight = torch.ops.mkldnn._reorder_linear_weight(weight, 128)
         fused: tuple[object, ...] = ("gelu", [], "tanh") if gelu else ("none", [], "")
         return lambda x: torch.ops.mkldnn._linear_pointwise(x.to(dtype), weight, bias, *fused)
-    # The same rounding, in arithmetic that this CPU does not have to emulate.
+    # This gives the same rounding, in arithmetic that this CPU does not have to emulate.
     weight, bias = weight.float(), None if bias is None else bias.float()
     return lambda x: activation(nn.functional.linear(x.to(dtype).float(), weight, bias)).to(dtype)
 
 
 class CentredHead(nn.Module):
-    """The output layer in half precision.
+    """An output layer that works in half precision.
 
     GPT-2's logits sit near −107, where bfloat16 steps by 0.5. So the product leaves out the
     mean row, and that offset is added back in float32.
@@ -91,7 +93,7 @@ class CentredHead(nn.Module):
         return self.product(states).float().add_(states.float() @ self.mean_row.T)
 
 
-def tune(module: PreTrainedModel, dtype: torch.dtype) -> None:
+def optimise(module: PreTrainedModel, dtype: torch.dtype) -> None:
     """Swap layers for faster ones that compute the same function."""
     head = module.get_output_embeddings()
     if type(head) is nn.Linear and dtype != torch.float32:
@@ -101,6 +103,7 @@ def tune(module: PreTrainedModel, dtype: torch.dtype) -> None:
 
 
 def pack_linears(module: nn.Module, dtype: torch.dtype) -> None:
+    """Replace each plain linear layer with a `PackedLinear`."""
     for parent in list(module.modules()):
         for name, child in parent.named_children():
             if isinstance(child, nn.Linear | Conv1D) and _is_plain(child):
@@ -109,5 +112,5 @@ def pack_linears(module: nn.Module, dtype: torch.dtype) -> None:
 
 
 def _is_plain(layer: nn.Module) -> bool:
-    """Subclasses, such as quantised layers and routers, have a forward of their own."""
+    """Rule out subclasses, such as quantised layers and routers, which have their own forward."""
     return type(layer) in (nn.Linear, Conv1D)

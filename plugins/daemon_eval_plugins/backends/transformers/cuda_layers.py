@@ -1,4 +1,4 @@
-"""Layers for CUDA. They keep their weights, so any architecture can use them."""
+"""These layers are faster on CUDA. They keep their weights, so any architecture can use them."""
 
 from typing import Any
 
@@ -14,8 +14,8 @@ _ALIGNMENT = 8
 _RMS_NORMS = {"LlamaRMSNorm", "MistralRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm"}
 
 
-class WideHead(nn.Module):
-    """The output layer: half-precision operands and a float32 result."""
+class Float32Head(nn.Module):
+    """An output layer with half-precision operands and a float32 result."""
 
     def __init__(self, head: nn.Linear) -> None:
         super().__init__()
@@ -31,7 +31,7 @@ class WideHead(nn.Module):
         return logits if self.bias is None else logits.add_(self.bias)
 
 
-class GeluProduct(nn.Module):
+class LinearGelu(nn.Module):
     """GPT-2's linear layer, with the tanh form of GELU applied inside the product."""
 
     def __init__(self, layer: Conv1D) -> None:
@@ -49,14 +49,15 @@ def _rms_norm(layer: Any) -> nn.Module:
     return norm
 
 
-def tune(module: PreTrainedModel) -> None:
+def optimise(module: PreTrainedModel) -> None:
+    """Swap layers for faster ones that compute the same function."""
     head = module.get_output_embeddings()
     if type(head) is nn.Linear and head.weight.dtype != torch.float32:
-        module.set_output_embeddings(WideHead(head))
+        module.set_output_embeddings(Float32Head(head))
     for name, layer in list(module.named_modules()):
-        if type(layer) is Conv1D:  # laid out as in nn.Linear, which cuBLAS multiplies faster
+        if type(layer) is Conv1D:  # cuBLAS is faster with the layout of nn.Linear.
             layer.weight = nn.Parameter(layer.weight.T.contiguous().T, requires_grad=False)
         elif type(layer).__name__ in _RMS_NORMS:
             module.set_submodule(name, _rms_norm(layer))
     # The operator is private, so any release of torch may lack it.
-    fuse_gelu(module, GeluProduct if hasattr(torch, "_addmm_activation") else None)
+    fuse_gelu(module, LinearGelu if hasattr(torch, "_addmm_activation") else None)

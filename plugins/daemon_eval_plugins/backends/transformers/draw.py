@@ -1,4 +1,4 @@
-"""Random draws that depend only on a row's stream and the step, never on the batch."""
+"""A random draw depends only on the row's stream and on the step, never on the batch."""
 
 import math
 
@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def draw(probabilities: Tensor, streams: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
-    """A token for each row, and its log-probability. The rows need not be normalised.
+    """Draw a token for each row, with its log-probability. The rows need not be normalised.
 
     An exponential race picks a block of the vocabulary, and another a token in it. That takes
     2√V random numbers, not V, and unlike an inverse CDF it is rarely swayed by rounding.
@@ -27,16 +27,16 @@ def draw(probabilities: Tensor, streams: Tensor, step: Tensor) -> tuple[Tensor, 
 
 
 def _exponentials(streams: Tensor, step: Tensor, count: int) -> Tensor:
-    """SplitMix64 at given positions of each stream, in torch's wrapping signed arithmetic."""
+    """Draw exponential variates by SplitMix64, in torch's wrapping signed arithmetic."""
     positions = step * count + torch.arange(1, count + 1, device=streams.device)
     state = streams[:, None] + positions * _signed(0x9E3779B97F4A7C15)
-    state = (state ^ _shifted(state, 30)) * _signed(0xBF58476D1CE4E5B9)
-    state = (state ^ _shifted(state, 27)) * _signed(0x94D049BB133111EB)
-    uniform = (_shifted(state, 12).double() + 0.5) / 2**52
+    state = (state ^ _unsigned_shift(state, 30)) * _signed(0xBF58476D1CE4E5B9)
+    state = (state ^ _unsigned_shift(state, 27)) * _signed(0x94D049BB133111EB)
+    uniform = (_unsigned_shift(state, 12).double() + 0.5) / 2**52
     return uniform.log_().neg_().float()
 
 
-def _shifted(state: Tensor, bits: int) -> Tensor:
+def _unsigned_shift(state: Tensor, bits: int) -> Tensor:
     return (state >> bits) & ((1 << (64 - bits)) - 1)
 
 

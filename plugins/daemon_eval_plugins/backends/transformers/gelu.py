@@ -1,4 +1,4 @@
-"""transformers spells out the tanh form of GELU in eight operations. One will do, or none."""
+"""transformers computes the tanh form of GELU in eight operations, which are fused here."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ from transformers.pytorch_utils import Conv1D
 
 
 def fuse_gelu(module: nn.Module, fused: Callable[[Conv1D], nn.Module] | None) -> None:
-    """`fused` makes a layer that does the product of GPT-2's MLP and the GELU after it."""
+    """Make each GELU one operation, or have `fused` fold it into GPT-2's layer before it."""
     for parent in list(module.modules()):
         product = getattr(parent, "c_fc", None)
         has_gelu = type(getattr(parent, "act", None)) is NewGELUActivation

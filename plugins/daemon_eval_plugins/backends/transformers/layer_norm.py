@@ -1,4 +1,4 @@
-"""A residual sum and the layer norm after it as one Triton kernel. A GPT-2 layer has two such."""
+"""One Triton kernel does a residual sum and the layer norm after it, twice in a GPT-2 layer."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,12 +12,13 @@ from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
 
 
 class FusedLayerNorm(TorchFunctionMode):
-    """Swaps the kernel in while a step is captured, and leaves the model as it is.
+    """A mode that swaps the kernel in while a step is captured, and leaves the model as it is.
 
     Each sum is put off until the very next use of torch, to see whether that is its layer norm.
     """
 
-    pending: tuple[Tensor, Tensor, Tensor] | None = None  # two terms, and the place for their sum
+    # This holds the two terms of a sum that is put off, and the tensor for its result.
+    pending: tuple[Tensor, Tensor, Tensor] | None = None
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -60,7 +61,7 @@ def _add_and_normalise(
 
 
 def _can_overlap(device: torch.device) -> bool:
-    """From Hopper on, a kernel can start while the one before it ends."""
+    """Tell whether a kernel can start while the one before it ends, as it can from Hopper on."""
     return torch.cuda.get_device_capability(device) >= (9, 0)
 
 
@@ -72,7 +73,7 @@ def _kernel(  # type: ignore[no-untyped-def]
     entries = tl.arange(0, BLOCK)
     is_entry, in_row = entries < SIZE, tl.program_id(0) * SIZE + entries
     if OVERLAP:
-        gdc_wait()  # before any read or write
+        gdc_wait()  # This must come before any read or write.
         gdc_launch_dependents()
     gain, shift = tl.load(weight + entries, is_entry), tl.load(bias + entries, is_entry)
     summed = tl.load(left + in_row, is_entry, 0.0) + tl.load(right + in_row, is_entry, 0.0)

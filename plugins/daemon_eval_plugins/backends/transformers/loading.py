@@ -1,4 +1,4 @@
-"""A causal language model's weights in memory. Any other model is refused, with the cause."""
+"""A causal language model is loaded here. Any other model is refused, with the cause."""
 
 import copy
 import itertools
@@ -14,48 +14,50 @@ from transformers.quantizers.auto import AutoHfQuantizer
 from daemon_eval import Model, UserError
 
 
-def not_causal(model: Model, cause: str) -> UserError:
+def not_causal_error(model: Model, cause: str) -> UserError:
     return UserError(
         f"{model.name} is not a causal language model: {cause}. "
         "Name one that continues a text, such as gpt2."
     )
 
 
-def check_kind(model: Model) -> None:
-    """Refuse what can be refused without reading any weights."""
+def check_causal(model: Model) -> None:
+    """Refuse an unsuitable model, as far as that is possible without reading its weights."""
     config, loaded = model.config, model.loaded
     # transformers will load BART's decoder alone, with a random output layer.
-    is_half_of_one = loaded is not None and any(
+    is_lone_decoder = loaded is not None and any(
         name in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES.values()
         and name != type(loaded).__name__
         for name in config.architectures or []
     )
-    if config.is_encoder_decoder or is_half_of_one:
-        raise not_causal(model, f"{config.model_type} is an encoder-decoder")
+    if config.is_encoder_decoder or is_lone_decoder:
+        raise not_causal_error(model, f"{config.model_type} is an encoder-decoder")
     if loaded is None and _auto_class(config) is None:
-        raise not_causal(model, f"transformers has no such class for {config.model_type}")
+        raise not_causal_error(model, f"transformers has no such class for {config.model_type}")
     if loaded is not None and loaded.get_output_embeddings() is None:
-        raise not_causal(model, f"a {type(loaded).__name__} has no output layer over tokens")
+        raise not_causal_error(model, f"a {type(loaded).__name__} has no output layer over tokens")
     if loaded is None and model.has_adapter and not find_spec("peft"):
-        raise UserError(f"{model.name} is an adapter, which needs peft. Run: pip install peft")
+        raise UserError(
+            f"{model.name} is an adapter, which needs peft. In a clone, run: pip install '.[tune]'"
+        )
 
 
-def read(model: Model, dtype: torch.dtype, **options: Any) -> PreTrainedModel:
-    """From the model's files. `options` are those of `from_pretrained`."""
+def load_checkpoint(model: Model, dtype: torch.dtype, **options: Any) -> PreTrainedModel:
+    """Load the model's files, and any adapter. `options` go to `from_pretrained`."""
     if model.base is not None:
         with model.base.loading():
-            base = read(model.base, dtype, **options)
+            base = load_checkpoint(model.base, dtype, **options)
         return _with_adapter(model, base, options)
     quantisation = getattr(model.config, "quantization_config", None)
     if quantisation and not AutoHfQuantizer.supports_quant_method(quantisation):
-        raise _quantised(model, "transformers does not know that method.")
+        raise _quantisation_error(model, "transformers does not know that method.")
     try:
         module, report = _auto_class(model.config).from_pretrained(
             model.name, dtype=dtype, trust_remote_code=False, output_loading_info=True, **options
         )
     except (ImportError, RuntimeError, ValueError) as error:
         if quantisation:
-            raise _quantised(model, str(error).strip()) from error
+            raise _quantisation_error(model, str(error).strip()) from error
         raise
     if missing := sorted(report["missing_keys"]):
         more = f" and {len(missing) - 1} more" if missing[1:] else ""
@@ -67,13 +69,13 @@ def read(model: Model, dtype: torch.dtype, **options: Any) -> PreTrainedModel:
     return whole
 
 
-def borrow(model: Model, device: torch.device, dtype: torch.dtype) -> PreTrainedModel:
-    """New modules and new tensor objects around the caller's weights, which are never written."""
+def share_weights(model: Model, device: torch.device, dtype: torch.dtype) -> PreTrainedModel:
+    """Copy the caller's model but share its weights, so that swapping layers leaves it intact."""
     # RWKV divides some of its weights in place when it is first run.
-    is_written = hasattr(model.config, "rescale_every")
+    must_copy = hasattr(model.config, "rescale_every")
     shared: dict[int, Any] = {}
     for tensor in itertools.chain(model.loaded.parameters(), model.loaded.buffers()):
-        view = tensor.detach().to(device, copy=is_written)
+        view = tensor.detach().to(device, copy=must_copy)
         if isinstance(tensor, torch.nn.Parameter) and view.is_floating_point():
             view = torch.nn.Parameter(view.to(dtype), requires_grad=False)
         shared[id(tensor)] = view
@@ -86,7 +88,7 @@ def borrow(model: Model, device: torch.device, dtype: torch.dtype) -> PreTrained
 
 
 def _auto_class(config: Any) -> Any:
-    """A model that also takes images, such as mistral3, is run on text alone."""
+    """Pick the class to load with. A model that also takes images is run on text alone."""
     if type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
         return transformers.AutoModelForCausalLM
     if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
@@ -94,7 +96,7 @@ def _auto_class(config: Any) -> Any:
     return None
 
 
-def _quantised(model: Model, cause: str) -> UserError:
+def _quantisation_error(model: Model, cause: str) -> UserError:
     method = model.config.quantization_config.get("quant_method", "bitsandbytes")
     return UserError(
         f"{model.name} is quantised with {method}, and cannot be loaded here. An unquantised copy "
@@ -103,7 +105,7 @@ def _quantised(model: Model, cause: str) -> UserError:
 
 
 def _with_adapter(model: Model, base: PreTrainedModel, options: dict[str, Any]) -> PreTrainedModel:
-    """It is not merged in, since half precision would round a small change to a weight away."""
+    """Attach the adapter unmerged, since half precision would round its small changes away."""
     from peft import PeftModel
 
     # peft would write the adapter's layers into the base model's own files.
@@ -126,7 +128,7 @@ def _with_adapter(model: Model, base: PreTrainedModel, options: dict[str, Any]) 
 
 
 def _unwrapped(model: Model, module: Any) -> PreTrainedModel:
-    """The transformers model inside a PeftModel. The adapter's layers are part of it."""
+    """Return the transformers model inside a PeftModel, with the adapter's layers still in it."""
     if hasattr(module, "get_base_model"):
         adapter = module.active_peft_config
         is_activated = getattr(adapter, "alora_invocation_tokens", None)

@@ -1,4 +1,4 @@
-"""Where a model runs, and in what precision. Both are settled without reading its weights."""
+"""A model's device and precision are chosen here, without reading its weights."""
 
 from dataclasses import dataclass
 
@@ -8,34 +8,40 @@ from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, DynamicCache, DynamicLayer
 from daemon_eval import Model, UserError
 from daemon_eval_plugins.backends.transformers.cpu_layers import has_bfloat16, has_fbgemm
 from daemon_eval_plugins.backends.transformers.device_map import DeviceMap
-from daemon_eval_plugins.backends.transformers.loading import check_kind
+from daemon_eval_plugins.backends.transformers.loading import check_causal
 
 
 @dataclass(frozen=True)
 class Placement:
+    """The device that a model runs on, and the precision of its matrix products."""
+
     device: torch.device
     precision: str
-    device_map: DeviceMap | None = None  # `device` is then the first layer's
+    device_map: DeviceMap | None = None  # With a map, `device` is the first layer's.
 
     @classmethod
     def choose(
         cls, model: Model, device: str, precision: str, device_map: DeviceMap | None = None
     ) -> "Placement":
-        check_kind(model)
+        """Resolve the options that are `auto`, and refuse a device that cannot be used."""
+        check_causal(model)
         if device == "auto":
             available = "cuda" if torch.cuda.is_available() else "cpu"
             device = available if model.loaded is None else model.loaded.device
         try:
-            place = torch.empty(0, device=device).device
+            resolved = torch.empty(0, device=device).device
         except (RuntimeError, AssertionError) as error:
             raise UserError(f"Cannot use device={device}. Try cpu or cuda. ({error})") from error
         if device_map:
-            # It keeps its own output layer, whose half-precision logits are too coarse a default.
-            is_wide = precision == "auto" or place.type == "cpu"
-            return cls(place, "float32" if is_wide else precision, device_map)
-        if place.type == "cpu" and not can_be_packed(model):
-            precision = "float32"  # such a model keeps its own layers, which gain nothing from less
-        return cls(place, _default(model, place) if precision == "auto" else precision)
+            # A mapped model keeps its output layer, whose half-precision logits are too coarse.
+            needs_float32 = precision == "auto" or resolved.type == "cpu"
+            return cls(resolved, "float32" if needs_float32 else precision, device_map)
+        if resolved.type == "cpu" and not can_be_packed(model):
+            # Such a model keeps its own layers, which are no faster in half precision.
+            precision = "float32"
+        return cls(
+            resolved, _default_precision(model, resolved) if precision == "auto" else precision
+        )
 
     @property
     def dtype(self) -> torch.dtype:
@@ -44,12 +50,12 @@ class Placement:
 
     @property
     def state_dtype(self) -> torch.dtype:
-        """Of everything but the matrix products. The CPU gains nothing from narrowing it."""
+        """Return the dtype of all but the matrix products. On a CPU, less would be no faster."""
         return torch.float32 if self.device.type == "cpu" else self.dtype
 
 
 def has_full_attention(model: Model) -> bool:
-    """Whether every layer attends to the whole past, through an attention that can be swapped."""
+    """Tell whether every layer attends to the whole past, with an attention that can be swapped."""
     architecture = model.loaded
     if architecture is None:
         architecture = MODEL_FOR_CAUSAL_LM_MAPPING.get(type(model.config), None)
@@ -59,12 +65,12 @@ def has_full_attention(model: Model) -> bool:
 
 
 def can_be_packed(model: Model) -> bool:
-    """Adapters and other architectures may reach into the weights, which packing takes away."""
+    """Tell whether weights can be packed. Adapters and unusual layers may read them directly."""
     return has_full_attention(model) and not model.has_adapter
 
 
-def cuda_default(model: Model) -> str:
-    """float16 has three more bits, which GPT-2 needs. A model made in bfloat16 may overflow it."""
+def default_cuda_precision(model: Model) -> str:
+    """Prefer float16, whose three more bits GPT-2 needs, unless the model may overflow it."""
     stored = model.dtype
     if stored == torch.bfloat16:
         return "bfloat16"
@@ -72,9 +78,9 @@ def cuda_default(model: Model) -> str:
     return "float16" if stored == torch.float16 or has_full_attention(model) else "float32"
 
 
-def _default(model: Model, device: torch.device) -> str:
+def _default_precision(model: Model, device: torch.device) -> str:
     if device.type == "cuda":
-        precision = cuda_default(model)
+        precision = default_cuda_precision(model)
         is_native = torch.cuda.is_bf16_supported(including_emulation=False)
         return "float32" if precision == "bfloat16" and not is_native else precision
     if device.type == "cpu" and has_bfloat16():

@@ -1,4 +1,4 @@
-"""Reading given texts: their log-probabilities, and their final states."""
+"""Forward passes over given texts find their log-probabilities and their final states."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,68 +10,68 @@ from torch import Tensor
 
 from daemon_eval import Likelihood, Request, UserError, excerpt
 from daemon_eval_plugins.backends.transformers.attention import without_cudnn
-from daemon_eval_plugins.backends.transformers.network import Network
-from daemon_eval_plugins.backends.transformers.rules import Rules
-from daemon_eval_plugins.backends.transformers.steppers import padded
+from daemon_eval_plugins.backends.transformers.batching import longest_first, pad_rows
+from daemon_eval_plugins.backends.transformers.logits import LogitsPipeline
+from daemon_eval_plugins.backends.transformers.runner import ModelRunner
 
 
 @torch.no_grad()
 @without_cudnn
 def score(
-    network: Network,
+    runner: ModelRunner,
     prompts: Sequence[str],
-    texts: Sequence[str | Sequence[int]],
+    pairs: Sequence[tuple[list[int], list[int]]],
     request: Request,
     under: Sequence[Request],
 ) -> list[Likelihood]:
-    pairs = [
-        network.tokenizer.encode_pair(prompt, text, request)
-        for prompt, text in zip(prompts, texts, strict=True)
-    ]
-    found: dict[int, Likelihood] = {}
-    for i, logits in _logits(network, pairs):
-        found[i] = _likelihood(network, prompts[i], logits, *pairs[i], request, under)
-        if math.isnan(found[i].logprob):
-            raise _gave_nan(network, prompts[i])
-    return [found[i] for i in range(len(pairs))]
+    """Return the likelihood of each text, given the token ids of its context and of itself."""
+    likelihoods: dict[int, Likelihood] = {}
+    for i, logits in _logits(runner, pairs):
+        likelihoods[i] = _likelihood(runner, prompts[i], logits, *pairs[i], request, under)
+        if math.isnan(likelihoods[i].logprob):
+            raise _nan_error(runner, prompts[i])
+    return [likelihoods[i] for i in range(len(pairs))]
 
 
 def _logits(
-    network: Network, pairs: Sequence[tuple[list[int], list[int]]]
+    runner: ModelRunner, pairs: Sequence[tuple[list[int], list[int]]]
 ) -> Iterator[tuple[int, Iterable[Tensor]]]:
-    """For each pair by its index, the logits of its text and of the token after it, in parts."""
-    sequences, limit = [context + ids for context, ids in pairs], network.model.context_length
+    """Yield each pair's index, and in parts the logits of its text and of the token after it."""
+    sequences, limit = [context + ids for context, ids in pairs], runner.model.context_length
     fitting = []
     for i, sequence in enumerate(sequences):
         if limit and len(sequence) > limit:
-            yield i, _windows(network, sequence, len(pairs[i][0]) - 1, limit)
+            yield i, _sliding_windows(runner, sequence, len(pairs[i][0]) - 1, limit)
         else:
             fitting.append(i)
-    for places, ids in _batches(network, [sequences[i] for i in fitting]):
-        batch = [fitting[place] for place in places]
+    for indices, ids in _batches(runner, [sequences[i] for i in fitting]):
+        batch = [fitting[index] for index in indices]
         kept = ids.shape[1] - min(len(pairs[i][0]) for i in batch) + 1
-        logits = network.module(ids, use_cache=False, logits_to_keep=kept).logits
+        logits = runner.module(ids, use_cache=False, logits_to_keep=kept).logits
         skipped = ids.shape[1] - logits.shape[1]
         for row, i in enumerate(batch):
-            own = logits[row, len(pairs[i][0]) - 1 - skipped : len(sequences[i]) - skipped]
-            yield i, [own.float()]
+            text_logits = logits[row, len(pairs[i][0]) - 1 - skipped : len(sequences[i]) - skipped]
+            yield i, [text_logits.float()]
 
 
-def _windows(network: Network, sequence: list[int], first: int, size: int) -> Iterator[Tensor]:
-    """The logits from place `first` on, each with at least half a context before it."""
-    bos = [network.tokenizer.inner.bos_token_id]
+def _sliding_windows(
+    runner: ModelRunner, sequence: list[int], first: int, size: int
+) -> Iterator[Tensor]:
+    """Yield the logits from position `first` on, each with at least half a context before it."""
+    bos = [runner.tokenizer.inner.bos_token_id]
     # A model that is always given this token first predicts badly without it.
-    lead = bos if sequence[:1] == network.tokenizer.encode_prompt("a")[:1] == bos else []
+    prefix = bos if sequence[:1] == runner.tokenizer.encode_prompt("a")[:1] == bos else []
     while first < len(sequence):
         end = min(len(sequence), max(size, first + size // 2))
-        ids = torch.tensor([lead + sequence[end - size + len(lead) : end]], device=network.device)
-        logits = network.module(ids, use_cache=False, logits_to_keep=end - first).logits
+        window = prefix + sequence[end - size + len(prefix) : end]
+        ids = torch.tensor([window], device=runner.device)
+        logits = runner.module(ids, use_cache=False, logits_to_keep=end - first).logits
         yield logits[0, first - end :].float()
         first = end
 
 
 def _likelihood(
-    network: Network,
+    runner: ModelRunner,
     prompt: str,
     parts: Iterable[Tensor],
     context: list[int],
@@ -79,68 +79,66 @@ def _likelihood(
     request: Request,
     under: Sequence[Request],
 ) -> Likelihood:
-    """`parts` are the logits that predict each token of the text, and the one after it."""
-    start, eos_ids = len(context), list(network.model.eos_ids)
-    sequence = torch.tensor(context + ids, device=network.device)
+    """Sum the text's log-probability under the model, and under each request of `under`."""
+    start, eos_ids = len(context), list(runner.model.eos_ids)
+    sequence = torch.tensor(context + ids, device=runner.device)
     ended = request.stop_at_eos and len(ids) < request.max_new_tokens and bool(eos_ids)
-    all_rules = [Rules(each, eos_ids, network.device, [prompt]) for each in under]
-    own, logprobs, first = 0.0, [0.0] * len(under), 0
+    pipelines = [LogitsPipeline(sampling, eos_ids, runner.device, [prompt]) for sampling in under]
+    total, logprobs, first = 0.0, [0.0] * len(under), 0
     for logits in parts:
         end = first + len(logits)
         targets = sequence[start + first : start + end, None]
-        for at, (each, rules) in enumerate(zip(under, all_rules, strict=True)):
-            given = logits
-            if each.sentence_end:
-                finished = network.sentences.ended(sequence[start:])[first:end]
-                given = network.sentences.with_eos_bias(logits, finished, each.sentence_end)
-            if each.processors:
-                pasts = (sequence[None, : start + t] for t in range(first, end))
-                rows = zip(given[:, None], pasts, strict=True)
-                scores = torch.cat([rules.adjust(row, past, 0) for row, past in rows])
+        for index, (sampling, pipeline) in enumerate(zip(under, pipelines, strict=True)):
+            biased = logits
+            if sampling.sentence_end:
+                finished = runner.sentence_ends.ended(sequence[start:])[first:end]
+                biased = runner.sentence_ends.with_eos_bias(logits, finished, sampling.sentence_end)
+            if sampling.processors:
+                histories = (sequence[None, : start + t] for t in range(first, end))
+                rows = zip(biased[:, None], histories, strict=True)
+                scores = torch.cat([pipeline.adjust(row, history, 0) for row, history in rows])
             else:
-                scores = rules.adjust(given, None, 0)
-            probabilities = rules.probabilities(scores)
+                scores = pipeline.adjust(biased, None, 0)
+            probabilities = pipeline.probabilities(scores)
             totals = probabilities.sum(1)
             drawn = probabilities.gather(1, targets)[:, 0] / totals[: len(targets)]
             logprob = drawn.log().double().sum()
             if ended and end > len(ids):
                 logprob += (probabilities[-1, eos_ids].sum() / totals[-1]).log()
-            logprobs[at] += float(logprob)
-        own += float(logits[: len(targets)].log_softmax(1).gather(1, targets).double().sum())
+            logprobs[index] += float(logprob)
+        total += float(logits[: len(targets)].log_softmax(1).gather(1, targets).double().sum())
         first = end
-    return Likelihood(ids, own, ended, logprobs)
+    return Likelihood(ids, total, ended, logprobs)
 
 
 @torch.no_grad()
 @without_cudnn
-def last_states(network: Network, texts: Sequence[str], max_tokens: int) -> NDArray[Any]:
-    limit = min(max_tokens, network.model.context_length or max_tokens)
-    sequences = [network.tokenizer.encode_prompt(text)[:limit] for text in texts]
-    found: dict[int, Tensor] = {}
-    for batch, ids in _batches(network, sequences):
-        states = network.module.base_model(ids, use_cache=False).last_hidden_state
+def last_states(runner: ModelRunner, texts: Sequence[str], max_tokens: int) -> NDArray[Any]:
+    """Return the final layer's state at the last token of each text, cut to `max_tokens`."""
+    limit = min(max_tokens, runner.model.context_length or max_tokens)
+    sequences = [runner.tokenizer.encode_prompt(text)[:limit] for text in texts]
+    state_of: dict[int, Tensor] = {}
+    for batch, ids in _batches(runner, sequences):
+        states = runner.module.base_model(ids, use_cache=False).last_hidden_state
         for row, i in enumerate(batch):
-            found[i] = states[row, len(sequences[i]) - 1].clone()
-    last = torch.stack([found[i] for i in range(len(texts))]).float().cpu()
+            state_of[i] = states[row, len(sequences[i]) - 1].clone()
+    last = torch.stack([state_of[i] for i in range(len(texts))]).float().cpu()
     for text, is_finite in zip(texts, last.isfinite().all(1).tolist(), strict=True):
         if not is_finite:
-            raise _gave_nan(network, text)
+            raise _nan_error(runner, text)
     return last.numpy()
 
 
-def _gave_nan(network: Network, text: str) -> UserError:
+def _nan_error(runner: ModelRunner, text: str) -> UserError:
     return UserError(
-        f"{network.model.name} gave NaN after the text {excerpt(text)}. "
+        f"{runner.model.name} gave NaN after the text {excerpt(text)}. "
         "Try --backend transformers:dtype=float32."
     )
 
 
 def _batches(
-    network: Network, sequences: Sequence[Sequence[int]]
+    runner: ModelRunner, sequences: Sequence[Sequence[int]]
 ) -> Iterator[tuple[list[int], Tensor]]:
-    """Longest first, padded on the right, where no causal model can see the padding."""
-    order = sorted(range(len(sequences)), key=lambda i: -len(sequences[i]))
-    while order:
-        size = max(1, network.tokens_per_pass // len(sequences[order[0]]))
-        batch, order = order[:size], order[size:]
-        yield batch, padded([sequences[i] for i in batch], network.device, "right")[0]
+    """Yield each batch's indices and ids, padded on the right, where no causal model looks."""
+    for batch in longest_first(list(map(len, sequences)), runner.tokens_per_pass):
+        yield batch, pad_rows([sequences[i] for i in batch], runner.device, "right")[0]

@@ -1,36 +1,27 @@
-"""Ways to step a model: with shared prompts, with the cache that it makes itself, or with none."""
+"""Steppers extend rows of text a token at a time. `ModelRunner` picks one that suits the model."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
+from torch import Tensor, nn
+from torch.nn.functional import pad
 from transformers import PreTrainedModel
 
 from daemon_eval import Stepper
 from daemon_eval_plugins.backends.transformers.attention import (
-    Cache,
+    KVCache,
     SharedPromptCache,
     without_cudnn,
 )
-
-
-def padded(rows: Sequence[Sequence[int]], device: torch.device, side: str) -> tuple[Tensor, Tensor]:
-    """Token ids as a matrix, and which of its entries are tokens."""
-    tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
-    ids = pad_sequence(tensors, batch_first=True, padding_value=-1, padding_side=side).to(device)
-    # Each row is padded with one of its own tokens: a pad token's embedding may be anything.
-    return torch.where(ids >= 0, ids, ids.amax(1, keepdim=True)), ids >= 0
-
-
-def _positions(is_token: Tensor) -> Tensor:
-    return (is_token.cumsum(1) - 1).clamp(min=0)
+from daemon_eval_plugins.backends.transformers.batching import pad_rows
 
 
 @without_cudnn
-def next_logits(module: PreTrainedModel, ids: Tensor, positions: Tensor, cache: Cache) -> Tensor:
+def next_logits(module: PreTrainedModel, ids: Tensor, positions: Tensor, cache: KVCache) -> Tensor:
+    """Run the model with one of our caches, and return the logits after each row's last token."""
     output = module(
         ids, position_ids=positions, shared_cache=cache, use_cache=False, logits_to_keep=1
     )
@@ -39,13 +30,15 @@ def next_logits(module: PreTrainedModel, ids: Tensor, positions: Tensor, cache: 
 
 
 class SharedPromptStepper(Stepper):
+    """The fastest stepper, in which a prompt's rows share its cached keys and values."""
+
     @torch.no_grad()
     def __init__(
         self, module: PreTrainedModel, prompts: Sequence[Sequence[int]], count: int, steps: int
     ) -> None:
-        ids, is_token = padded(prompts, module.device, "left")
+        ids, is_token = pad_rows(prompts, module.device, "left")
         self.module, self.cache = module, SharedPromptCache(is_token, count, steps)
-        logits = next_logits(module, ids, _positions(is_token), self.cache)
+        logits = next_logits(module, ids, _position_ids(is_token), self.cache)
         self.logits, self.prompt_lengths = logits.repeat_interleave(count, 0), is_token.sum(1)
 
     @torch.no_grad()
@@ -64,40 +57,37 @@ class SharedPromptStepper(Stepper):
         return next_logits(self.module, tokens[:, None], positions[:, None], self.cache)
 
 
-class PlainStepper(Stepper):
-    """For any architecture, such as one with sliding windows or state-space layers."""
+class ModelCacheStepper(Stepper):
+    """A stepper that uses the model's own cache, as sliding windows and state-space layers need."""
 
     @torch.no_grad()
     def __init__(
         self, module: PreTrainedModel, prompts: Sequence[Sequence[int]], count: int, steps: int
     ) -> None:
-        """Its cache grows as it goes, so it has no use for `steps`."""
+        """Read the prompts. `steps` is unused, since this cache grows as it goes."""
         self.module = module
         self.cache: Any = None
         self.accepted = inspect.signature(module.forward).parameters
         names = ("cache", "past_key_values", "cache_params")
         self.cache_name = next((name for name in names if name in self.accepted), "cache")
-        self.ids, self.is_token = padded(prompts, module.device, "left")
+        self.ids, self.is_token = pad_rows(prompts, module.device, "left")
         self._forward()
         self.select(torch.arange(len(prompts), device=module.device).repeat_interleave(count))
 
     @torch.no_grad()
     def step(self, tokens: Tensor) -> None:
         self.ids = torch.cat([self.ids, tokens[:, None]], 1)
-        self.is_token = torch.nn.functional.pad(self.is_token, (0, 1), value=True)
+        self.is_token = pad(self.is_token, (0, 1), value=True)
         self._forward()
 
     def select(self, rows: Tensor) -> None:
-        self.ids, self.is_token, self.logits = (
-            self.ids[rows],
-            self.is_token[rows],
-            self.logits[rows],
-        )
+        self.ids, self.is_token = self.ids[rows], self.is_token[rows]
+        self.logits = self.logits[rows]
         if self.cache is not None:
             self.cache.reorder_cache(rows)
             # MiniMax keeps these beside its layers, where `reorder_cache` misses them.
-            for at, state in enumerate(getattr(self.cache, "linear_cache", [])):
-                self.cache.linear_cache[at] = state[rows] if len(state) else state
+            for layer, state in enumerate(getattr(self.cache, "linear_cache", [])):
+                self.cache.linear_cache[layer] = state[rows] if len(state) else state
 
     @without_cudnn
     def _forward(self) -> None:
@@ -106,7 +96,7 @@ class PlainStepper(Stepper):
         masked = slice(None) if hasattr(self.module.config, "num_attention_heads") else new
         offered: dict[str, Any] = {
             "attention_mask": self.is_token[:, masked].long(),
-            "position_ids": _positions(self.is_token)[:, new],
+            "position_ids": _position_ids(self.is_token)[:, new],
             "logits_to_keep": 1,
             "use_cache": True,
             self.cache_name: self.cache,
@@ -117,9 +107,91 @@ class PlainStepper(Stepper):
         self.cache = output[self.cache_name]
 
 
-class UncachedStepper(PlainStepper):
-    """Each step reads the whole text again. The prompts must be of one length."""
+class UncachedStepper(ModelCacheStepper):
+    """A stepper that reads the whole text again at each step. Its prompts must be of one length."""
 
     @without_cudnn
     def _forward(self) -> None:
         self.logits = self.module(self.ids, use_cache=False, logits_to_keep=1).logits[:, -1].float()
+
+
+class GroupedStepper(Stepper):
+    """A stepper for each length of prompt, for a model that would take padding for text."""
+
+    def __init__(
+        self,
+        start: Callable[[Sequence[Sequence[int]]], Stepper],
+        prompts: Sequence[Sequence[int]],
+        count: int,
+    ) -> None:
+        lengths = sorted(set(map(len, prompts)))
+        self.groups = {n: start([ids for ids in prompts if len(ids) == n]) for n in lengths}
+        device = self.groups[lengths[0]].logits.device
+        self.lengths = torch.tensor(list(map(len, prompts)), device=device).repeat_interleave(count)
+        self._gather()
+
+    def step(self, tokens: Tensor) -> None:
+        for length, group in self.groups.items():
+            group.step(tokens[self.lengths == length])
+        self._gather()
+
+    def select(self, rows: Tensor) -> None:
+        for length, group in list(self.groups.items()):
+            in_group = self.lengths == length
+            kept = (in_group.cumsum(0) - 1)[rows[in_group[rows]]]
+            if len(kept):
+                group.select(kept)
+            else:
+                del self.groups[length]
+        self.lengths = self.lengths[rows]
+        self._gather()
+
+    def _gather(self) -> None:
+        groups, order = list(self.groups.values()), self.lengths.argsort(stable=True).argsort()
+        self.logits = torch.cat([group.logits for group in groups])[order]
+        if hasattr(groups[0], "states"):
+            width = groups[-1].states.shape[1]
+            states = [pad(g.states, (0, 0, width - g.states.shape[1], 0)) for g in groups]
+            self.states = torch.cat(states)[order]
+
+
+class StatesStepper(Stepper):
+    """A wrapper that also keeps the last layer's states."""
+
+    def __init__(
+        self,
+        module: PreTrainedModel,
+        start: Callable[[], Stepper],
+        prompts: Sequence[Sequence[int]],
+        count: int,
+    ) -> None:
+        """Wrap the stepper from `start`, which must call the model and not replay a CUDA graph."""
+        self.body: nn.Module = getattr(module.base_model, "decoder", module.base_model)
+        self.device = module.device
+        with self._recording_states():
+            self.inner = start()
+        is_token = pad_rows(prompts, module.device, "left")[1]
+        self.states = self.states.masked_fill(~is_token[..., None], 0).repeat_interleave(count, 0)
+        self.logits = self.inner.logits
+
+    def step(self, tokens: Tensor) -> None:
+        with self._recording_states():
+            self.inner.step(tokens)
+        self.logits, self.states = self.inner.logits, self.states[:, -1:]
+
+    def select(self, rows: Tensor) -> None:
+        self.inner.select(rows)
+        self.logits, self.states = self.inner.logits, self.states[rows]
+
+    @contextmanager
+    def _recording_states(self) -> Iterator[None]:
+        def keep(module: nn.Module, inputs: object, output: Sequence[Tensor]) -> None:
+            # Under a device map, the last layer may be on another device.
+            self.states = output[0].to(self.device).float()
+
+        with self.body.register_forward_hook(keep):
+            yield
+
+
+def _position_ids(is_token: Tensor) -> Tensor:
+    return (is_token.cumsum(1) - 1).clamp(min=0)

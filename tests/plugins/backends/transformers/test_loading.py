@@ -10,13 +10,13 @@ import peft
 import pytest
 import torch
 import transformers
+from harness.test_preparing import Hub
 from huggingface_hub import constants
 from huggingface_hub.utils import _http
 
 import tiny
 from daemon_eval import Model, Request, UserError
 from daemon_eval.runtime.context import RunContext
-from harness.test_prepare import Hub
 
 PROMPTS = tiny.prompts("the old ship was built near the river", "a", "good morning")
 DEFAULT, MAPPED = "transformers:device=cpu", "transformers:device=cpu,device-map=auto"
@@ -72,7 +72,7 @@ def assert_exact(ours, module):
 
 @pytest.fixture
 def adapted(tmp_path):
-    """A model with an adapter, and the folder that holds the adapter alone."""
+    """Return a model with an adapter, and the folder that holds the adapter alone."""
     base = tiny.save(tmp_path / "base", "llama")
     module = with_lora(transformers.AutoModelForCausalLM.from_pretrained(base))
     module.save_pretrained(tmp_path / "adapter")
@@ -86,7 +86,7 @@ def test_a_loaded_peft_model_is_exact(architecture, options):
     module = with_lora(tiny.model(architecture), **options)
     ours = backend(module)
     assert_exact(ours, module)
-    assert ours.network.shares_prompts == (architecture == "llama")
+    assert ours.runner.shares_prompts == (architecture == "llama")
     assert ours.last_states(["the old ship"], 8).shape == (1, 32)
 
 
@@ -101,7 +101,7 @@ def test_a_compiled_model_is_exact(compiled):
         module = torch.compile(module, backend="eager")
     ours = backend(module, f"{DEFAULT},dtype=float32")
     assert_exact(ours, plain)
-    assert ours.network.shares_prompts
+    assert ours.runner.shares_prompts
 
 
 def test_a_loaded_adapters_revision_follows_its_scale_and_whether_it_is_on():
@@ -171,7 +171,11 @@ def test_an_adapters_revision_follows_it_and_its_base(adapted):
 
 @pytest.mark.parametrize(
     ("fault", "message"),
-    [("no peft", "needs peft"), ("no base", "adapter for .*base"), ("other base", "cannot be put")],
+    [
+        ("no peft", r"needs peft.*\[tune\]"),
+        ("no base", "adapter for .*base"),
+        ("other base", "cannot be put"),
+    ],
 )
 def test_an_adapter_that_cannot_run_is_refused_with_the_cause(adapted, monkeypatch, fault, message):
     _, folder = adapted

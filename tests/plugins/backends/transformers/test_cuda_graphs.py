@@ -1,4 +1,4 @@
-"""Captured steps against uncaptured ones. The other backend tests use a GPU too, if they can."""
+"""Captured steps agree with uncaptured ones. The other tests here also use a GPU if they can."""
 
 import copy
 import statistics
@@ -29,7 +29,7 @@ MODELS = {
 
 def uncaptured(backend):
     twin = replace(backend)
-    twin.network.graphs = None
+    twin.runner.graphs = None
     return twin
 
 
@@ -57,10 +57,10 @@ def test_captured_steps_give_the_float32_logits_as_rows_fork_and_drop(name, dtyp
     architecture, changes = MODELS[name]
     module = tiny.model(architecture, **changes)
     for weight in module.parameters():
-        if weight.dim() == 1:  # norms and biases start as ones and zeros
+        if weight.dim() == 1:  # Norms and biases start as ones and zeros.
             weight.data += 0.2 * torch.randn_like(weight)
     captured, exact = tiny.backend(module, dtype=dtype), uncaptured(tiny.backend(module))
-    assert captured.network.graphs is not None
+    assert captured.runner.graphs is not None
     ours, theirs = (each.start(PROMPTS, Request(50, count=2)) for each in (captured, exact))
     for rows in (6, 40, 70, 33, 1):
         kept = torch.randint(len(ours.logits), (rows,), device="cuda")
@@ -107,7 +107,7 @@ def test_a_gpu_older_than_hopper_launches_kernels_in_turn(monkeypatch):
     pytest.importorskip("triton")
     monkeypatch.setattr(f"{Transformers.__module__}.layer_norm._can_overlap", lambda _: False)
     older = tiny.backend(tiny.model())
-    assert older.network.graphs is not None
+    assert older.runner.graphs is not None
     assert token_ids(older, Request(20)) == token_ids(uncaptured(older), Request(20))
 
 
@@ -115,7 +115,7 @@ def test_a_graph_captured_in_inference_mode_works_outside_it(backend):
     fresh = replace(backend)
     with torch.inference_mode():
         inside = token_ids(fresh, Request(8))
-    assert fresh.network.graphs is not None
+    assert fresh.runner.graphs is not None
     assert token_ids(fresh, Request(8)) == inside
 
 
@@ -126,14 +126,14 @@ def test_a_saved_model_samples_rightly_by_default(architecture, stored, tmp_path
     copy.deepcopy(module).to(stored).save_pretrained(tmp_path)
     tiny.shared_tokenizer().save_pretrained(tmp_path)
     default = Transformers(Model(tmp_path))
-    assert default.network.device.type == "cuda"
+    assert default.runner.device.type == "cuda"
     errors = []
     for prompt, group in zip(PROMPTS, default.sample(PROMPTS, Request(16, count=4)), strict=True):
         context = tiny.shared_tokenizer().encode(prompt.text)
         for each in group:
             plain = tiny.plain_logprobs(module, context, each.token_ids)
             errors.append(abs(each.logprob - tiny.total(plain, each.token_ids)))
-    # The median, since rounding may send a token to another expert.
+    # The median is used, since rounding may send a token to another expert.
     assert statistics.median(errors) < (0.2 if stored == torch.bfloat16 else 0.03)
 
 
@@ -148,11 +148,11 @@ def test_two_steppers_can_take_turns_on_one_graph(backend):
 
 def test_one_graph_serves_every_length_and_keeps_no_cache(backend):
     backend.sample(PROMPTS, Request(2, count=10))
-    held, graphs = torch.cuda.memory_allocated(), set(backend.network.graphs.steps)
+    held, graphs = torch.cuda.memory_allocated(), set(backend.runner.graphs.steps)
     for prompts, steps in ((PROMPTS, 50), (PROMPTS[:1], 100), (PROMPTS[1:], 9)):
         backend.sample(prompts, Request(steps, count=10))
         assert torch.cuda.memory_allocated() <= held
-    assert set(backend.network.graphs.steps) == graphs
+    assert set(backend.runner.graphs.steps) == graphs
 
 
 @pytest.mark.parametrize("cause", ["dynamic RoPE", "experts", "no Triton"])
@@ -165,18 +165,18 @@ def test_what_cannot_be_captured_still_samples_rightly(cause, monkeypatch, backe
         module = experts(monkeypatch)
     else:
         monkeypatch.setitem(sys.modules, "triton", None)
-        for name in ("graphs", "kernel"):
+        for name in ("cuda_graphs", "attention_kernel"):
             monkeypatch.delitem(sys.modules, f"{Transformers.__module__}.{name}", raising=False)
     fallen_back = tiny.backend(module)
     ((drawn,),) = fallen_back.sample(PROMPTS[:1], Request(8))
-    assert fallen_back.network.shares_prompts and fallen_back.network.graphs is None
+    assert fallen_back.runner.shares_prompts and fallen_back.runner.graphs is None
     context = tiny.shared_tokenizer().encode(PROMPTS[0].text)
     plain = tiny.plain_logprobs(module, context, drawn.token_ids)
     assert drawn.logprob == pytest.approx(tiny.total(plain, drawn.token_ids), abs=2e-3)
     # The failed capture has left CUDA usable.
     monkeypatch.undo()
     assert torch.rand(1, device="cuda").item() < 1
-    assert replace(backend).network.graphs is not None
+    assert replace(backend).runner.graphs is not None
 
 
 def test_a_model_that_overflows_float16_is_an_error_with_a_remedy():

@@ -1,10 +1,12 @@
+"""The default precision follows the checkpoint and the device."""
+
 import pytest
 import torch
 
 import tiny
 from daemon_eval import Model
 from daemon_eval_plugins.backends.transformers import Transformers
-from daemon_eval_plugins.backends.transformers.precision import cuda_default
+from daemon_eval_plugins.backends.transformers.precision import default_cuda_precision
 
 
 @pytest.mark.parametrize(
@@ -20,16 +22,16 @@ from daemon_eval_plugins.backends.transformers.precision import cuda_default
 )
 def test_the_default_on_cuda_follows_the_checkpoint(architecture, stored, default, tmp_path):
     module = tiny.model(architecture).to(stored)
-    assert cuda_default(Model((module, tiny.shared_tokenizer()))) == default
+    assert default_cuda_precision(Model((module, tiny.shared_tokenizer()))) == default
     module.save_pretrained(tmp_path)
-    assert cuda_default(Model(tmp_path)) == default
+    assert default_cuda_precision(Model(tmp_path)) == default
 
 
 @pytest.mark.parametrize(("architecture", "used"), [("gpt2", "bfloat16"), ("mistral", "float32")])
 def test_the_signature_has_the_precision_that_the_cpu_works_in(architecture, used, tmp_path):
     backend = Transformers(Model(tiny.save(tmp_path, architecture)), "bfloat16", "cpu")
     assert backend.depends_on(tiny.context())["dtype"] == used
-    assert "network" not in vars(backend)
+    assert "runner" not in vars(backend)
     exact = Transformers(backend.model, "float32", "cpu")
     ours, theirs = (each.last_states(["the old ship"], 8) for each in (backend, exact))
     assert (ours == theirs).all() == (used == "float32")

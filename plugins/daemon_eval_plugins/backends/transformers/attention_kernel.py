@@ -1,4 +1,4 @@
-"""One step of shared-prompt attention, as a Triton kernel.
+"""This Triton kernel does one step of shared-prompt attention.
 
 The kernel reads the cache's sizes and addresses from a tensor. So one CUDA graph serves every
 step of every batch, and keeps no cache alive.
@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from daemon_eval_plugins.backends.transformers.attention import SharedPromptCache
 
-_SIZES = 4  # the table's entries before the addresses
-_TOKEN_BLOCK, _STAGES = 16, 4  # with one warp, the fastest of those tried on an H100
+_SIZES = 4  # The table has this many sizes before its addresses.
+_TOKEN_BLOCK, _STAGES = 16, 4  # With one warp, these were the fastest of those tried on an H100.
 
 
-def describe(cache: SharedPromptCache) -> Tensor:
-    """The table that the kernel reads. It holds until the cache's next `select`."""
+def address_table(cache: SharedPromptCache) -> Tensor:
+    """Return the sizes and addresses that the kernel reads. They hold until the next `select`."""
     table = [cache.length, len(cache.prompt_of_row), cache.is_token.shape[1], cache.max_new_tokens]
     for layer in cache.layers.values():
         buffers = (layer.prompt_keys, layer.prompt_values, layer.keys, layer.values)
@@ -25,10 +25,11 @@ def describe(cache: SharedPromptCache) -> Tensor:
 
 
 class CacheView:
-    """Stands in for whichever cache was last loaded, at addresses that never change."""
+    """A stand-in for whichever cache was last loaded, at addresses that never change."""
 
     def __init__(self, like: SharedPromptCache, rows: int) -> None:
-        self.table = torch.zeros_like(describe(like))  # of no rows, until a cache is loaded
+        # It has no rows until a cache is loaded.
+        self.table = torch.zeros_like(address_table(like))
         self.inputs = self.table.new_zeros(3, rows)
         self.tokens, self.positions, self.prompt_of_row = self.inputs
         self.addresses = dict(zip(like.layers, self.table[_SIZES:].view(-1, 4), strict=True))
@@ -59,7 +60,7 @@ class CacheView:
 
 
 def _block(size: int) -> int:
-    """A side of a tile: a power of two, and no less than the tensor cores take."""
+    """Round a tile's side up to a power of two, and to the least that tensor cores take."""
     return max(16, 1 << (size - 1).bit_length())
 
 
@@ -71,14 +72,14 @@ def _attend(  # type: ignore[no-untyped-def]
     HEADS: tl.constexpr, GROUP: tl.constexpr, SIZE: tl.constexpr,
     GROUP_BLOCK: tl.constexpr, SIZE_BLOCK: tl.constexpr, TOKEN_BLOCK: tl.constexpr,
 ):  # fmt: skip
-    """One key head of one row, for all the query heads that share it."""
+    """Attend with one key head of one row, for all the query heads that share it."""
     program = tl.program_id(0)
     row, head = program // HEADS, program % HEADS
     length, rows = tl.load(table), tl.load(table + 1)
     prompt_room, own_room = tl.load(table + 2), tl.load(table + 3)
     position, prompt = tl.load(positions + row), tl.load(prompt_of_row + row)
     prompt_length = position - (length - 1)
-    # Shifted so that a token's position indexes either buffer. That skips the left padding.
+    # These offsets let a token's position index either buffer, and they skip the left padding.
     in_prompt = ((prompt * HEADS + head + 1) * prompt_room - prompt_length) * SIZE
     in_own = (program * own_room - prompt_length) * SIZE
     prompt_keys = _pointer(addresses, key) + in_prompt
@@ -94,7 +95,7 @@ def _attend(  # type: ignore[no-untyped-def]
     new_key = tl.load(key + row * key_row + head * key_head + entries, is_entry, 0.0)
     new_value = tl.load(value + row * value_row + head * value_head + entries, is_entry, 0.0)
 
-    # A running softmax, which starts from the new token.
+    # The softmax is computed online, starting from the new token.
     top = tl.sum(queries.to(tl.float32) * new_key.to(tl.float32), 1) * scale
     total = tl.full([GROUP_BLOCK], 1.0, tl.float32)
     mixed = tl.zeros([GROUP_BLOCK, SIZE_BLOCK], tl.float32) + new_value.to(tl.float32)

@@ -1,4 +1,4 @@
-"""From a model's logits to the distribution that a request draws from."""
+"""A model's logits become the distribution that a request draws from."""
 
 from collections.abc import Sequence
 
@@ -7,10 +7,12 @@ from torch import Tensor
 
 from daemon_eval import Request
 
-_WHOLE_MASS = 2**40
+_MASS_SCALE = 2**40
 
 
-class Rules:
+class LogitsPipeline:
+    """A request's biases, logits processors, temperature and truncation, in that order."""
+
     def __init__(
         self, request: Request, eos_ids: Sequence[int], device: torch.device, prompts: Sequence[str]
     ) -> None:
@@ -24,22 +26,25 @@ class Rules:
             self.prompt_bias = torch.as_tensor(request.prompt_bias(prompts)).float().to(device)
 
     def adjust(self, logits: Tensor, history: Tensor | None, prompts: Tensor | int) -> Tensor:
-        """A copy with the biases and the processors applied. Only processors need the history.
+        """Return a copy of the logits with the biases and the processors applied.
 
-        `prompts` says whose each row is.
+        Args:
+            logits: The model's logits, with a row for each text.
+            history: Each row's token ids so far, which only processors need.
+            prompts: The index of each row's prompt, or one index for all the rows.
         """
         scores = logits.index_add(1, self.biased, self.bias.expand(len(logits), -1))
         if self.prompt_bias is not None:
             # A model may have more logits than its tokenizer has tokens, or fewer.
-            shared = min(scores.shape[1], self.prompt_bias.shape[1])
-            scores[:, :shared] += self.prompt_bias[prompts, :shared]
+            width = min(scores.shape[1], self.prompt_bias.shape[1])
+            scores[:, :width] += self.prompt_bias[prompts, :width]
         if history is not None:
             for processor in self.processors:
                 scores = processor(history, scores)
         return scores
 
     def probabilities(self, scores: Tensor) -> Tensor:
-        """After temperature and truncation, not normalised. It may overwrite `scores`."""
+        """Apply temperature and truncation, without normalising. This may overwrite `scores`."""
         request = self.request
         if request.temperature == 0:
             return torch.zeros_like(scores).scatter_(1, scores.argmax(1, keepdim=True), 1.0)
@@ -70,18 +75,16 @@ class Rules:
 
 
 def _drop_below(probabilities: Tensor, floor: Tensor) -> None:
-    """The likeliest token always stays."""
+    """Zero the probabilities below `floor`, but always keep the likeliest token."""
     probabilities *= probabilities >= floor.minimum(probabilities.amax(1, keepdim=True))
 
 
 def _within_mass(rank: Tensor, probabilities: Tensor, mass: float) -> Tensor:
-    """The tokens of lowest rank, through the one that reaches `mass`, with its ties.
-
-    A radix select, since a sort costs more than the model's step: non-negative floats order as
-    their bits do. Masses are integers, so their sums don't depend on the order of addition.
-    """
+    """Mark the tokens of lowest rank, up to the one that reaches `mass`, and its ties."""
+    # This is a radix select, since a sort costs more than the model's step. Non-negative floats
+    # order as their bits do, and integer masses sum alike in any order.
     bits = rank.view(torch.int32)
-    masses = (probabilities * _WHOLE_MASS).long()
+    masses = (probabilities * _MASS_SCALE).long()
     wanted = (masses.sum(1, keepdim=True).double() * mass).long().clamp_(min=1)
     threshold = torch.zeros_like(bits[:, :1])
     for shift in (20, 10, 0):

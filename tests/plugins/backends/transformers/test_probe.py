@@ -2,14 +2,12 @@
 
 import copy
 import pkgutil
-import types
 
 import pytest
 import torch
 
 import tiny
 from daemon_eval import Request, UserError
-from daemon_eval_plugins.backends.transformers.cpu_layers import pack_linears
 
 TEXTS = ("the old ship was built near the river in winter", "a", "good morning", "the town")
 LLAMA = tiny.SHAPES["llama"]
@@ -43,7 +41,7 @@ def assert_steps_exactly(backend, module):
 def test_recurrent_models_are_exact(architecture, monkeypatch):
     monkeypatch.setitem(tiny.SHAPES, architecture, UNUSUAL[architecture])
     given = tiny.model(architecture)
-    for weight in given.parameters():  # some start at zero, which would hide the past
+    for weight in given.parameters():  # Some weights start at zero, which would hide the past.
         weight.data += 0.2 * torch.randn_like(weight)
     module, weights = copy.deepcopy(given), copy.deepcopy(given.state_dict())
     backend, encode = tiny.backend(given), tiny.shared_tokenizer().encode
@@ -94,38 +92,3 @@ def test_a_model_whose_answers_depend_on_its_batch_is_refused():
     module.register_forward_hook(sharpened)
     with pytest.raises(UserError, match="another batch"):
         tiny.backend(module).sample(tiny.prompts("the"), Request(2))
-
-
-@pytest.mark.parametrize(
-    "missing",
-    [
-        "mkldnn._is_mkldnn_bf16_supported",
-        "mkldnn._reorder_linear_weight",
-        "mkldnn._linear_pointwise",
-        "quantized.linear_prepack_fp16",
-        "quantized.linear_dynamic_fp16",
-        "cpu._is_avx512_bf16_supported",
-    ],
-)
-def test_a_missing_private_operator_means_a_plain_path(missing, monkeypatch):
-    space, name = missing.split(".")
-    if space == "cpu":
-        monkeypatch.delattr(torch.cpu, name, raising=False)
-    else:
-        real = getattr(torch.ops, space)
-
-        class Lacking(types.ModuleType):
-            def __getattr__(self, wanted):
-                if wanted == name:
-                    raise AttributeError(wanted)
-                return getattr(real, wanted)
-
-        monkeypatch.setattr(torch.ops, space, Lacking(space))
-    module, ids = tiny.model(), torch.tensor([tiny.shared_tokenizer().encode(TEXTS[0])])
-    plain = module(ids).logits[:, -1].detach()
-    for dtype in ("auto", "float32", "float16", "bfloat16"):
-        backend = tiny.backend(module, dtype=dtype, device="cpu")
-        logits = backend.start(tiny.prompts(TEXTS[0]), Request(1)).logits
-        torch.testing.assert_close(logits, plain, atol=0.2, rtol=0)
-    pack_linears(module.requires_grad_(False), torch.float32)
-    torch.testing.assert_close(module(ids).logits[:, -1], plain, atol=1e-4, rtol=0)

@@ -1,4 +1,4 @@
-"""A model laid over main memory and disk, which is as far as a machine with no GPU can go."""
+"""A model is spread over main memory and disk, which needs no GPU."""
 
 import pytest
 
@@ -19,7 +19,7 @@ def test_a_mapped_model_decodes_and_scores_as_a_whole_one_does(architecture, tmp
         RunContext(Model(tmp_path), Request(6, stop_at_eos=False), spec)
         for spec in (PLAIN, f"{MAPPED},cpu-gib={0.8 * module.get_memory_footprint() / 2**30}")
     )
-    assert set(mapped.backend.network.module.hf_device_map.values()) == {"cpu", "disk"}
+    assert set(mapped.backend.runner.module.hf_device_map.values()) == {"cpu", "disk"}
     prompts, texts = tiny.prompts("the ship", "a small town near the river"), [" of", " was old"]
     for spec in ("nucleus", "beam", "contrastive-search"):
         ours, theirs = (each.decoder(spec).generate(prompts, each) for each in (mapped, whole))

@@ -1,4 +1,4 @@
-"""Scoring past the end of the model's context."""
+"""A text is scored in sliding windows past the end of the model's context."""
 
 import math
 
@@ -16,10 +16,10 @@ CONTEXT = 16
 @pytest.mark.parametrize("bos", [False, True])
 @pytest.mark.parametrize(("before", "length"), [(3, 13), (3, 14), (40, 5), (16, 1), (5, 50)])
 def test_each_token_is_read_once_with_half_a_context_or_more(before, length, bos):
-    module, words = tiny.model(n_positions=CONTEXT), tiny.tokenizer(bos=bos)
+    module, tokenizer = tiny.model(n_positions=CONTEXT), tiny.tokenizer(bos=bos)
     prompt, text = tiny.documents(1, before)[0], " " + tiny.documents(1, length, seed=1)[0]
-    context, ids = words.encode(prompt), words.encode(text, add_special_tokens=False)
-    backend, request = tiny.backend(module, words), Request(4, stop_at_eos=False)
+    context, ids = tokenizer.encode(prompt), tokenizer.encode(text, add_special_tokens=False)
+    backend, request = tiny.backend(module, tokenizer), Request(4, stop_at_eos=False)
     short, found = backend.score(["a", prompt], [" road", text], request)
     assert found.token_ids == ids
     assert short.logprob == pytest.approx(backend.score(["a"], [" road"], request)[0].logprob, 1e-5)

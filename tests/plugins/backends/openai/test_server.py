@@ -1,4 +1,4 @@
-"""The `openai` backend on a real llama-server, against the local backend on the same weights."""
+"""On a real llama-server, the `openai` backend agrees with the local one on the same weights."""
 
 import math
 import shutil
@@ -14,7 +14,7 @@ import tiny
 from daemon_eval import Model, Request, UserError
 from daemon_eval.authoring.conformance import check_backend
 from daemon_eval_plugins.backends.openai import OpenAi
-from daemon_eval_plugins.backends.transformers.rules import Rules
+from daemon_eval_plugins.backends.transformers.logits import LogitsPipeline
 from daemon_eval_plugins.decoders.daemon import topic
 
 pytestmark = pytest.mark.skipif(not llama.PROGRAM, reason="llama-server is not installed")
@@ -52,11 +52,11 @@ def texts(groups):
     return [each.text for group in groups for each in group]
 
 
-def letters(words, some):
-    return [words.inner.convert_tokens_to_ids(letter) for letter in some]
+def letters(tokenizer, characters):
+    return [tokenizer.inner.convert_tokens_to_ids(letter) for letter in characters]
 
 
-def test_it_conforms(spec, tiny_folder):
+def test_the_backend_conforms(spec, tiny_folder):
     check_backend(spec, model=tiny_folder)
 
 
@@ -81,9 +81,9 @@ def test_draws_follow_the_local_distribution_whatever_the_servers_defaults(backe
     bias = {token: 30 + 0.1 * n for n, token in enumerate(ids)}
     request = Request(1, count=150, temperature=1.8, bias=bias, **truncation)
     prompt_ids = backend.tokenizer.encode_prompt(PROMPTS[0].text)
-    rules = Rules(request, [], "cpu", [])
+    pipeline = LogitsPipeline(request, [], "cpu", [])
     logits = tiny.plain_logprobs(tiny.model(), prompt_ids, [0]).float()
-    chances = rules.probabilities(rules.adjust(logits, None, 0))[0, ids].double()
+    chances = pipeline.probabilities(pipeline.adjust(logits, None, 0))[0, ids].double()
     expected = {x: float(p / chances.sum()) for x, p in zip("abcdefgh", chances, strict=True) if p}
     counts = Counter(texts(backend.sample(PROMPTS[:1], request)))
     assert counts.keys() == expected.keys()
@@ -106,7 +106,7 @@ def test_special_tokens_stay_in_the_text_as_they_do_locally(backend):
 
 
 def test_half_a_character_is_no_error(backend):
-    (half,) = letters(backend.tokenizer, "£")  # stands for the byte 0xA3
+    (half,) = letters(backend.tokenizer, "£")  # It stands for the byte 0xA3.
     assert texts(backend.sample(PROMPTS[:1], Request(2, bias={half: 100}))) == ["\ufffd" * 2]
 
 
@@ -123,7 +123,7 @@ def test_chat_is_framed_by_the_models_template(spec, tiny_folder, tmp_path):
 def test_daemon_agrees_with_the_local_backend(spec, small):
     small |= {"decoders": ["daemon:candidates=4,temperature=0.95"], "evaluator": small["model"]}
     small |= {"metrics": small["constraints"], "fit_size": 24, "eval_size": 48}
-    small["tokenizer"] = small["model"]  # so that entropy reads both sides as text
+    small["tokenizer"] = small["model"]  # Entropy then reads both sides as text.
     here, there = (daemon_eval.run(**small | {"backend": b}) for b in (small["backend"], spec))
     for name in small["metrics"]:
         one, other = (results.rows[1].metrics[name] for results in (here, there))
@@ -154,7 +154,7 @@ def test_a_local_fit_is_served_unless_it_needs_what_the_server_lacks(spec, fitti
 
 
 @pytest.mark.parametrize("pairs", [False, True])
-def test_daemon_turns_only_the_knobs_that_the_server_has(
+def test_daemon_tunes_only_the_settings_that_the_server_has(
     spec, fitting, encoder_folder, monkeypatch, pairs
 ):
     asked, sample = [], OpenAi.sample
@@ -165,7 +165,7 @@ def test_daemon_turns_only_the_knobs_that_the_server_has(
         fitting["data"] = [(text, " the ship") for text in tiny.documents(40, 4)]
     fit = daemon_eval.fit(**fitting)
     assert len({request.temperature for request in asked}) > 1
-    assert (len({request.bias.get(2) for request in asked}) > 1) == pairs  # 2 ends a text
+    assert (len({request.bias.get(2) for request in asked}) > 1) == pairs  # Token 2 ends a text.
     assert "topic" not in fit.fit.parameters["proposal"]
     assert len(daemon_eval.Generator(fit, backend=spec).generate(["the", "a"])) == 2
 
@@ -189,7 +189,8 @@ def test_what_cannot_be_done_right_is_refused_at_the_start(url, spec, small, tmp
     small |= {"backend": spec, "decoders": ["sample"], "evaluator": small["model"]}
     monkeypatch.setattr(OpenAi, "sample", lambda *_: pytest.fail("the run began"))
     for change, message in [
-        ({"evaluator": None}, "local evaluator"),  # its `echo` gives nothing for the prompt
+        # llama-server's `echo` gives nothing for the prompt.
+        ({"evaluator": None}, "local evaluator"),
         ({"backend": f"openai:base_url={url}"}, "serves 'tiny.gguf'.*served-as="),
         ({"backend": spec.replace("/v1", "")}, "ends in /v1"),
         ({"model": stranger}, "for token"),

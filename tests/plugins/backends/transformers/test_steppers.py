@@ -1,4 +1,4 @@
-"""The backend against a plain transformers forward pass."""
+"""On each architecture, the backend agrees with a plain transformers forward pass."""
 
 import copy
 
@@ -20,10 +20,10 @@ def pair(request):
 
 def test_only_full_attention_takes_the_fast_path(pair):
     module, backend = pair
-    assert backend.network.shares_prompts == (module.config.model_type in SHARING)
+    assert backend.runner.shares_prompts == (module.config.model_type in SHARING)
 
 
-def test_log_probabilities_kept_while_sampling_mixed_lengths(pair):
+def test_sampling_prompts_of_mixed_length_keeps_their_log_probabilities(pair):
     module, backend = pair
     request = Request(10, count=3, temperature=0.7, stop_at_eos=False)
     for text, group in zip(TEXTS, backend.sample(tiny.prompts(*TEXTS), request), strict=True):
@@ -37,7 +37,7 @@ def test_log_probabilities_kept_while_sampling_mixed_lengths(pair):
             assert drawn.proposal_logprob == pytest.approx(tempered, abs=2e-3)
 
 
-def test_scoring_mixed_lengths(pair):
+def test_texts_of_mixed_length_are_scored_exactly(pair):
     module, backend = pair
     texts = [" was built near the river", " and the road", " long winter morning in the town"]
     encode = tiny.shared_tokenizer().encode
@@ -76,7 +76,7 @@ def test_a_step_beyond_the_requested_length_is_refused():
 def test_half_precision_keeps_the_true_logits(architecture, dtype):
     module = tiny.model(architecture, tie_word_embeddings=False)
     with torch.no_grad():
-        module.lm_head.weight += 1  # a large offset, as GPT-2 has
+        module.lm_head.weight += 1  # This gives the logits a large offset, as GPT-2's have.
         plain = module(torch.tensor([tiny.shared_tokenizer().encode(TEXTS[0])])).logits[0, -1]
     logits = tiny.backend(module, dtype=dtype).start(tiny.prompts(TEXTS[0]), Request(1)).logits
     torch.testing.assert_close(logits[0].cpu(), plain, atol=0.3, rtol=0)

@@ -1,4 +1,4 @@
-"""The `openai` backend when the server, or the user, gets something wrong."""
+"""The `openai` backend copes, or says why not, when the server or the user makes a mistake."""
 
 import logging
 import multiprocessing
@@ -32,7 +32,7 @@ def model(tiny_folder):
 
 @pytest.fixture
 def connect(server, model):
-    """A backend that has found nothing wrong so far."""
+    """Return a function that makes a backend which has found nothing wrong so far."""
 
     def connected(**options):
         backend = OpenAi(model, server.url, **options)
@@ -277,7 +277,7 @@ def shift(by):
         lambda logprobs: logprobs.clear(),
         lambda logprobs: logprobs.update(token_logprobs=logprobs["token_logprobs"][-1:]),
         lambda logprobs: logprobs["token_logprobs"].__setitem__(2, None),
-        shift(-107),  # logits in their place
+        shift(-107),  # The server gives logits in their place.
         shift(15),
     ],
 )
@@ -324,9 +324,9 @@ def test_the_address_is_only_ever_the_one_given(server, tiny_folder, monkeypatch
 
 
 def test_openais_own_key_stays_on_this_machine(monkeypatch):
-    from daemon_eval_plugins.backends.openai.connection import key_for
+    from daemon_eval_plugins.backends.openai.connection import api_key_for
 
     monkeypatch.delenv("DAEMON_EVAL_API_KEY", raising=False)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     hosts = ["127.0.0.1:8000", "localhost", "localhost.invalid", "127.0.0.1.invalid:80"]
-    assert [key_for(f"http://{host}/v1") for host in hosts] == [KEY, KEY, "", ""]
+    assert [api_key_for(f"http://{host}/v1") for host in hosts] == [KEY, KEY, "", ""]

@@ -1,15 +1,13 @@
+"""The sampling loop follows its request, whatever else is in the batch."""
+
 from dataclasses import replace
 
 import pytest
 import torch
 import transformers
-from scipy.stats import chisquare
 
 import tiny
 from daemon_eval import Request, UserError
-from daemon_eval_plugins.backends.transformers.draw import draw
-from daemon_eval_plugins.backends.transformers.rules import Rules
-from daemon_eval_plugins.backends.transformers.sampling import _batches
 
 PROMPTS = tiny.prompts("the old ship", "a", "north of the long stone bridge", "good morning")
 
@@ -20,7 +18,7 @@ def backend():
 
 
 def scripted(*tokens):
-    """A processor that forces these tokens in turn."""
+    """Return a processor that forces these tokens in turn."""
 
     def make():
         script = iter(tokens)
@@ -29,49 +27,6 @@ def scripted(*tokens):
         )
 
     return (make,)
-
-
-@pytest.mark.parametrize("temperature", [0.6, 1.0, 1.7])
-@pytest.mark.parametrize(
-    ("rule", "warper"),
-    [
-        ({"top_k": 1}, transformers.TopKLogitsWarper(1)),
-        ({"top_k": 50}, transformers.TopKLogitsWarper(50)),
-        ({"top_p": 0.01}, transformers.TopPLogitsWarper(0.01)),
-        ({"top_p": 0.95}, transformers.TopPLogitsWarper(0.95)),
-        ({"min_p": 0.1}, transformers.MinPLogitsWarper(0.1)),
-        ({"epsilon": 3e-3}, transformers.EpsilonLogitsWarper(3e-3)),
-        ({"epsilon": 0.9}, transformers.EpsilonLogitsWarper(0.9)),
-        ({"eta": 3e-2}, transformers.EtaLogitsWarper(3e-2)),
-        ({"typical_p": 0.2}, transformers.TypicalLogitsWarper(0.2)),
-        ({"typical_p": 0.95}, transformers.TypicalLogitsWarper(0.95)),
-    ],
-)
-def test_truncation_is_that_of_transformers(rule, warper, temperature):
-    logits = 3 * torch.randn(16, 1000, generator=torch.Generator().manual_seed(0)) - 100
-    logits[:, 2] = -torch.inf
-    rules = Rules(Request(1, temperature=temperature, **rule), [], torch.device("cpu"), [])
-    ours = rules.probabilities(logits.clone())
-    theirs = warper(None, transformers.TemperatureLogitsWarper(temperature)(None, logits)).softmax(
-        1
-    )
-    assert torch.equal(ours > 0, theirs > 0)
-    torch.testing.assert_close(ours / ours.sum(1, keepdim=True), theirs)
-
-
-@pytest.mark.parametrize("vocabulary", [3, 16, 23])
-def test_draws_follow_the_distribution_and_steps_are_independent(vocabulary):
-    weights = torch.arange(vocabulary, dtype=torch.float32) * 5
-    rows, streams = weights.expand(60_000, -1), torch.arange(60_000) * 7919**3
-    (first, logprobs), (second, _) = (draw(rows, streams, torch.tensor(step)) for step in (0, 1))
-    p = (weights / weights.sum()).double()
-    torch.testing.assert_close(logprobs, p[first].log().float())
-    joint = torch.bincount(first * vocabulary + second, minlength=vocabulary**2).double()
-    expected = torch.outer(p, p).flatten()
-    assert joint[expected == 0].sum() == 0
-    assert (
-        chisquare(joint[expected > 0], expected[expected > 0] / expected.sum() * 60_000)[1] > 1e-3
-    )
 
 
 @pytest.mark.parametrize("batch_size", [1, 2, 7])
@@ -157,10 +112,10 @@ def with_nan_for(token):
 def test_nan_at_a_padded_position_has_no_effect(backend):
     def poison(module, inputs, embedded):
         if embedded.shape[1] > 1:
-            embedded[0, 0] = torch.nan  # the shortest prompt's first place
+            embedded[0, 0] = torch.nan  # This is the shortest prompt's first position.
 
     broken = tiny.backend(tiny.model())
-    broken.network.module.transformer.wte.register_forward_hook(poison)
+    broken.runner.module.transformer.wte.register_forward_hook(poison)
     got, expected = (each.sample(PROMPTS, Request(6)) for each in (broken, backend))
     assert [group[0].text for group in got] == [group[0].text for group in expected]
 
@@ -193,12 +148,5 @@ def test_a_length_beyond_the_context_is_refused(backend):
 def test_less_free_memory_gives_a_smaller_batch():
     backend = tiny.backend(tiny.model())
     roomy = backend.batch_rows(["the"], Request(100))
-    backend.network.free_bytes = 2**20
+    backend.runner.free_bytes = 2**20
     assert 1 <= backend.batch_rows(["the"], Request(100)) < roomy / 4
-
-
-def test_short_prompts_are_not_padded_to_a_very_long_one():
-    lengths = [1000, 8, 12, 8, 9]
-    assert _batches([[0] * n for n in lengths], 8, 256) == [[1, 3, 4, 2], [0]]
-    assert _batches([[0] * n for n in lengths], 3, 256) == [[1, 3, 4], [2], [0]]
-    assert _batches([[0] * n for n in lengths], 8, 0) == [[1, 3], [4], [2], [0]]
