@@ -13,7 +13,7 @@ from daemon_eval.reporting.catalogue import catalogue, render
 from daemon_eval.runtime.registry import Registry
 from daemon_eval.util.streams import show
 
-_KINDS = ["metric", "decoder", "backend"]
+_KINDS = ["metric", "decoder", "backend", "reporter"]
 
 
 @click.group(cls=TopicGroup)

@@ -15,7 +15,13 @@ from daemon_eval.corpus.prompts import read_prompts
 from daemon_eval.corpus.split import skipped_note
 from daemon_eval.harness.decoder_run import DecoderRun
 from daemon_eval.harness.loading import open_context, read_split, with_rules
-from daemon_eval.harness.settings import TABLE_SETTINGS, Settings, complete, named_constraints, refuse
+from daemon_eval.harness.settings import (
+    TABLE_SETTINGS,
+    Settings,
+    complete,
+    named_constraints,
+    refuse,
+)
 from daemon_eval.results.saved_fit import SavedFit
 from daemon_eval.runtime.context import RunContext
 from daemon_eval.runtime.presets import FITTED_DECODER

@@ -9,7 +9,7 @@ from daemon_eval.api.text import Text
 from daemon_eval.harness.loading import open_context, specs, with_given_rules
 from daemon_eval.harness.metric_suite import MetricSuite
 from daemon_eval.harness.plan import Plan
-from daemon_eval.harness.settings import Settings, merge_stored, complete
+from daemon_eval.harness.settings import Settings, complete, merge_stored
 from daemon_eval.harness.system import Generations, GivenTexts
 from daemon_eval.results.folder import check_overwrite
 from daemon_eval.results.results import OPTIONAL_TEXT_KEYS, Results, Row

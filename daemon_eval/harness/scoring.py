@@ -13,7 +13,7 @@ from daemon_eval.harness.metric_suite import MetricSuite
 from daemon_eval.harness.pipeline import evaluate
 from daemon_eval.harness.plan import Plan
 from daemon_eval.harness.rescoring import load_stored
-from daemon_eval.harness.settings import CORPUS_SETTINGS, Settings, merge_stored, complete, refuse
+from daemon_eval.harness.settings import CORPUS_SETTINGS, Settings, complete, merge_stored, refuse
 from daemon_eval.harness.system import Generations, GivenTexts
 from daemon_eval.results.folder import check_overwrite
 from daemon_eval.results.results import Results

@@ -126,8 +126,8 @@ DECLARED: dict[str, Setting] = {
 }
 DEFAULTS = cast(Settings, {name: setting.default for name, setting in DECLARED.items()})
 
-OF_THE_TABLE = ("decoders", "metrics", "seeds", "tune")
-OF_THE_CORPUS = ("data", "eval_data", "fit_size", "eval_size", "prompt_tokens", "encoding")
+TABLE_SETTINGS = ("decoders", "metrics", "seeds", "tune")
+CORPUS_SETTINGS = ("data", "eval_data", "fit_size", "eval_size", "prompt_tokens", "encoding")
 
 
 def _documented(name: str, setting: Setting) -> str:
@@ -154,7 +154,7 @@ def check_types(written: dict[str, Any], source: str) -> dict[str, Any]:
     return written
 
 
-def agreed(stored: Sequence[Mapping[str, Any]], given: Settings) -> Any:
+def merge_stored(stored: Sequence[Mapping[str, Any]], given: Settings) -> Any:
     """Merge the settings that several files store. Where they differ, the caller must choose."""
     found: dict[str, Any] = {}
     for name, value in (item for each in stored for item in each.items()):
