@@ -36,7 +36,7 @@ def diversity(words):
 
 @st.composite
 def written(draw):
-    """Words, and a text that holds them."""
+    """Draw some words, and a text that holds them."""
     if draw(st.booleans()):
         words = draw(st.lists(st.sampled_from("日本のカกา"), max_size=30))
         return words, "".join(words)
@@ -67,7 +67,7 @@ def resampled_means(features, mu):
 
 @st.composite
 def problems(draw):
-    """Features, and a μ whose means are therefore within reach."""
+    """Draw features, and a μ whose means are therefore within reach."""
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     shape = [draw(st.integers(*span)) for span in [(20, 40), (2, 8), (1, 4)]]
     return rng.exponential(size=shape), rng.uniform(-1, 1, shape[2]), rng

@@ -34,17 +34,18 @@ def distinct(prompt, continuation):
 
 P = np.array([probability(text) for text in TEXTS])
 FEATURES = np.array([[share_of_c("", text), distinct("", text)] for text in TEXTS])
-# Each text as many times as it has 64ths: a perfect sample of P.
+# This is a perfect sample of P, which holds each text once for each 64th of its probability.
 ATOMS = np.repeat(np.arange(len(TEXTS)), np.rint(64 * P).astype(int))
 
 
 def tilted(mu):
+    """Return the exact distribution P·exp(−μ·f), normalised."""
     weights = P * np.exp(-FEATURES @ mu)
     return weights / weights.sum()
 
 
 def sir_distribution(mu, candidates, proposal=P):
-    """By summing over every set of candidates."""
+    """Return the exact distribution of `sir`, by summing over every set of candidates."""
     weights, chance = np.exp(-FEATURES @ mu), np.zeros(len(TEXTS))
     for drawn in map(list, itertools.product(range(len(TEXTS)), repeat=candidates)):
         np.add.at(chance, drawn, proposal[drawn].prod() * weights[drawn] / weights[drawn].sum())

@@ -1,21 +1,21 @@
-"""The energy-based model's arithmetic: arrays in, arrays out, and no language model.
+"""The arithmetic of DAEMON's energy-based model, which works on arrays of features.
 
-Features are shaped [prompts, candidates, metrics]. NaN marks a missing value, and infinity
-an empty text.
+A feature is a metric's raw value for one text. NaN marks a missing value, and infinity an empty
+text. `measure` makes such an array from texts.
 """
 
-from daemon_eval.energy.bounds import Bounds, fit_gently, fit_within
-from daemon_eval.energy.dual import Dual
+from daemon_eval.energy.bounds import Bounds, fit_largest_ridge, fit_within
+from daemon_eval.energy.dual import DualAscent
+from daemon_eval.energy.features import check_measured, measure, target_bounds
 from daemon_eval.energy.fit import RIDGE, Solution, fit_likelihood, fit_pooled, fit_sampler
 from daemon_eval.energy.perplexity import log_gains
 from daemon_eval.energy.resample import (
     Array,
     gaps,
+    gumbel_scores,
     log_weights,
     means,
     pick,
-    race,
-    softmax,
     with_missing_flags,
 )
 
@@ -23,19 +23,21 @@ __all__ = [
     "RIDGE",
     "Array",
     "Bounds",
-    "Dual",
+    "DualAscent",
     "Solution",
-    "fit_gently",
+    "check_measured",
+    "fit_largest_ridge",
     "fit_likelihood",
     "fit_pooled",
     "fit_sampler",
     "fit_within",
     "gaps",
+    "gumbel_scores",
     "log_gains",
     "log_weights",
     "means",
+    "measure",
     "pick",
-    "race",
-    "softmax",
+    "target_bounds",
     "with_missing_flags",
 ]

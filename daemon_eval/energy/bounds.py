@@ -1,4 +1,4 @@
-"""Fitting to ranges, of which a target is the narrowest."""
+"""Fitting μ where a metric's mean may lie in a range, and choosing the ridge."""
 
 from dataclasses import dataclass
 
@@ -9,28 +9,39 @@ from daemon_eval.energy.fit import RIDGE, Solution, fit_sampler, solution_of
 from daemon_eval.energy.resample import Array
 
 _RIDGES = (0.1, 0.03, 0.01, 0.003)
-_FIRM_RIDGE = 1e-5
+_STRICT_RIDGE = 1e-5
 _CHANGES_PER_METRIC = 8
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """On each feature's mean. Either end may be infinite."""
+    """The range in which each feature's mean should lie. Equal ends make it a target.
+
+    Attributes:
+        low: The least mean of each feature, which may be −infinity.
+        high: The greatest mean of each feature, which may be infinity.
+        strict: A mask of the features that get almost no ridge, and so are met almost exactly.
+    """
 
     low: Array
     high: Array
-    firm: NDArray[np.bool_] | bool = False  # where the ridge must not cost any of the way there
+    strict: NDArray[np.bool_] | bool = False
 
 
 def fit_within(features: Array, bounds: Bounds, ridge: float = RIDGE) -> Solution:
-    """`fit_sampler`, with a bound as a target only for as long as it holds the mean back.
+    """Find the μ with which resampling keeps each metric's mean within its bounds.
 
-    That is a bound on the sign of μ. The bounds in force change one at a time, lowest index first,
-    which keeps them from cycling.
+    This is an active-set method around `fit_sampler`: a bound is a target only while it holds the
+    mean back. The active bounds change one at a time, lowest index first, so they do not cycle.
+
+    Args:
+        features: The candidates' features, as [prompts, candidates, metrics].
+        bounds: The range of each metric's mean.
+        ridge: The penalty on the standardised μ.
     """
     low, high = bounds.low, bounds.high
-    is_target, ridges = low == high, np.where(bounds.firm, min(ridge, _FIRM_RIDGE), ridge)
-    sides = is_target.astype(float)  # 1 at the upper bound, −1 at the lower, 0 between
+    is_target, ridges = low == high, np.where(bounds.strict, min(ridge, _STRICT_RIDGE), ridge)
+    sides = is_target.astype(float)  # A side is 1 at the upper bound, −1 at the lower, else 0.
     for _ in range(_CHANGES_PER_METRIC * len(low)):
         targets = np.where(sides > 0, high, np.where(sides < 0, low, np.clip(0, low, high)))
         solution = fit_sampler(features, targets, ridges, free=sides == 0)
@@ -46,13 +57,17 @@ def fit_within(features: Array, bounds: Bounds, ridge: float = RIDGE) -> Solutio
     return solution_of(features, np.where(solution.mu == 0, inside, targets), solution.mu)
 
 
-def fit_gently(features: Array, bounds: Bounds, tolerance: Array | float) -> Solution:
-    """With the largest ridge that costs no target, which leaves the most to chance.
+def fit_largest_ridge(features: Array, bounds: Bounds, tolerance: Array | float) -> Solution:
+    """Fit with the largest ridge that loses no target, which leaves the most to chance.
 
-    `tolerance` is the miss that still meets a target, and half of it may be given up.
+    Args:
+        features: The candidates' features, as [prompts, candidates, metrics].
+        bounds: The range of each metric's mean.
+        tolerance: The miss that still meets a target, in standard deviations. The ridge may add
+            half of it to any miss.
     """
     closest = fit_within(features, bounds)
     misses = np.abs(closest.miss)
     allowed = np.minimum(misses + tolerance / 2, np.where(misses <= tolerance, tolerance, np.inf))
-    gentler = (fit_within(features, bounds, ridge) for ridge in _RIDGES)
-    return next((each for each in gentler if (np.abs(each.miss) <= allowed).all()), closest)
+    regularised = (fit_within(features, bounds, ridge) for ridge in _RIDGES)
+    return next((each for each in regularised if (np.abs(each.miss) <= allowed).all()), closest)

@@ -1,1 +1,1 @@
-"""`tune`: the targets trained into the weights, on TRL."""
+"""The command `tune`, which uses TRL to train the targets into a model's weights."""

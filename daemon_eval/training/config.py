@@ -12,24 +12,26 @@ from daemon_eval.util.limits import LARGEST_COUNT
 Paths = str | Path | Sequence[str | Path]
 METHODS = ("distill", "reinforce", "dpo", "risk", "finetune")
 WEIGHTS = ("gains", "all")
-GROUP_SIZE = 4  # samples that `reinforce` draws for each prompt
-MIN_DEFAULT_STEPS = 64  # by default
-LEARNING_RATES = {"gains": 1e-2, "lora": 3e-4, "all": 3e-5}  # by the weights that are trained
+GROUP_SIZE = 4  # `reinforce` draws this many samples for each prompt.
+MIN_DEFAULT_STEPS = 64
+LEARNING_RATES = {"gains": 1e-2, "lora": 3e-4, "all": 3e-5}
 _MAXIMUMS = {"steps": LARGEST_COUNT, "batch_size": 4096, "lora": 1024, "reuse": 16}
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingConfig:
+    """The arguments of `tune` that concern training, checked. `tune` describes each of them."""
+
     method: str = "risk"
-    steps: int = MIN_DEFAULT_STEPS  # batches
-    batch_size: int = 16  # texts
+    steps: int = MIN_DEFAULT_STEPS
+    batch_size: int = 16
     learning_rate: float | None = None
-    weights: str | None = None  # "gains" or "all"
-    lora: int | None = None  # the rank
-    reuse: int = 1  # the updates that `reinforce` makes from each batch
-    teacher: Any = None  # the decoder whose candidates are learnt from; by default `daemon`
-    judgments: Paths = ()  # for `dpo`, in place of the candidates
-    keys: Paths = ()  # the runs that their sheets were made from
+    weights: str | None = None
+    lora: int | None = None
+    reuse: int = 1
+    teacher: Any = None
+    judgments: Paths = ()
+    keys: Paths = ()
     trait: str | None = None
 
     def __post_init__(self) -> None:
@@ -37,12 +39,14 @@ class Recipe:
             raise unknown("method", self.method, METHODS)
         if self.weights not in (None, *WEIGHTS):
             raise unknown("choice of weights", str(self.weights), WEIGHTS)
-        for name, most in _MAXIMUMS.items():
+        for name, maximum in _MAXIMUMS.items():
             value = getattr(self, name)
             is_left_out = name == "lora" and value is None
-            if not (is_left_out or (isinstance(value, Integral) and 1 <= int(value) <= most)):
+            if not (is_left_out or (isinstance(value, Integral) and 1 <= int(value) <= maximum)):
                 flag = name.replace("_", "-")
-                raise UserError(f"--{flag} is {value!r}. Give a whole number from 1 to {most:,}.")
+                raise UserError(
+                    f"--{flag} is {value!r}. Give a whole number from 1 to {maximum:,}."
+                )
         if self.batch_size % GROUP_SIZE:
             raise UserError(f"--batch-size is {self.batch_size}. Give a multiple of {GROUP_SIZE}.")
         if not (isinstance(self.rate, Real) and 0 < float(self.rate) < 1):
@@ -59,14 +63,14 @@ class Recipe:
         for rule in filter(misplaced.get, misplaced):
             raise UserError(f"{rule}. Leave it out.")
 
-    def through(self, rows: int) -> "Recipe":
-        """With steps enough to meet each of so many prompts or judgments."""
+    def with_steps_for(self, rows: int) -> "TrainingConfig":
+        """Return a copy with enough steps for one pass over so many prompts or judgments."""
         texts = rows * {"dpo": 2, "risk": GROUP_SIZE, "reinforce": GROUP_SIZE}.get(self.method, 1)
         return replace(self, steps=max(MIN_DEFAULT_STEPS, -(-texts // self.batch_size)))
 
     @property
     def trained(self) -> str:
-        """A few metrics need few weights, which few texts can settle. People's texts need more."""
+        """The weights that are trained. Targets need few of them, and people's texts need more."""
         return "lora" if self.lora else self.weights or ("gains" if self.has_targets else "all")
 
     @property

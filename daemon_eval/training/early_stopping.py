@@ -1,4 +1,4 @@
-"""Running a trainer: watching the metrics, stopping at the targets, and resuming."""
+"""The callback that checks the metrics during training, stops at the targets, and resumes."""
 
 import json
 import math
@@ -20,31 +20,40 @@ from daemon_eval.training.trainers import TrainerSetup
 from daemon_eval.util.oom_retry import all_at_once
 from daemon_eval.util.progress import bar
 
-_LOOKS, _MOST_STEPS_UNSEEN = 8, 32
-_CHECK_SAMPLES, _CONFIRM_SAMPLES = 64, 256  # samples
+_CHECKS, _MAX_STEPS_BETWEEN_CHECKS = 8, 32
+_CHECK_SAMPLES, _CONFIRM_SAMPLES = 64, 256
 _STATE_KEY = "daemon-eval"
 
 
 @dataclass
 class History:
-    """Plain data. A look has its step, its distance from the targets, and the metrics' means."""
+    """The progress of a training. training.json and the checkpoints store it by field name.
+
+    Attributes:
+        looks: For each check, its step, its distance from the targets and the metrics' means.
+        kept: The step whose weights are the result.
+        steps: The number of steps taken.
+        arrived: Whether the targets were met.
+    """
 
     looks: list[dict[str, Any]] = field(default_factory=list)
-    kept: int = 0  # the step whose weights are the result
-    steps: int = 0  # those taken
+    kept: int = 0
+    steps: int = 0
     arrived: bool = False
 
 
 class EarlyStopping(TrainerCallback):
+    """Saves a checkpoint at each check, and stops the trainer once the targets are met."""
+
     def __init__(self, setup: TrainerSetup, reward: Reward | None) -> None:
         self.setup, self.reward, self.history = setup, reward, History()
         self.advance: Callable[[int], object] = lambda _: None
-        self.every = min(math.ceil(setup.config.steps / _LOOKS), _MOST_STEPS_UNSEEN)
+        self.interval = min(math.ceil(setup.config.steps / _CHECKS), _MAX_STEPS_BETWEEN_CHECKS)
         if reward:
             self._record(reward, reward.base)
 
     def train(self, trainer: Any) -> History:
-        """From the latest whole checkpoint, if any. It leaves the kept weights in the policy."""
+        """Train from the latest whole checkpoint, and leave the kept weights in the policy."""
         config, latest = self.setup.config, self._resume()
         history, progress = self.history, self.setup.policy.context.cache.progress
         if not history.arrived and history.steps < config.steps:
@@ -53,7 +62,7 @@ class EarlyStopping(TrainerCallback):
                 self.advance(history.steps)
                 with all_at_once():
                     trainer.train(resume_from_checkpoint=latest)
-        trainer._load_from_checkpoint(f"{self.setup.folder}/checkpoint-{self._kept_update}")
+        trainer._load_from_checkpoint(f"{self.setup.checkpoints}/checkpoint-{self._kept_update}")
         return history
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -62,7 +71,7 @@ class EarlyStopping(TrainerCallback):
         if within_batch:
             return
         self.advance(1)
-        if history.steps % self.every and history.steps < config.steps:
+        if history.steps % self.interval and history.steps < config.steps:
             return
         if self.reward and config.uses_candidates:
             self._check(self.reward)
@@ -70,7 +79,7 @@ class EarlyStopping(TrainerCallback):
             history.kept = history.steps
             if self.reward:
                 self._record(self.reward, self.reward.dual.recent[-_CHECK_SAMPLES:])
-        state.best_global_step = self._kept_update  # which the trainer then does not delete
+        state.best_global_step = self._kept_update  # The trainer never deletes this checkpoint.
         state.stateful_callbacks[_STATE_KEY] = {
             "history": vars(history),
             "reward": self.reward and self.reward.dual.state(),
@@ -83,8 +92,9 @@ class EarlyStopping(TrainerCallback):
         return self.history.kept * self.setup.config.reuse
 
     def _check(self, reward: Reward) -> None:
-        """The latest weights are kept, unless earlier ones were nearer by more than chance."""
+        """Measure fresh samples, and keep these weights unless earlier ones were clearly nearer."""
         history, first = self.history, (len(self.history.looks) - 1) * _CHECK_SAMPLES
+        # The two purposes seed the draws, so renaming them would change the weights.
         features = self._draw(reward, range(first, first + _CHECK_SAMPLES), "glance")
         if reward.dual.distance(features) < _sampling_noise(_CHECK_SAMPLES):
             more = self._draw(
@@ -94,7 +104,7 @@ class EarlyStopping(TrainerCallback):
             history.arrived = reward.dual.distance(features) < _sampling_noise(_CONFIRM_SAMPLES)
         reward.dual.observe(features)
         self._record(reward, features)
-        distances = [look["distance"] for look in history.looks[1:]]
+        distances = [check["distance"] for check in history.looks[1:]]
         if history.arrived or distances[-1] < min(distances) + _sampling_noise(_CHECK_SAMPLES):
             history.kept = history.steps
 
@@ -111,8 +121,8 @@ class EarlyStopping(TrainerCallback):
             tqdm.write(f"step {step}: {distance:.2f} standard deviations to go", sys.stderr)
 
     def _resume(self) -> str | None:
-        """A checkpoint's state is written last, so one without it was cut short."""
-        folders = Path(self.setup.folder).glob("checkpoint-*")
+        """Restore the latest checkpoint's state, and delete any that a stop left without one."""
+        folders = Path(self.setup.checkpoints).glob("checkpoint-*")
         for folder in sorted(folders, key=lambda path: -int(path.name.partition("-")[2])):
             try:
                 state = json.loads((folder / "trainer_state.json").read_bytes())
@@ -128,5 +138,5 @@ class EarlyStopping(TrainerCallback):
 
 
 def _sampling_noise(samples: int) -> float:
-    """A distance that so few samples often show for a model that is on target."""
+    """Return a distance that so few samples often show for a model that is on target."""
     return 1 / math.sqrt(samples)

@@ -1,8 +1,10 @@
-"""The texts that the offline methods learn from: DAEMON's candidates, or people's judgments."""
+"""The teacher's candidates, which `risk`, `dpo` and `distill` learn from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
+
+import numpy as np
 
 from daemon_eval import energy
 from daemon_eval.api.decoder import Sampler
@@ -15,36 +17,37 @@ from daemon_eval.runtime.context import RunContext
 from daemon_eval.training.reward import Reward
 from daemon_eval.util.errors import UserError
 
-TrainingExample = tuple[str, str | Sequence[int]]  # a prompt, and a continuation or its token ids
+# An example is a prompt, with a continuation or its token ids.
+TrainingExample = tuple[str, str | Sequence[int]]
 
 
 @runtime_checkable
 class Teacher(Protocol):
-    """`sir`, which is what a fitted `daemon` is."""
+    """A decoder that resamples among candidates, as `sir` and a fitted `daemon` do."""
 
     candidates: int
 
     def sampler(self, context: RunContext) -> Sampler: ...
 
-    def features(self, context: RunContext) -> list[TextMetric]: ...
+    def feature_metrics(self, context: RunContext) -> list[TextMetric]: ...
 
-    def log_weights(
-        self, texts: Sequence[Text], columns: Sequence[Sequence[float | None]]
-    ) -> Array: ...
+    def log_weights(self, texts: Sequence[Text], features: Array) -> Array: ...
 
 
 @dataclass(frozen=True)
 class Candidates:
-    groups: Sequence[Sequence[TrainingExample]]  # a group for each fitting prompt
-    log_weights: Array  # the teacher's: [prompts, candidates]
-    features: Array  # the reward's: [prompts, candidates, metrics]
+    """A group of candidates for each fitting prompt. The rows of a dataset cycle through them."""
+
+    groups: Sequence[Sequence[TrainingExample]]
+    log_weights: Array  # These are the teacher's, as [prompts, candidates].
+    features: Array  # These are the reward's, as [prompts, candidates, metrics].
     reward: Reward
 
     @classmethod
-    def of(
+    def draw(
         cls, decoder_run: DecoderRun, examples: Sequence[Example], reward: Reward
     ) -> "Candidates":
-        """Those of the teacher's fit cost nothing more, unless it went on to draw others."""
+        """Fit the teacher if it needs it, and draw its candidates or reuse those of its fit."""
         context, prompts = reward.context, reward.prompts
         if decoder_run.needs_fit:
             decoder_run.make_fit(examples, context)
@@ -53,37 +56,43 @@ class Candidates:
         texts = Text.all_drawn(
             prompts, context.stored_samples("candidates", prompts, sampler, count)
         )
-        columns = [context.stored_scores("weights", texts, m) for m in teacher.features(context)]
-        lessons = [(text.prompt, text.token_ids or text.continuation) for text in texts]
+        metrics = teacher.feature_metrics(context)
+        scores = [context.stored_scores("weights", texts, metric) for metric in metrics]
+        drawn = [(text.prompt, text.token_ids or text.continuation) for text in texts]
         return cls(
-            [lessons[first : first + count] for first in range(0, len(lessons), count)],
-            teacher.log_weights(texts, columns).reshape(-1, count),
-            reward.features(texts, "candidates").reshape(len(prompts), count, -1),
+            [drawn[first : first + count] for first in range(0, len(drawn), count)],
+            teacher.log_weights(texts, np.array(scores, dtype=float).T).reshape(-1, count),
+            reward.features(texts, "candidates:").reshape(len(prompts), count, -1),
             reward,
         )
 
-    def pick(self, number: int) -> list[TrainingExample]:
-        """What the teacher would keep. It picks afresh each time that a prompt comes round."""
-        weights = self.log_weights[number % len(self.groups)]
-        return [self.group(number)[energy.pick(weights, self._seed(number))]]
+    def pick(self, row: int) -> list[TrainingExample]:
+        """Return the candidate that the teacher would keep. It picks afresh for each row."""
+        weights = self.log_weights[row % len(self.groups)]
+        return [self.group(row)[energy.pick(weights, self._seed(row))]]
 
-    def group(self, number: int) -> Sequence[TrainingExample]:
-        return self.groups[number % len(self.groups)]
+    def group(self, row: int) -> Sequence[TrainingExample]:
+        """Return all the candidates of a row's prompt."""
+        return self.groups[row % len(self.groups)]
 
-    def rewards(self, number: int) -> Array:
-        """By μ as it is now."""
-        return self.reward.dual.rewards(self.features[number % len(self.groups)])
+    def rewards(self, row: int) -> Array:
+        """Return the rewards of a row's candidates, by the present μ."""
+        return self.reward.dual.rewards(self.features[row % len(self.groups)])
 
-    def pair(self, number: int) -> list[TrainingExample]:
-        """The first and the last in a ranking drawn by exp(−μ·f), so a near tie goes either way."""
-        group, ranks = self.group(number), energy.race(self.rewards(number), self._seed(number))
+    def pair(self, row: int) -> list[TrainingExample]:
+        """Return the first and last of a ranking drawn by exp(−μ·f). A near tie goes either way."""
+        group, ranks = (
+            self.group(row),
+            energy.gumbel_scores(self.rewards(row), self._seed(row)),
+        )
         return [group[int(ranks.argmax())], group[int(ranks.argmin())]]
 
-    def _seed(self, number: int) -> int:
-        return self.reward.context.request.stream(self.reward.prompt(number, "pick"), "pick")
+    def _seed(self, row: int) -> int:
+        return self.reward.context.request.stream(self.reward.prompt(row, "pick"), "pick")
 
 
 def checked_teacher(decoder_run: DecoderRun, context: RunContext) -> Teacher:
+    """Return the fitted decoder, or raise `UserError` if it does not resample."""
     if not (isinstance(teacher := decoder_run.fitted(context), Teacher) and teacher.candidates > 1):
         raise UserError(
             f"{decoder_run.name} does not resample among candidates, so it cannot be --teacher. "

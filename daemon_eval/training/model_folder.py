@@ -17,15 +17,18 @@ from daemon_eval.util.storage import FORMAT, to_json, write_atomically
 
 @contextmanager
 def writing_in(folder: str | Path) -> Iterator[None]:
+    """Turn a failure to write in the folder into a `UserError`."""
     try:
         yield
-    except (OSError, SafetensorError, RuntimeError) as error:  # the last is torch's for a full disk
+    except (OSError, SafetensorError, RuntimeError) as error:  # torch raises the last one.
         raise UserError(
             f"Cannot write in {folder}: {error}. Once that is mended, run the command again."
         ) from error
 
 
 class ModelFolder:
+    """The `--out` of `tune`. Creating this raises `UserError` if other files are in the way."""
+
     def __init__(self, folder: Path, source: object) -> None:
         self.folder, self.evaluation = folder, folder / "evaluation"
         self.checkpoints = folder / "checkpoints"
@@ -37,13 +40,14 @@ class ModelFolder:
 
     @property
     def record(self) -> dict[str, Any]:
+        """The contents of training.json."""
         return training_record(self.folder)
 
     @contextmanager
-    def claimed(
+    def locked(
         self, settings: Mapping[str, Any], aims: Sequence[str], documents: Sequence[str]
     ) -> Iterator[None]:
-        """For this training alone. Weights that other settings trained are never replaced."""
+        """Lock the folder and record the settings. Refuse it if other settings trained it."""
         try:
             lock = FileLock(self.folder / ".lock", timeout=0).acquire()
         except Timeout as error:
@@ -62,7 +66,7 @@ class ModelFolder:
             shutil.rmtree(self.checkpoints, ignore_errors=True)
 
     def finish(self, save: Callable[[Path], None], history: Mapping[str, Any]) -> None:
-        """config.json comes last, so that half a model never loads."""
+        """Save the model and its history. config.json comes last, so half a model never loads."""
         self._check_free()
         with writing_in(self.folder):
             save(self.draft)
@@ -72,7 +76,7 @@ class ModelFolder:
         self._update(history=history)
 
     def _check_free(self) -> None:
-        """Until a model of ours is on its way there, any file in the folder is someone else's."""
+        """Refuse a folder that holds files which no training of ours put there."""
         record = self.record
         if "history" in record or (record and self.draft.exists()):
             return

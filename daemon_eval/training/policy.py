@@ -1,4 +1,4 @@
-"""The model in training: a float32 copy of the run's, which is itself never changed."""
+"""The model in training."""
 
 import copy
 import inspect
@@ -22,11 +22,13 @@ from daemon_eval.runtime.presets import EXACT_BACKEND
 from daemon_eval.training.config import TrainingConfig
 from daemon_eval.util.errors import UserError
 
-IGNORED = -100  # the label of a token that is not learnt
-_BANNED_LOGIT = -1e4  # a logit; finite, since a human text may spell out the end-of-text token
+IGNORED = -100  # A token with this label is not learnt.
+_BANNED_LOGIT = -1e4  # It is finite, since a human text may spell out the end-of-text token.
 
 
 class Policy:
+    """A float32 copy of the run's model, which can be trained, sampled from and saved."""
+
     def __init__(self, context: RunContext, config: TrainingConfig) -> None:
         self.context, source = context, context.model
         self.device = torch.device(str(context.backend.depends_on(context)["device"]))
@@ -39,18 +41,18 @@ class Policy:
         plain.get_input_embeddings().requires_grad_(False)
         plain.get_output_embeddings().requires_grad_(False)
         self.module = plain if config.trained == "all" else self._with_adapters(config.lora)
-        self.module.eval()  # for good: dropout would make the log-probabilities another model's
+        self.module.eval()  # Dropout would make the log-probabilities those of another model.
         self.ends = torch.tensor(source.eos_ids, dtype=torch.long, device=self.device)
         self.takes_positions = "position_ids" in inspect.signature(plain.forward).parameters
 
     def module_for_trainer(self) -> Any:
-        """New modules around the same weights, for a trainer to patch and configure."""
+        """Return new modules around the same weights, which a trainer may patch and configure."""
         return copy.deepcopy(self.module, {id(each): each for each in self.module.parameters()})
 
     def forward(
         self, input_ids: Tensor, attention_mask: Tensor, labels: Tensor, **_: object
     ) -> FusedCausalLMOutput:
-        """In place of TRL's output head, for each token's log-probability as it would be sampled.
+        """Return each token's log-probability as it would be sampled, in place of TRL's forward.
 
         TRL's numbers positions through the padding, knows no rule for the end of a text, and on a
         CPU takes 1.75 times as long. The figures that TRL only logs are left at zero.
@@ -63,12 +65,11 @@ class Policy:
             input_ids[:, :-1], attention_mask=mask, use_cache=False, logits_to_keep=kept, **extras
         ).logits[:, -kept:]
         may_end = self.context.request.stop_at_eos
-        every = (logits if may_end else logits.index_fill(2, self.ends, _BANNED_LOGIT)).log_softmax(
-            2
-        )
+        allowed = logits if may_end else logits.index_fill(2, self.ends, _BANNED_LOGIT)
+        every = allowed.log_softmax(2)
         targets = input_ids[:, -kept:]
         own = every.gather(2, targets[..., None])[..., 0]
-        if may_end and len(self.ends) > 1:  # any of them ends the text
+        if may_end and len(self.ends) > 1:  # Any of these tokens ends the text.
             own = own.where(~torch.isin(targets, self.ends), every[..., self.ends].logsumexp(2))
         log_probs = torch.nn.functional.pad(own, (skipped, 0)).where(is_scored, 0)
         zeros = torch.zeros_like(log_probs)
@@ -81,14 +82,14 @@ class Policy:
         )
 
     def tokens(self, prompt: str, text: str | Sequence[int]) -> tuple[list[int], list[int]]:
-        """Of the context and of the text, which has an end-of-text token if it ended."""
+        """Return the ids of the prompt and of the text, with an end-of-text token if it ended."""
         model, request = self.context.model, self.context.request
         before, ids = model.tokenizer.encode_pair(prompt, text, request)
         has_ended = request.stop_at_eos and len(ids) < request.max_new_tokens
         return before, ids + model.eos_ids[: int(has_ended)]
 
     def sample(self, prompts: Sequence[Prompt], count: int = 1) -> list[Continuation]:
-        """Plain draws, each prompt's together, with their likelihood under the base model."""
+        """Draw `count` plain samples for each prompt, with their likelihood under the base."""
         self.check_finite()
         base = self.context
         # A backend lays the weights out as they are when it loads, so each draw has a new one.
@@ -101,11 +102,12 @@ class Policy:
         return sample_trained(own, base, prompts, count)
 
     def check_finite(self) -> None:
+        """Raise `UserError` if the training has diverged."""
         if not all(each.sum().isfinite() for each in self.module.parameters()):
             raise UserError("The weights diverged. Lower --learning-rate, and take a new --out.")
 
     def save(self, folder: Path) -> None:
-        """As an ordinary model, whose default is the plain sampling that it was trained for."""
+        """Save an ordinary model, whose default is the plain sampling that it was trained for."""
         self.check_finite()
         whole = self.plain if self.module is self.plain else self.module.merge_and_unload()
         earlier = whole.generation_config
@@ -122,7 +124,7 @@ class Policy:
         self.context.model.tokenizer.inner.save_pretrained(folder)
 
     def _with_adapters(self, rank: int | None) -> Any:
-        """LoRA, or with no rank (IA)³: a gain for each output of each linear layer."""
+        """Add LoRA, or with no rank add (IA)³: a gain on each output of each linear layer."""
         torch.manual_seed(self.context.request.seed % 2**32)
         is_transposed = any(isinstance(layer, Conv1D) for layer in self.plain.modules())
         layers: dict[str, Any] = {"target_modules": "all-linear", "fan_in_fan_out": is_transposed}
@@ -137,13 +139,13 @@ class Policy:
             raise UserError(
                 f"This model takes no adapters. Give --weights all. ({error})"
             ) from error
-        adapters.base_model_name_or_path = None  # or each checkpoint would ask the hub about it
+        adapters.base_model_name_or_path = None  # Otherwise each checkpoint would query the hub.
         return module
 
 
 @torch.no_grad()
 def _round_stochastically(module: Any, seed: int) -> None:
-    """To bfloat16, without bias. Rounding to the nearest would undo most small changes."""
+    """Round to bfloat16 without bias. Rounding to the nearest would undo most small changes."""
     random = torch.Generator(module.device).manual_seed(seed)
     for weight in module.parameters():
         bits = weight.view(torch.int32)

@@ -15,7 +15,7 @@ from daemon_eval.util.limits import check_prompt
 def preference_pairs(
     config: TrainingConfig, plan: RunPlan, encoding: str
 ) -> tuple[list[list[TrainingExample]], list[str]]:
-    """Each winner with its loser, in a random order; and their documents, which leave the run."""
+    """Return the shuffled (winner, loser) pairs, and their documents, which leave the plan."""
     from daemon_eval.human import read_judgments
 
     context = plan.context
@@ -53,7 +53,7 @@ def preference_pairs(
 
 
 def _hold_out(prompts: set[str], documents: set[str], plan: RunPlan) -> None:
-    """A sheet is made from a run's evaluation prompts, which are then no longer unseen."""
+    """Take the judged prompts and documents out of the evaluation, since they are trained on."""
     held = plan.examples
     unseen = [e for e in held if e.prompt.strip() not in prompts and e.document not in documents]
     if seen := len(held) - len(unseen):

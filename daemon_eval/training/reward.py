@@ -1,4 +1,4 @@
-"""The one reward, −μ·f, with its targets measured on the fitting examples."""
+"""The reward −μ·f, with its targets measured on the fitting examples."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +9,6 @@ from daemon_eval import energy
 from daemon_eval.api.constraints import feature_metric, pursued_constraints
 from daemon_eval.api.decoder import Sampler
 from daemon_eval.api.example import Example
-from daemon_eval.api.metric import TextMetric
 from daemon_eval.api.reasoning import has_reasoned
 from daemon_eval.api.request import Prompt
 from daemon_eval.api.text import Text
@@ -23,6 +22,7 @@ _BASE_SAMPLES = 128
 
 
 def reasoning_error(context: RunContext) -> UserError:
+    """Return the error for a model that reasons before it answers."""
     return UserError(
         f"{context.model.name} reasons before it answers, and tune cannot train through "
         "reasoning. Use a model whose chat template can turn thinking off, and leave it off."
@@ -30,43 +30,36 @@ def reasoning_error(context: RunContext) -> UserError:
 
 
 class Reward:
-    """`context` is the base model's, so that is what scores entropy."""
+    """The features of texts, and a μ that follows them. The base model scores entropy."""
 
     def __init__(self, examples: Sequence[Example], context: RunContext) -> None:
         self.context, self.prompts = context, [example.as_prompt() for example in examples]
         self.metrics = [feature_metric(spec, context) for spec in pursued_constraints(context)]
         goals = list(map(context.constraints.goals.get, pursued_constraints(context)))
-        human = self.features([example.as_text() for example in examples], "human")
+        human = self.features([example.as_text() for example in examples], "human:")
         values, flags = np.split(human, 2, axis=1)
-        low, high = np.transpose(list(map(TextMetric.wanted_range, self.metrics, goals, values.T)))
-        # No metric may be met by having no value, as an empty text has none.
-        missing = flags.mean(0)
-        bounds = energy.Bounds(np.append(low, [-np.inf] * len(low)), np.append(high, missing))
+        targets = energy.target_bounds(self.metrics, goals, values)
+        # Values may be missing no more often than people's, or empty texts would meet any target.
+        low = np.append(targets.low, [-np.inf] * len(goals))
+        bounds = energy.Bounds(low, np.append(targets.high, flags.mean(0)))
         self.base = self._base_model_features()
-        self.dual = energy.Dual(self.base, bounds)
+        self.dual = energy.DualAscent(self.base, bounds)
 
-    def features(self, texts: Sequence[Text], stored_as: str | None = None) -> Array:
-        """[texts, metrics], and then whether each value is missing."""
-        context = self.context
-        columns = [
-            context.stored_scores(f"{stored_as}: {metric.identity.label}", texts, metric)
-            if stored_as
-            else metric.checked_scores(texts, context)
-            for metric in self.metrics
-        ]
-        values = np.array(columns, dtype=float).T
+    def features(self, texts: Sequence[Text], title: str | None = None) -> Array:
+        """Score the texts, and append their missing flags. An empty text has no values."""
+        values = energy.measure(texts, self.metrics, self.context, title)
         is_short = np.array([len(words(text.continuation)) < 2 for text in texts])
         values[np.outer(is_short, [metric.needs_words for metric in self.metrics])] = np.nan
         values[[not text.continuation.strip() for text in texts]] = np.nan
         return energy.with_missing_flags(values)
 
     def prompt(self, number: int, purpose: str) -> Prompt:
-        """The fitting prompts in turn, with random streams of their own each time."""
+        """Return the fitting prompts in turn, each time with random streams of its own."""
         prompt = self.prompts[number % len(self.prompts)]
         return replace(prompt, id=f"{prompt.id}/{purpose}/{number}")
 
     def displayed_means(self, features: Array) -> dict[str, float]:
-        """The metrics' means, in table units."""
+        """Return each metric's mean, in table units."""
         means = self.dual.means(features).tolist()
         return {m.identity.label: m.display(x) for m, x in zip(self.metrics, means, strict=False)}
 
@@ -78,8 +71,6 @@ class Reward:
         if 2 * sum(has_reasoned(only) for (only,) in groups) > len(groups):
             raise reasoning_error(self.context)
         texts = Text.all_drawn(prompts, groups)
-        features = self.features(texts, "base")
-        for metric, values in zip(self.metrics, features.T, strict=False):
-            if np.isnan(values).all():
-                raise metric.valueless(texts[0])
+        features = self.features(texts, "base:")
+        energy.check_measured(texts, self.metrics, features)
         return features

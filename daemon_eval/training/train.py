@@ -1,4 +1,4 @@
-"""Each method, put together from its texts and its trainer."""
+"""Each method of `tune`, put together from its texts and its trainer."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,6 +21,7 @@ def train(
     judged: Sequence[Sequence[TrainingExample]],
     model_folder: ModelFolder,
 ) -> None:
+    """Train on the judged pairs or else the plan's fitting examples, and save the model."""
     context, examples = plan.context, plan.fit_examples
     given = judged or [[(example.prompt, example.reference)] for example in examples]
     policy = Policy(context, config)
@@ -28,10 +29,10 @@ def train(
         reward = Reward(examples, context) if config.has_targets else None
         candidates = None
         if reward and plan.teachers:
-            candidates = Candidates.of(plan.teachers[0], examples, reward)
+            candidates = Candidates.draw(plan.teachers[0], examples, reward)
     longest = max(len(policy.tokens(prompt, [])[0]) for (prompt, _), *_ in given) + context.limit
     setup = trainers.TrainerSetup(policy, config, str(model_folder.checkpoints), longest)
-    verbosity = logging.get_verbosity()  # a trainer sets it for the whole process
+    verbosity = logging.get_verbosity()  # A trainer sets it for the whole process.
     try:
         history = EarlyStopping(setup, reward).train(_trainer(setup, reward, candidates, given))
     finally:
@@ -45,6 +46,7 @@ def _trainer(
     candidates: Candidates | None,
     given: Sequence[Sequence[TrainingExample]],
 ) -> Any:
+    """Build the method's trainer. Without a reward, it learns from the given texts."""
     method = setup.config.method
     if reward is None:
         kind = trainers.PreferenceTrainer if method == "dpo" else trainers.LikelihoodTrainer

@@ -1,4 +1,4 @@
-"""TRL's trainers, on our own tokens, samples and reward. A dataset's rows are only numbers."""
+"""TRL's trainers, on our own tokens, samples and reward. A dataset holds only row numbers."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -20,10 +20,11 @@ from daemon_eval.training.model_folder import writing_in
 from daemon_eval.training.policy import IGNORED, Policy
 from daemon_eval.training.reward import Reward
 
-RowTexts = Callable[[int], Sequence[TrainingExample]]  # the texts of the row with this number
+RowTexts = Callable[[int], Sequence[TrainingExample]]  # It maps a row's number to its texts.
 Batch = dict[str, Tensor]
 _TOKENS_PER_PASS = {"cpu": 512, "cuda": 4096}
-_SHARPNESS = 0.005  # of minimum risk training's distribution over the candidates (Shen et al. 2016)
+# Minimum risk training flattens its distribution over the candidates by this (Shen et al. 2016).
+_SHARPNESS = 0.005
 
 
 @dataclass(frozen=True)
@@ -32,20 +33,22 @@ class TrainerSetup:
 
     policy: Policy
     config: TrainingConfig
-    folder: str  # of the checkpoints
-    longest: int  # text, in tokens, with its prompt
+    checkpoints: str
+    max_length: int  # It counts the tokens of a prompt and its text together.
 
     def sizes(self, texts_per_row: int) -> tuple[int, int]:
-        """The rows of one pass through the model, and the passes of one update."""
+        """Return the rows in one pass through the model, and the passes in one update."""
         rows = max(1, self.config.batch_size // texts_per_row)
-        room = _TOKENS_PER_PASS.get(self.policy.device.type, 512) // (self.longest * texts_per_row)
+        tokens = _TOKENS_PER_PASS.get(self.policy.device.type, 512)
+        room = tokens // (self.max_length * texts_per_row)
         at_once = max(n for n in range(1, rows + 1) if rows % n == 0 and n <= max(1, room))
         return at_once, rows // at_once
 
     def arguments(self, texts_per_row: int) -> dict[str, Any]:
+        """Return the `TrainingArguments` that all methods share."""
         rows, passes = self.sizes(texts_per_row)
         return {
-            "output_dir": self.folder,
+            "output_dir": self.checkpoints,
             "per_device_train_batch_size": rows,
             "gradient_accumulation_steps": passes,
             "max_steps": self.config.steps * self.config.reuse,
@@ -64,26 +67,26 @@ class TrainerSetup:
             "dataloader_pin_memory": False,
             "report_to": "none",
             "logging_strategy": "no",
-            "log_level": "error",  # it warns of the tied weights in each checkpoint
+            "log_level": "error",  # It would warn of the tied weights in each checkpoint.
             "disable_tqdm": True,
-            # The watch asks for the checkpoints.
+            # `EarlyStopping` asks for the checkpoints.
             "save_steps": self.config.steps * self.config.reuse,
             "save_total_limit": 2,
         }
 
 
 class _TrainerMixin:
-    """Comes before a trainer of TRL's among the bases."""
+    """Makes a TRL trainer train the policy quietly. It must come first among the bases."""
 
     def __init__(self: Any, setup: TrainerSetup, arguments: Any, rows: int, **extras: Any) -> None:
         self.policy = setup.policy
-        arguments._n_gpu = min(arguments.n_gpu, 1)  # or it would copy the model to every GPU
-        words = copy.deepcopy(setup.policy.context.model.tokenizer.inner)
-        words.pad_token = words.pad_token or words.convert_ids_to_tokens(0)
+        arguments._n_gpu = min(arguments.n_gpu, 1)  # It would copy the model to every GPU.
+        tokenizer = copy.deepcopy(setup.policy.context.model.tokenizer.inner)
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.convert_ids_to_tokens(0)
         super().__init__(  # type: ignore[call-arg]
             setup.policy.module_for_trainer(),
             args=arguments,
-            processing_class=words,
+            processing_class=tokenizer,
             train_dataset=Dataset.from_dict({"prompt": list(map(str, range(rows)))}),
             **extras,
         )
@@ -91,10 +94,10 @@ class _TrainerMixin:
         self.remove_callback(PrinterCallback)
 
     def _send_telemetry(self) -> None:
-        """Never."""
+        """Send nothing."""
 
     def create_model_card(self, *_: object, **__: object) -> None:
-        """Checkpoints need none."""
+        """Write no model card, since checkpoints need none."""
 
     def _save_checkpoint(self: Any, *arguments: object, **options: object) -> None:
         with writing_in(self.args.output_dir):
@@ -105,7 +108,7 @@ class _TrainerMixin:
 
 
 class _OfflineMixin(_TrainerMixin):
-    """A row becomes texts only when its turn comes, since μ may change until then."""
+    """Turns a row into texts only when its turn comes, since μ may change until then."""
 
     def __init__(self, setup: TrainerSetup, kind: Any, examples: RowTexts, **options: Any) -> None:
         self.examples, width = examples, len(examples(0))
@@ -133,19 +136,19 @@ class _OfflineMixin(_TrainerMixin):
 
 
 class LikelihoodTrainer(_OfflineMixin, SFTTrainer):
-    """`distill`, and `finetune`."""
+    """Maximises the likelihood of its texts, for `distill` and `finetune`."""
 
     def __init__(self, setup: TrainerSetup, examples: RowTexts) -> None:
         super().__init__(setup, SFTConfig, examples)
 
     def compute_loss(self, model: Any, inputs: Batch, *_: object, **__: object) -> Tensor:
-        """Per text. TRL's mean per token would favour the passes of short texts."""
+        """Average over texts. TRL's mean over tokens would favour the passes of short texts."""
         loss: Tensor = -model(**inputs).log_probs.sum(1).mean()
         return loss
 
 
 class RiskTrainer(_OfflineMixin, SFTTrainer):
-    """The expected energy under the model's own distribution over a prompt's candidates."""
+    """Lowers the expected energy under the model's own distribution over a prompt's candidates."""
 
     def __init__(self, setup: TrainerSetup, candidates: Candidates) -> None:
         self.candidates = candidates
@@ -163,7 +166,7 @@ class RiskTrainer(_OfflineMixin, SFTTrainer):
 
 
 class PreferenceTrainer(_OfflineMixin, DPOTrainer):
-    """The run's own backend scores the pairs, so no second copy of the base model is loaded."""
+    """Runs DPO. The run's backend scores the pairs, so the base model is not loaded again."""
 
     def __init__(self, setup: TrainerSetup, pairs: RowTexts) -> None:
         super().__init__(setup, DPOConfig, pairs, precompute_ref_log_probs=True)
@@ -182,7 +185,7 @@ class PreferenceTrainer(_OfflineMixin, DPOTrainer):
 
 
 class ReinforceTrainer(_TrainerMixin, RLOOTrainer):
-    """The KL penalty, of weight 1, is in the reward: entropy needs that pass of the base anyway."""
+    """Runs RLOO. The KL penalty is in the reward, since entropy needs the base's pass anyway."""
 
     def __init__(self, setup: TrainerSetup, reward: Reward) -> None:
         self.reward, config = reward, setup.config
@@ -199,7 +202,7 @@ class ReinforceTrainer(_TrainerMixin, RLOOTrainer):
         texts = list(map(Text.drawn, own, drawn))
         features = self.reward.features(texts)
         penalties = [each.log_ratio or 0.0 for each in drawn]
-        # In this order, so that no text's reward depends on itself through μ.
+        # The rewards come first, so that no text's reward depends on itself through μ.
         self.rewards = (dual.rewards(features) - np.array(penalties)).tolist()
         dual.observe(features)
         # A text that has lost some stray reasoning has lost its tokens with it.

@@ -1,4 +1,4 @@
-"""`tune`: check, train, and compare before with after."""
+"""The function behind `tune`: it checks, trains, and compares before with after."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -52,8 +52,25 @@ def tune(
     trait: str | None = None,
     **given: Unpack[Settings],
 ) -> Results:
-    """Train a copy of the model toward the targets, save it in `out`, and score both on held-out
-    prompts, as the rows `before` and `after`. Any `decoders` are further rows, on the base model.
+    """Train a copy of the model toward the targets, save it in `out`, and compare the two.
+
+    The results have the rows `before` and `after`, on held-out prompts. Any `decoders` are further
+    rows, and run on the base model.
+
+    Args:
+        method: One of `risk`, `dpo`, `distill`, `reinforce` and `finetune`.
+        steps: The number of batches. By default it is one pass over the data, and at least 64.
+        batch_size: The number of texts in a batch, which must be a multiple of 4.
+        learning_rate: Adam's rate at the start. Its default depends on the weights trained.
+        weights: `gains` trains a multiplier on each output of each linear layer, and `all` every
+            weight but the embeddings. The default is `gains` if there are targets, or else `all`.
+        lora: The rank of LoRA adapters to train in place of those weights.
+        reuse: The number of updates that `reinforce` makes from each batch.
+        teacher: The decoder or saved fit whose candidates are used. By default it is `daemon`.
+        judgments: Files of pairwise judgments, which `dpo` then learns from in place of targets.
+        keys: The runs that the judgments' sheets were made from.
+        trait: The one trait whose judgments are used.
+        **given: The `Settings` of a run, except `tokenizer`. `out` is required.
     """
     config = TrainingConfig(
         method=method,
@@ -83,9 +100,9 @@ def tune(
             else ([], documents_of(plan.fit_examples))
         )
         if steps is None:
-            config = config.through(len(judged or plan.fit_examples))
+            config = config.with_steps_for(len(judged or plan.fit_examples))
         aims = list(pursued_constraints(context)) * config.has_targets
-        with model_folder.claimed(_settings(config, plan, judged), aims, documents):
+        with model_folder.locked(_settings(config, plan, judged), aims, documents):
             if "history" not in model_folder.record:
                 from daemon_eval.training.train import train
 
@@ -139,7 +156,7 @@ def _check_run(config: TrainingConfig, plan: RunPlan) -> None:
 def _settings(
     config: TrainingConfig, plan: RunPlan, judged: Sequence[Sequence[TrainingExample]]
 ) -> dict[str, Any]:
-    """All that the weights follow from."""
+    """Return all that the weights depend on, which a resumed training must share."""
     context = plan.context
     constraints = pursued_constraints(context) if config.has_targets else ()
     return {
@@ -149,7 +166,7 @@ def _settings(
         },
         "weights": config.trained,
         "learning_rate": config.rate,
-        **vars(replace(conditions_of(context), model="")),  # by its revision, wherever it lies
+        **vars(replace(conditions_of(context), model="")),  # Its revision identifies it.
         "template_options": context.request.template_options or None,
         "seed": context.request.seed,
         "constraints": {
@@ -165,15 +182,17 @@ def _settings(
 
 
 def _summary(config: TrainingConfig, history: Mapping[str, Any], folder: Path) -> str:
-    told = f"{config.method} ran to step {history['steps']}. {folder} has step {history['kept']}."
+    summary = (
+        f"{config.method} ran to step {history['steps']}. {folder} has step {history['kept']}."
+    )
     if not config.has_targets:
-        return told
-    distances = {look["step"]: look["distance"] for look in history["looks"]}
+        return summary
+    distances = {check["step"]: check["distance"] for check in history["looks"]}
     before, after = distances[0], distances[history["kept"]]
-    told += (
+    summary += (
         f" On the fitting prompts, the mean gap from the targets went from {before:.2f} to "
         f"{after:.2f} standard deviations."
     )
     if 0 < before <= after and not history["arrived"]:
-        told += " It came no nearer: try more --steps, or another --learning-rate."
-    return told
+        summary += " It came no nearer: try more --steps, or another --learning-rate."
+    return summary

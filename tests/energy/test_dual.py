@@ -8,20 +8,20 @@ TARGETS = np.array([0.45, 2.3])
 
 
 def followed(bounds, start=None):
-    """The means of a model that moves a tenth of the way to μ's own at each step."""
+    """Return the final means of a model that follows μ a tenth of the way at each step."""
     random, own = np.random.default_rng(0), np.zeros(2) if start is None else start
 
     def draw():
         return toy.FEATURES[random.choice(27, 2000, p=toy.tilted(own))]
 
-    dual = energy.Dual(draw(), energy.Bounds(*map(np.array, bounds)))
+    dual = energy.DualAscent(draw(), energy.Bounds(*map(np.array, bounds)))
     for _ in range(150):
         own = own + (dual.mu - own) / 10
         dual.observe(draw())
     return toy.tilted(own) @ toy.FEATURES, dual
 
 
-def test_it_finds_the_exact_models_mu():
+def test_dual_ascent_finds_the_exact_models_mu():
     means, dual = followed([TARGETS, TARGETS])
     exact = energy.fit_sampler(toy.FEATURES[toy.ATOMS][None], TARGETS, ridge=1e-12).mu
     assert means == pytest.approx(TARGETS, abs=0.02)
@@ -43,7 +43,7 @@ def test_a_bound_that_was_needed_only_at_first_is_let_go():
 
 def test_having_no_values_is_not_being_on_target():
     base = energy.with_missing_flags(toy.FEATURES[toy.ATOMS])
-    dual = energy.Dual(base, energy.Bounds(*[np.append(TARGETS, [0, 0])] * 2))
+    dual = energy.DualAscent(base, energy.Bounds(*[np.append(TARGETS, [0, 0])] * 2))
     silent = energy.with_missing_flags(np.full((64, 2), np.nan))
     assert dual.distance(silent) > dual.distance(base) > 0.3
     dual.observe(silent[:8])
@@ -53,6 +53,8 @@ def test_having_no_values_is_not_being_on_target():
 def test_copies_of_a_metric_count_once_in_the_distance():
     def distance(columns):
         base = toy.FEATURES[toy.ATOMS][:, columns]
-        return energy.Dual(base, energy.Bounds(TARGETS[columns], TARGETS[columns])).distance(base)
+        return energy.DualAscent(base, energy.Bounds(TARGETS[columns], TARGETS[columns])).distance(
+            base
+        )
 
     assert distance([0, 1, 1, 1, 1]) == pytest.approx(distance([0, 1]), rel=0.05)

@@ -41,7 +41,7 @@ def test_our_fit_meets_the_targets_with_two_candidates_where_the_exact_mu_does_n
 
 
 def expected_gains(mu):
-    """For each text, both gains averaged over every pair of candidates."""
+    """Return both gains of each text, averaged over every pair of candidates."""
     log_weights = -toy.FEATURES @ mu
     gains = [
         energy.log_gains(np.full(len(ALL_PAIRS), own), log_weights[ALL_PAIRS])

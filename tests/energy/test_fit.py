@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import softmax
 
 from daemon_eval import energy
 
@@ -10,7 +11,7 @@ def features(seed=0, prompts=200, metrics=2):
     return np.random.default_rng(seed).normal(size=(prompts, 8, metrics))
 
 
-def test_a_target_of_zero_at_the_edge_of_the_range():
+def test_a_target_at_the_edge_of_the_range_gets_a_finite_mu():
     repetition = np.maximum(features(metrics=1), 0)
     solution = energy.fit_sampler(repetition, np.zeros(1))
     assert 0 < solution.mu[0] < np.inf
@@ -45,9 +46,7 @@ def test_with_missing_values_the_others_meet_the_target():
     drawn = features(metrics=1)
     drawn[:, :3] = np.nan
     target = np.array([0.4])
-    weights = energy.softmax(
-        energy.log_weights(drawn, energy.fit_sampler(drawn, target).mu, target)
-    )
+    weights = softmax(energy.log_weights(drawn, energy.fit_sampler(drawn, target).mu, target), 1)
     assert np.average(drawn[:, 3:, 0], weights=weights[:, 3:]) == pytest.approx(0.4, abs=0.002)
 
 
@@ -66,7 +65,7 @@ def test_a_hard_target_is_not_met_by_empty_texts_or_missing_values():
     drawn[:, 0], drawn[:, 1] = np.inf, np.nan
     flagged, targets = energy.with_missing_flags(drawn), np.array([1.1, 1 / 8])
     solution = energy.fit_sampler(flagged, targets)
-    weights = energy.softmax(energy.log_weights(flagged, solution.mu, targets))
+    weights = softmax(energy.log_weights(flagged, solution.mu, targets), 1)
     assert weights[:, :2].mean(0) == pytest.approx([0, 1 / 8], abs=0.01)
     assert solution.reached[0] == pytest.approx(np.average(drawn[:, 2:, 0], weights=weights[:, 2:]))
 
@@ -91,15 +90,18 @@ def test_bounds_meet_the_conditions_for_an_optimum(seed):
     assert solution.miss == pytest.approx(1e-3 * solution.mu * drawn.std((0, 1)), abs=1e-4)
 
 
-def test_the_gentle_fit_trades_a_little_of_a_hard_target_for_a_real_draw():
+def test_the_largest_ridge_trades_a_little_of_a_hard_target_for_a_real_draw():
     drawn, bounds = features(metrics=1), energy.Bounds(*[np.array([1.4])] * 2)
-    closest, gentle = energy.fit_within(drawn, bounds), energy.fit_gently(drawn, bounds, 0.1)
-    assert abs(closest.miss[0]) < abs(gentle.miss[0]) <= 0.1
-    assert gentle.effective_sample_size > closest.effective_sample_size + 0.1
+    closest, regularised = (
+        energy.fit_within(drawn, bounds),
+        energy.fit_largest_ridge(drawn, bounds, 0.1),
+    )
+    assert abs(closest.miss[0]) < abs(regularised.miss[0]) <= 0.1
+    assert regularised.effective_sample_size > closest.effective_sample_size + 0.1
 
 
-def test_a_firm_bound_is_met_though_loops_inflate_the_spread():
+def test_a_strict_bound_is_met_though_loops_inflate_the_spread():
     random = np.random.default_rng(0)
     drawn = np.where(random.random((200, 4, 1)) < 0.05, 60, random.exponential(0.3, (200, 4, 1)))
-    bounds = energy.Bounds(np.array([-np.inf]), np.array([0.2]), firm=True)
-    assert energy.fit_gently(drawn, bounds, 0.005).reached[0] == pytest.approx(0.2, abs=0.02)
+    bounds = energy.Bounds(np.array([-np.inf]), np.array([0.2]), strict=True)
+    assert energy.fit_largest_ridge(drawn, bounds, 0.005).reached[0] == pytest.approx(0.2, abs=0.02)

@@ -11,7 +11,7 @@ import daemon_eval
 import tiny
 import toy
 
-END = 3  # also stands for any unknown word, so that all prompts are one to the model
+END = 3  # It also stands for any unknown word, so all prompts are the same to the model.
 TARGETS = np.array([0.55, 2.2])
 
 
@@ -28,7 +28,7 @@ def base(tmp_path_factory):
 
 @torch.no_grad()
 def distribution(folder):
-    """Over `toy.TEXTS`, with the end of the text never drawn."""
+    """Return the model's probability of each of `toy.TEXTS`, if it never ends a text."""
     ids = torch.tensor([[END, *map("abc".index, text.split())] for text in toy.TEXTS])
     logits = AutoModelForCausalLM.from_pretrained(folder)(ids).logits[:, :-1, :END]
     return logits.double().softmax(2).gather(2, ids[:, 1:, None]).prod(1)[:, 0].numpy()

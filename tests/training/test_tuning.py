@@ -14,14 +14,11 @@ from trl.trainer import base_trainer
 
 import daemon_eval
 import tiny
-from daemon_eval import Model, Request, Results, UserError
+from daemon_eval import Request, Results, UserError
 from daemon_eval.cli import main
-from daemon_eval.runtime.context import RunContext
 from daemon_eval.training import early_stopping, model_folder, reward
-from daemon_eval.training.config import TrainingConfig
-from daemon_eval.training.policy import IGNORED, Policy
 
-FIXED_PROPOSAL = {"teacher": "daemon:temperature=1,candidates=4"}  # which is quicker
+FIXED_PROPOSAL = {"teacher": "daemon:temperature=1,candidates=4"}  # It is quicker to fit.
 
 
 @pytest.fixture(autouse=True)
@@ -50,37 +47,11 @@ def history(folder):
     return json.loads((folder / "training.json").read_bytes())["history"]
 
 
-@pytest.mark.parametrize("architecture", ["gpt2", "llama", "opt", "bloom"])
-@pytest.mark.parametrize("may_end", [False, True])
-def test_training_reads_a_padded_text_as_the_backend_does(architecture, may_end):
-    module = tiny.model(architecture, eos_token_id=[2, 5]).train()
-    request = Request(8, stop_at_eos=may_end)
-    context = RunContext(
-        Model((module, tiny.shared_tokenizer())), request, "transformers:dtype=float32"
-    )
-    policy, examples = (
-        Policy(context, TrainingConfig()),
-        [("the old stone bridge", " was long"), ("a", " ship")],
-    )
-    pairs = [policy.tokens(*example) for example in examples]
-    rows = [(before + own, [IGNORED] * len(before) + own) for before, own in pairs]
-    lefts = [[0] * (10 - len(ids)) for ids, _ in rows]
-    found = policy.forward(
-        torch.tensor([left + ids for left, (ids, _) in zip(lefts, rows, strict=True)]),
-        torch.tensor([left + [1] * (10 - len(left)) for left in lefts]),
-        torch.tensor([[IGNORED] * (10 - len(labels)) + labels for _, labels in rows]),
-    )
-    expected = context.backend.score(*zip(*examples, strict=True), request, [request])
-    assert found.log_probs.sum(1).tolist() == pytest.approx(
-        [x.under[0] for x in expected], abs=1e-3
-    )
-
-
 def test_the_command_saves_an_ordinary_model_and_sends_nothing(
     tiny_folder, tmp_path, monkeypatch, capsys
 ):
     sent, source = [], weights(tiny_folder)
-    monkeypatch.delenv("CI", raising=False)  # under which TRL would send nothing anyway
+    monkeypatch.delenv("CI", raising=False)  # In CI, TRL would send nothing anyway.
     monkeypatch.setattr(base_trainer, "send_telemetry", lambda *_, **told: sent.append(told))
     (tmp_path / "texts.txt").write_text("\n\n".join(tiny.documents(40)))
     out = tmp_path / "tuned"
@@ -131,7 +102,7 @@ def test_a_stopped_training_resumes_to_the_same_weights(method, options, setting
     monkeypatch.setattr(early_stopping.EarlyStopping, "on_step_end", stopping)
     with pytest.raises(KeyboardInterrupt):
         daemon_eval.tune(method, **settings)
-    (out / "checkpoints" / "checkpoint-99").mkdir()  # as if killed while writing it
+    (out / "checkpoints" / "checkpoint-99").mkdir()  # A kill while saving would leave this.
     with pytest.raises(UserError, match="differs in steps"):
         daemon_eval.tune(method, **settings | {"steps": 5})
     with monkeypatch.context() as patch:
@@ -148,7 +119,7 @@ def test_a_stopped_training_resumes_to_the_same_weights(method, options, setting
 
 
 def scripted(monkeypatch, distances):
-    """The base model's distance, then that at each check."""
+    """Make the checks find these distances in turn. The first stands for the base model's."""
     record = early_stopping.EarlyStopping._record
 
     def recording(self, reward, features):
@@ -221,7 +192,7 @@ def write_judgments(path, rows):
 def test_dpo_learns_peoples_preferences_and_compares_on_other_prompts(settings, small, tmp_path):
     seen = daemon_eval.run(**small | {"decoders": ["greedy"]}).texts[0]["prompt"]
     rows = [
-        [seen, "x", "y", "ship", "town", "model_a"],  # a spreadsheet has trimmed the spaces
+        [seen, "x", "y", "ship", "town", "model_a"],  # A spreadsheet has trimmed the spaces.
         ["the old", "y", "x", "town", "ship", "x"],
         ["a new", "x", "y", "town", "ship", "tie"],
     ]
@@ -339,41 +310,3 @@ def test_a_full_disk_is_named(settings, monkeypatch):
     monkeypatch.setattr(torch, "save", failing)
     with pytest.raises(UserError, match=r"Cannot write in .*file write failed"):
         daemon_eval.tune("reinforce", **settings)
-
-
-def test_a_model_has_no_divergence_from_itself_whichever_token_ends_a_text():
-    module = tiny.model(eos_token_id=list(range(2, 60)))
-    context = RunContext(
-        Model((module, tiny.shared_tokenizer())), Request(8), "transformers:dtype=float32"
-    )
-    drawn = Policy(context, TrainingConfig()).sample(tiny.prompts("the", "a ship"), 8)
-    assert any(len(each.token_ids) < 8 for each in drawn)
-    assert [each.log_ratio for each in drawn] == pytest.approx([0] * 16, abs=1e-3)
-
-
-def test_saving_in_bfloat16_keeps_changes_that_are_under_half_its_step(tmp_path):
-    module = tiny.model().to(torch.bfloat16)
-    policy = Policy(
-        RunContext(Model((module, tiny.shared_tokenizer())), Request(8)),
-        TrainingConfig(weights="all"),
-    )
-    name = "transformer.h.0.mlp.c_fc.weight"
-    policy.plain.get_parameter(name).data *= 1.001
-    policy.save(tmp_path)
-    ratios = weights(tmp_path)[name].float() / module.get_parameter(name).float()
-    assert ratios.mean().item() == pytest.approx(1.001, abs=2e-4)
-
-
-@pytest.mark.parametrize("architecture", ["gpt2", "llama", "opt", "gpt_neox", "bloom"])
-def test_the_saved_model_and_the_sampler_are_the_one_that_was_trained(architecture, tmp_path):
-    source = Model((tiny.model(architecture), tiny.shared_tokenizer()))
-    context = RunContext(source, Request(8, stop_at_eos=False), "transformers:dtype=float32")
-    policy = Policy(context, TrainingConfig())
-    for gains in (each for each in policy.module.parameters() if each.requires_grad):
-        gains.data.uniform_(0.5, 1.5)
-    (drawn,) = policy.sample(tiny.prompts("the old"))
-    policy.save(tmp_path)
-    saved = tiny.context(str(tmp_path)).backend
-    (scored,) = saved.score(["the old"], [drawn.token_ids], context.request, [context.request])
-    assert abs(drawn.log_ratio) > 0.01
-    assert scored.under[0] == pytest.approx(drawn.proposal_logprob, abs=1e-3)

@@ -23,10 +23,15 @@ if TYPE_CHECKING:
 
 @dataclass(kw_only=True)
 class Beam(SelfContained, Decoder):
-    """Beam search, as transformers does it."""
+    """Runs beam search, as transformers does it.
+
+    Attributes:
+        beams: The number of texts that are kept at each step.
+        length_penalty: A finished text's score is divided by its length to this power.
+    """
 
     beams: Annotated[int, Ge(1)] = 5
-    length_penalty: float = 1.0  # a text that ends is scored by its sum / length ** this
+    length_penalty: float = 1.0
     is_random = False
 
     @property
@@ -37,6 +42,7 @@ class Beam(SelfContained, Decoder):
         return {"start"}
 
     def scorer(self, prompts: Sequence[Prompt], context: Context) -> "Scorer":
+        """Return the source of the next tokens' scores. A subclass may replace it."""
         from daemon_eval_plugins.decoders.beam_loop import Scorer
 
         return Scorer(context.search(prompts))

@@ -1,4 +1,4 @@
-"""The beam search loop, and the two scores that it runs on."""
+"""The beam search loop and its two scorers, kept apart because they import torch."""
 
 import math
 from dataclasses import dataclass, field
@@ -11,18 +11,23 @@ from daemon_eval import Context, Continuation, Search
 
 @dataclass
 class Scorer:
+    """Scores each beam's next token by its log-probability."""
+
     search: Search
 
     def scores(self) -> Tensor:
         return self.search.logprobs
 
     def advance(self, rows: Tensor, tokens: Tensor) -> None:
+        """Keep these rows, and extend each by its token."""
         self.search.select(rows)
         self.search.step(tokens)
 
 
 @dataclass
 class ContrastScorer(Scorer):
+    """Scores each plausible token by its log-probability less the amateur's."""
+
     amateur: Search
     plausibility: float
     temperature: float
@@ -42,7 +47,7 @@ class ContrastScorer(Scorer):
 
 
 @dataclass
-class _Ended:
+class _Hypotheses:
     """One prompt's best finished texts, each with its score."""
 
     size: int
@@ -58,10 +63,11 @@ class _Ended:
 def beam_search(
     scorer: Scorer, beams: int, length_penalty: float, context: Context
 ) -> list[Continuation]:
+    """Return the best continuation of each of the scorer's prompts."""
     search, steps = scorer.search, context.request.max_new_tokens
     eos = set(context.model.eos_ids if context.request.stop_at_eos else ())
-    ended = [_Ended(beams) for _ in search.tokens]
-    totals = torch.zeros(len(ended), 1)  # a row for each prompt still open, a column for each beam
+    ended = [_Hypotheses(beams) for _ in search.tokens]
+    totals = torch.zeros(len(ended), 1)  # These are the scores so far, as [open prompts, beams].
     for length in range(1, steps + 1):
         running: list[tuple[int, int, float]] = []
         for options in _extensions(scorer.scores(), totals, beams * (1 + len(eos))):
@@ -69,10 +75,12 @@ def beam_search(
             for row, token, total in options[:beams]:
                 if token in eos or length == steps:
                     finished.add(total / scale, [*search.tokens[row], token])
-            going_on = [option for option in options if option[1] not in eos][:beams]
-            if going_on and finished.can_take(going_on[0][2] / scale):
-                # Filled up with dead beams, so that every prompt keeps as many rows.
-                running += going_on + [(*going_on[0][:2], -math.inf)] * (beams - len(going_on))
+            unfinished = [option for option in options if option[1] not in eos][:beams]
+            if unfinished and finished.can_take(unfinished[0][2] / scale):
+                # Dead beams fill the gaps, so that every prompt keeps the same number of rows.
+                running += unfinished + [(*unfinished[0][:2], -math.inf)] * (
+                    beams - len(unfinished)
+                )
         if not running or length == steps:
             break
         rows, tokens, totals = map(torch.tensor, zip(*running, strict=True))
@@ -82,7 +90,7 @@ def beam_search(
 
 
 def _extensions(scores: Tensor, totals: Tensor, count: int) -> list[list[tuple[int, int, float]]]:
-    """Each prompt's best (row, token, total), best first."""
+    """Return each prompt's best extensions as (row, token, total), best first."""
     prompts, beams = totals.shape
     own = scores.topk(min(count, scores.shape[1]))
     extended = (totals.view(-1, 1) + own.values.cpu()).view(prompts, -1)

@@ -15,12 +15,19 @@ if TYPE_CHECKING:
 
 @dataclass(kw_only=True)
 class ContrastiveDecoding(Beam):
-    """Beam search on log p − log p_amateur, among plausible tokens (Li et al. 2022)."""
+    """Runs beam search on log p − log p_amateur, among plausible tokens (Li et al. 2022).
+
+    Attributes:
+        amateur: The id or folder of a smaller model with the same vocabulary.
+        alpha: A token is plausible if its probability is at least this share of the highest.
+        amateur_temperature: The temperature of the amateur's distribution.
+        whole_prompt: Whether the amateur sees the whole prompt, and not just its last token.
+    """
 
     amateur: str = "distilbert/distilgpt2"
-    alpha: Annotated[float, Gt(0), Le(1)] = 0.1  # plausible means at least this × the top p
+    alpha: Annotated[float, Gt(0), Le(1)] = 0.1
     amateur_temperature: Annotated[float, Gt(0)] = 0.5
-    whole_prompt: bool = False  # for the amateur, which otherwise sees only its last token
+    whole_prompt: bool = False
 
     def check(self, context: Context) -> None:
         amateur = context.language_model(self.amateur)

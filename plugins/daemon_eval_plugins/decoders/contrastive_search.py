@@ -20,10 +20,15 @@ from daemon_eval import (
 
 @dataclass
 class ContrastiveSearch(SelfContained, Decoder):
-    """Of the k likeliest tokens, the best trade of probability for novelty (Su et al. 2022)."""
+    """Takes a likely token that is unlike the text so far (Su et al. 2022).
+
+    Attributes:
+        k: The number of likeliest tokens that are compared.
+        alpha: The weight of the penalty on likeness. The token's probability has the rest.
+    """
 
     k: Annotated[int, Ge(1)] = 5
-    alpha: Annotated[float, Ge(0), Le(1)] = 0.6  # the weight of novelty
+    alpha: Annotated[float, Ge(0), Le(1)] = 0.6
     is_random = False
 
     @property
@@ -48,15 +53,15 @@ class ContrastiveSearch(SelfContained, Decoder):
         found: dict[int, Continuation] = {}
         for step in range(steps):
             logprobs = search.logprobs[winners]
-            # In token order, so that a tie goes the way that it does in greedy decoding.
+            # The tokens are sorted, so that a tie goes the way that it does in greedy decoding.
             tokens = logprobs.topk(k).indices.sort(1).values
             probabilities = logprobs.gather(1, tokens).exp()
             search.select(winners.repeat_interleave(k))
             search.step(tokens.flatten())
             states = normalize(search.states, dim=2).view(len(winners), k, -1)
             likeness = (states @ past[:, : length + step].mT).amax(2)
-            merit = (1 - self.alpha) * probabilities - self.alpha * likeness
-            best = merit.masked_fill(probabilities == 0, -torch.inf).argmax(1)
+            scores = (1 - self.alpha) * probabilities - self.alpha * likeness
+            best = scores.masked_fill(probabilities == 0, -torch.inf).argmax(1)
             order = torch.arange(len(winners), device=past.device)
             past[:, length + step], winners = states[order, best], k * order + best
             done = torch.isin(tokens[order, best], eos) | (step == steps - 1)

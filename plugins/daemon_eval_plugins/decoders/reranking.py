@@ -8,42 +8,51 @@ from typing import Literal
 import numpy as np
 
 from daemon_eval import Context, Continuation, Prompt, Register, Text, energy, hookimpl
-from daemon_eval_plugins.decoders.daemon.sir import Resampler
+from daemon_eval_plugins.decoders.resampler import Resampler
 
 
 @dataclass(kw_only=True)
 class _Reranker(Resampler):
     @abstractmethod
-    def merits(self, texts: Sequence[Text], context: Context) -> energy.Array:
-        """For each candidate, a prompt's being consecutive. NaN and empty texts always lose."""
+    def scores(self, texts: Sequence[Text], context: Context) -> energy.Array:
+        """Score the candidates, which come prompt by prompt. NaN and empty texts always lose."""
 
     def generate(self, prompts: Sequence[Prompt], context: Context) -> list[Continuation]:
         groups, texts = self.draw(prompts, context)
-        merits = np.nan_to_num(self.merits(texts, context), nan=np.finfo(float).min)
-        merits[[not text.continuation.strip() for text in texts]] = -np.inf
-        merits = merits.reshape(len(prompts), -1)
-        return [g[best].costing(g) for g, best in zip(groups, merits.argmax(1), strict=True)]
+        scores = np.nan_to_num(self.scores(texts, context), nan=np.finfo(float).min)
+        scores[[not text.continuation.strip() for text in texts]] = -np.inf
+        scores = scores.reshape(len(prompts), -1)
+        return [g[best].costing(g) for g, best in zip(groups, scores.argmax(1), strict=True)]
 
 
 @dataclass(kw_only=True)
 class BestOfN(_Reranker):
-    """The candidate that does best on one per-text metric."""
+    """Keeps the candidate that does best on one per-text metric.
+
+    Attributes:
+        metric: The metric's SPEC.
+        prefer: Which end of the metric is better. By default the metric itself says.
+    """
 
     metric: str = "coherence"
-    prefer: Literal["higher", "lower"] | None = None  # by default, the metric's own good end
+    prefer: Literal["higher", "lower"] | None = None
 
     def metric_specs(self, context: Context) -> Sequence[str]:
         return [self.metric]
 
-    def merits(self, texts: Sequence[Text], context: Context) -> energy.Array:
-        (metric,) = self.features(context)
+    def scores(self, texts: Sequence[Text], context: Context) -> energy.Array:
+        (metric,) = self.feature_metrics(context)
         values = np.array(metric.checked_scores(texts, context), dtype=float)
         return values if (self.prefer or metric.better_end) == "higher" else -values
 
 
 @dataclass(kw_only=True)
 class Mbr(_Reranker):
-    """Minimum Bayes risk: the candidate most like the others (Eikema and Aziz 2020)."""
+    """Keeps the candidate most like the others: minimum Bayes risk (Eikema and Aziz 2020).
+
+    Attributes:
+        utility: How two candidates are compared: by chrF, or by the cosine of their embeddings.
+    """
 
     utility: Literal["chrf", "cosine"] = "chrf"
 
@@ -51,9 +60,9 @@ class Mbr(_Reranker):
         return ["coherence"] if self.utility == "cosine" else []
 
     def aims(self, context: Context) -> Sequence[str]:
-        return ()  # its cosines are between candidates, not with the prompt
+        return ()  # Its cosines are between candidates, so it does not aim at coherence.
 
-    def merits(self, texts: Sequence[Text], context: Context) -> energy.Array:
+    def scores(self, texts: Sequence[Text], context: Context) -> energy.Array:
         size, strings = self.candidates, [text.continuation for text in texts]
         pairs = [
             (own, strings[other])
@@ -62,7 +71,7 @@ class Mbr(_Reranker):
             if other != index
         ]
         if self.utility == "cosine":
-            (cosine,) = self.features(context)
+            (cosine,) = self.feature_metrics(context)
             utilities = cosine.checked_scores([Text(*pair) for pair in pairs], context)
         else:
             from sacrebleu import CHRF

@@ -12,12 +12,12 @@ Mass = Annotated[float, Gt(0), Le(1)]
 
 @dataclass(kw_only=True)
 class Sample(Sampler):
-    """Sampling from the whole distribution."""
+    """Samples from the whole distribution."""
 
 
 @dataclass(kw_only=True)
 class Greedy(Sampler):
-    """The likeliest token at each step, which no temperature changes."""
+    """Takes the likeliest token at each step, whatever the temperature."""
 
     is_random = False
 
@@ -27,7 +27,11 @@ class Greedy(Sampler):
 
 @dataclass(kw_only=True)
 class TopK(Sampler):
-    """Sampling among the k likeliest tokens (Fan et al. 2018)."""
+    """Samples among the k likeliest tokens (Fan et al. 2018).
+
+    Attributes:
+        k: The number of tokens that are kept.
+    """
 
     k: Annotated[int, Ge(1)] = 50
 
@@ -37,7 +41,11 @@ class TopK(Sampler):
 
 @dataclass(kw_only=True)
 class Nucleus(Sampler):
-    """Sampling among the likeliest tokens that hold mass p (Holtzman et al. 2020)."""
+    """Samples among the likeliest tokens that hold mass p (Holtzman et al. 2020).
+
+    Attributes:
+        p: The probability that the kept tokens hold together.
+    """
 
     p: Mass = 0.95
 
@@ -47,7 +55,11 @@ class Nucleus(Sampler):
 
 @dataclass(kw_only=True)
 class Typical(Sampler):
-    """Sampling among the tokens whose surprisal is nearest the entropy (Meister et al. 2023)."""
+    """Samples among the tokens whose surprisal is nearest the entropy (Meister et al. 2023).
+
+    Attributes:
+        mass: The probability that the kept tokens hold together.
+    """
 
     mass: Mass = 0.95
 
@@ -57,7 +69,11 @@ class Typical(Sampler):
 
 @dataclass(kw_only=True)
 class MinP(Sampler):
-    """Sampling among tokens at least p times as likely as the likeliest (Nguyen et al. 2024)."""
+    """Samples among tokens at least p times as likely as the likeliest (Nguyen et al. 2024).
+
+    Attributes:
+        p: The least probability of a kept token, as a share of the highest.
+    """
 
     p: Mass = 0.1
 
@@ -67,7 +83,11 @@ class MinP(Sampler):
 
 @dataclass(kw_only=True)
 class Epsilon(Sampler):
-    """Sampling among tokens with probability at least epsilon (Hewitt et al. 2022)."""
+    """Samples among tokens with probability at least epsilon (Hewitt et al. 2022).
+
+    Attributes:
+        epsilon: The least probability of a kept token.
+    """
 
     epsilon: Mass = 3e-4
 
@@ -77,7 +97,11 @@ class Epsilon(Sampler):
 
 @dataclass(kw_only=True)
 class Eta(Sampler):
-    """Epsilon sampling whose floor drops where the entropy is high (Hewitt et al. 2022)."""
+    """Samples above a floor that drops where the entropy is high (Hewitt et al. 2022).
+
+    Attributes:
+        epsilon: The floor on a token's probability where the entropy is low.
+    """
 
     epsilon: Mass = 9e-4
 

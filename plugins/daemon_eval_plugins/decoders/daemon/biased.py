@@ -1,39 +1,38 @@
-"""A sampler nudged toward its prompt's topic, or toward ending. DAEMON fits one as its proposal."""
+"""The sampler `biased`, which DAEMON fits as its proposal."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from daemon_eval import Ability, Context, Register, Request, Sampler, Spec, UserError, hookimpl
-from daemon_eval_plugins.metrics.coherence import Coherence
+from daemon_eval_plugins.decoders.resampler import sampler_at
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-def sampler_at(wanted: str, temperature: float | None, context: Context) -> Sampler:
-    """The sampler of a SPEC, at this temperature in place of its own."""
-    if not isinstance(sampler := context.decoder(wanted), Sampler):
-        raise UserError(
-            f"{wanted} is not a sampling decoder, so it cannot be a proposal. "
-            "Use one such as sample or nucleus, a logits processor, or a subclass of Sampler."
-        )
-    if temperature is None:
-        return sampler
-    spec = Spec.parse(wanted)
-    changed = Spec(spec.name, {**spec.options, "temperature": temperature})
-    return sampler_at(str(changed), None, context)
+def has_encoder(metric: object) -> bool:
+    """Tell whether a metric offers a `TextEncoder`, which the topic bias needs."""
+    return callable(getattr(metric, "encoder", None))
 
 
 @dataclass(kw_only=True)
 class Biased(Sampler):
-    """Another sampler, with a bias on the prompt's topic and on the end-of-text token."""
+    """Runs another sampler, with a bias on the prompt's topic and on the end-of-text token.
+
+    Attributes:
+        base: The SPEC of the other sampler.
+        topic: The weight of each token's likeness to the prompt, which is added to its logit.
+        end: A bias on the end-of-text logits.
+        coherence: The SPEC of the metric whose `TextEncoder` says what is on topic.
+        sentence_end: A further bias on those logits, where a sentence has just ended.
+    """
 
     base: str = "sample"
     topic: float = 0.0
     end: float = 0.0
-    coherence: str = "coherence"  # the metric whose encoder says what is on topic
-    sentence_end: float = 0.0  # on top of `end`, where a sentence has just ended
+    coherence: str = "coherence"
+    sentence_end: float = 0.0
 
     def request(self, context: Context) -> Request:
         request = self._base(context).request(context)
@@ -48,7 +47,8 @@ class Biased(Sampler):
         def on_topic(prompts: Sequence[str]) -> "NDArray[Any]":
             from daemon_eval_plugins.decoders.daemon.topic import affinities
 
-            bias: NDArray[Any] = self.topic * affinities(prompts, self._coherence(context), context)
+            metric = self._encoder_metric(context)
+            bias: NDArray[Any] = self.topic * affinities(prompts, metric, context)
             return bias + request.prompt_bias(prompts) if request.prompt_bias else bias
 
         return replace(request, prompt_bias=on_topic)
@@ -75,14 +75,14 @@ class Biased(Sampler):
         super().check(context)
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
-        encoder = self._coherence(context).depends_on(context) if self.topic else None
+        encoder = self._encoder_metric(context).signature(context) if self.topic else None
         return {"base": self._base(context).signature(context), "encoder": encoder}
 
     def _base(self, context: Context) -> Sampler:
         return sampler_at(self.base, self.temperature, context)
 
-    def _coherence(self, context: Context) -> Coherence:
-        if not isinstance(metric := context.metric(self.coherence), Coherence):
+    def _encoder_metric(self, context: Context) -> Any:
+        if not has_encoder(metric := context.metric(self.coherence)):
             raise UserError(f"{self.coherence} has no encoder. Write coherence=coherence:model=ID.")
         return metric
 

@@ -20,36 +20,45 @@ from daemon_eval import (
 )
 from daemon_eval.energy import Array
 from daemon_eval_plugins.decoders.daemon import proposal_search
-from daemon_eval_plugins.decoders.daemon.biased import sampler_at
-from daemon_eval_plugins.decoders.daemon.fitting import Evidence, FittedResampler
+from daemon_eval_plugins.decoders.daemon.fitting import FitData, FittedResampler
 from daemon_eval_plugins.decoders.daemon.search_space import Proposal, SearchSpace
+from daemon_eval_plugins.decoders.resampler import sampler_at
 
 _CHAT_PROPOSAL = "min-p:p=0.1"
-_FEW, _MORE = 4, 8  # candidates
-_BUDGET = 12  # continuations for each fitting prompt, a third of them for the pilot
-_PILOT_PROMPTS = (8, 64)  # in a round: at least, if that leaves two rounds, and at most
-_MOST_ROUNDS = 6
-_NEARER = 0.1  # standard deviations, for which more candidates are worth it
+_FEW_CANDIDATES, _MORE_CANDIDATES = 4, 8
+_BUDGET = 12  # A fit draws at most this many texts for each prompt, a third in the search.
+_ROUND_PROMPTS = (8, 64)  # A round's prompts number between these, if that leaves two rounds.
+_MAX_ROUNDS = 6
+_MIN_GAIN = 0.1  # More candidates must come this many standard deviations nearer to be worth it.
 
 
 @dataclass(kw_only=True)
 class Daemon(FittedResampler):
-    """DAEMON (Ji et al. 2024) with a convex fit and a fitted proposal, from 4 candidates."""
+    """Runs DAEMON (Ji et al. 2024) with a convex fit and a fitted proposal, from 4 candidates.
 
-    # By default 4, or 8 where the targets need it.
+    Attributes:
+        candidates: The number for each prompt. By default it is 4, or 8 if the targets need that.
+        proposal: The SPEC of the sampler. By default it is `sample`, or on a chat `min-p`.
+        topic: The proposal's bias toward the prompt's topic. By default it is fitted.
+        end: Its bias on the end-of-text token. By default it is fitted.
+        sentence_end: Its further bias after a sentence. By default it follows a fitted `end`.
+        fit_for: Whether to match the constraints, or to make the human texts likely.
+        draws: The number of samples for each prompt of a likelihood fit.
+        ridge: The penalty on large weights. By default it is the largest that meets the targets.
+    """
+
     candidates: Annotated[int, Ge(2)] | None = None  # type: ignore[assignment]
-    proposal: str | None = None  # type: ignore[assignment]  # `sample`, or on a chat `min-p`
+    proposal: str | None = None  # type: ignore[assignment]
     topic: float | None = None
     end: float | None = None
     sentence_end: float | None = None
     fit_for: Literal["metrics", "likelihood"] = "metrics"
-    # For likelihood, whose μ does not depend on the count: the draws for each fitting prompt.
     draws: Annotated[int, Ge(2)] | None = None
-    ridge: Annotated[float, Gt(0)] | None = None  # by default the largest that meets the targets
+    ridge: Annotated[float, Gt(0)] | None = None
 
     @property
     def width(self) -> int:
-        return self.candidates or _MORE
+        return self.candidates or _MORE_CANDIDATES
 
     def metric_specs(self, context: Context) -> Sequence[str]:
         return (
@@ -57,7 +66,7 @@ class Daemon(FittedResampler):
         )
 
     def sampler(self, context: Context) -> Sampler:
-        """With the knobs that the user has set."""
+        """Return the proposal with only those settings that the user has given."""
         given = self._base(context).biased(context, self._biases)
         return sampler_at(given.spec, given.temperature, context)
 
@@ -72,21 +81,21 @@ class Daemon(FittedResampler):
             )
 
     def fit(self, examples: Sequence[Example], context: Context) -> Fit:
-        evidence, base = Evidence(self, examples, context), self._base(context)
+        data, base = FitData(self, examples, context), self._base(context)
         if self.fit_for == "metrics":
             temperature = base.temperature if self.has_temperature else None
             fixed = {"temperature": temperature, **self._biases}
-            return _Fitter(self, evidence, SearchSpace(base, fixed, context)).fit()
-        # No knob is turned: the exact model's proposal is the language model itself.
+            return _Fitter(self, data, SearchSpace(base, fixed, context)).fit()
+        # No setting is fitted, since the exact model's proposal is the language model itself.
         proposal = base.biased(context, self._biases)
-        evidence.one_word = True  # every human text must keep a probability
-        features = evidence.draw("fit", proposal, self.draws or self.width)
+        data.one_word = True  # Every human text must keep a probability.
+        features = data.draw("fit", proposal, self.draws or self.width)
         solution = energy.fit_likelihood(
             energy.with_missing_flags(features),
-            energy.with_missing_flags(evidence.human),
+            energy.with_missing_flags(data.human),
             self.ridge or energy.RIDGE,
         )
-        fit = evidence.report(solution, proposal, self.width)
+        fit = data.report(solution, proposal, self.width)
         return replace(fit, notes=["This fit is for likelihood, and does not aim at the targets."])
 
     @property
@@ -102,101 +111,106 @@ class Daemon(FittedResampler):
 
 @dataclass(frozen=True)
 class _Trial:
+    """A μ that was fitted to one draw at one position."""
+
     position: Array
     features: Array
     solution: energy.Solution
-    missed: float  # standard deviations past the tolerance, over all metrics
+    missed: float  # It sums the standard deviations past the tolerance, over all metrics.
 
 
 class _Fitter:
-    """A pilot finds the knobs. A full draw then fits μ, and a second mends what is left."""
+    """Searches for the proposal's settings, fits μ to a full draw, and corrects any miss."""
 
-    def __init__(self, daemon: Daemon, evidence: Evidence, knobs: SearchSpace) -> None:
-        self.daemon, self.evidence, self.knobs = daemon, evidence, knobs
-        self.count = daemon.candidates or _FEW
+    def __init__(self, daemon: Daemon, data: FitData, space: SearchSpace) -> None:
+        self.daemon, self.data, self.space = daemon, data, space
+        self.count = daemon.candidates or _FEW_CANDIDATES
 
     def fit(self) -> Fit:
-        position, slopes = self._pilot()
-        first = self._trial(position, self._draw("fit", position, turn=0))
-        chosen, notes = self._mended(first, slopes), []
+        position, slopes = self._search()
+        first = self._trial(position, self._draw("fit", position, stream=0))
+        chosen, notes = self._corrected(first, slopes), []
         count = chosen.features.shape[1]
         if count > self.count:
             notes.append(
                 f"{self.count} candidates could not reach the targets, so it takes {count}."
             )
-        if (silent := _silent_share(chosen.features)) > proposal_search.TOLERATED_SILENCE:
+        if (empty := _empty_share(chosen.features)) > proposal_search.MAX_EMPTY_SHARE:
             notes.append(
-                f"For {silent:.0%} of the prompts, no candidate had words to speak of. "
+                f"For {empty:.0%} of the prompts, no candidate had words to speak of. "
                 "The figures reached leave those prompts out."
             )
-        fit = self.evidence.report(chosen.solution, self.knobs.at(chosen.position), count)
+        fit = self.data.report(chosen.solution, self.space.at(chosen.position), count)
         return replace(fit, notes=[*notes, *fit.notes])
 
-    def _pilot(self) -> tuple[Array, Array]:
-        evidence, knobs, total = self.evidence, self.knobs, len(self.evidence.prompts)
-        if not knobs.free:
-            return np.zeros(0), np.zeros((0, len(evidence.metrics) + 1))
-        size = max(1, min(total // 2, int(np.clip(total // 4, *_PILOT_PROMPTS))))
-        rounds = min(total // size, _MOST_ROUNDS)
+    def _search(self) -> tuple[Array, Array]:
+        """Return the best position that small samples find, and the slopes there."""
+        data, space, total = self.data, self.space, len(self.data.prompts)
+        if not space.dimensions:
+            return np.zeros(0), np.zeros((0, len(data.metrics) + 1))
+        size = max(1, min(total // 2, int(np.clip(total // 4, *_ROUND_PROMPTS))))
+        rounds = min(total // size, _MAX_ROUNDS)
 
         def draw(number: int, positions: Array) -> Array:
             title, prompts = f"pilot {number + 1}", slice(number, rounds * size, rounds)
             drawn = [
-                evidence.draw(title, knobs.at(position), 1, prompts, turn=2 + corner)
+                data.draw(title, space.at(position), 1, prompts, stream=2 + corner)
                 for corner, position in enumerate(positions)
             ]
             return np.concatenate(drawn, axis=1)
 
-        return proposal_search.explore(
-            draw, rounds, knobs.range, knobs.leaps, evidence.bounds, self.count
+        return proposal_search.search(
+            draw, rounds, space.limits, space.jumps, data.bounds, self.count
         )
 
-    def _mended(self, first: _Trial, slopes: Array) -> _Trial:
+    def _corrected(self, first: _Trial, slopes: Array) -> _Trial:
+        """Draw again if the first trial misses or leaves too little to chance; keep the best."""
         sample_size = first.solution.effective_sample_size
-        is_sure = sample_size < (1 + proposal_search.least_sample_size(self.count)) / 2
-        if not (first.missed or is_sure) or len(proposal_search.CORNERS) + 2 * self.count > _BUDGET:
+        is_too_certain = sample_size < (1 + proposal_search.min_sample_size(self.count)) / 2
+        is_affordable = len(proposal_search.CORNERS) + 2 * self.count <= _BUDGET
+        if not (is_affordable and (first.missed or is_too_certain)):
             return first
         position, may_grow = first.position, first.missed and self.daemon.candidates is None
-        if self.knobs.free:
-            survey = proposal_search.Survey(
-                proposal_search.with_emptiness(first.features), position[None], slopes
+        if self.space.dimensions:
+            surface = proposal_search.ResponseSurface(
+                proposal_search.with_empty_flag(first.features), position[None], slopes
             )
-            position = survey.best(
-                np.array(2.0), self.knobs.range, self.evidence.bounds, self.count
+            position = surface.best_position(
+                np.array(2.0), self.space.limits, self.data.bounds, self.count
             )
         if not may_grow and (np.abs(position - first.position) < 0.25).all():
             return first
-        second = self._trial(position, self._draw("second fit", position, turn=1))
+        second = self._trial(position, self._draw("second fit", position, stream=1))
         best = min(first, second, key=lambda t: (t.missed, -t.solution.effective_sample_size))
         if not (best.missed and may_grow):
             return best
         # The budget has no room for a third draw, so the first is moved to where the second was.
         earlier = first.features
         if (position != first.position).any():
-            earlier = proposal_search.moved_like(earlier, second.features)
+            earlier = proposal_search.shifted_to_means_of(earlier, second.features)
         both = self._trial(position, np.concatenate([second.features, earlier], axis=1))
-        helps = not both.missed or both.missed < best.missed - _NEARER
+        helps = not both.missed or both.missed < best.missed - _MIN_GAIN
         return both if helps else best
 
-    def _draw(self, title: str, position: Array, turn: int) -> Array:
-        return self.evidence.draw(title, self.knobs.at(position), self.count, turn=turn)
+    def _draw(self, title: str, position: Array, stream: int) -> Array:
+        return self.data.draw(title, self.space.at(position), self.count, stream=stream)
 
     def _trial(self, position: Array, features: Array) -> _Trial:
-        evidence, flagged = self.evidence, energy.with_missing_flags(features)
-        bounds, tolerance = evidence.flagged_bounds, evidence.tolerances
+        data, flagged = self.data, energy.with_missing_flags(features)
+        bounds, tolerance = data.flagged_bounds, data.tolerances
         if self.daemon.ridge:
             solution = energy.fit_within(flagged, bounds, self.daemon.ridge)
         else:
-            solution = energy.fit_gently(flagged, bounds, np.tile(tolerance, 2))
+            solution = energy.fit_largest_ridge(flagged, bounds, np.tile(tolerance, 2))
         # A constant metric misses by infinitely many standard deviations, whatever is done.
         misses = np.nan_to_num(np.abs(solution.miss[: len(tolerance)]), posinf=0) - tolerance
-        # No target is worth saying nothing for.
-        silence = 1000 * max(0.0, _silent_share(features) - proposal_search.TOLERATED_SILENCE)
-        return _Trial(position, features, solution, misses.clip(min=0).sum() + silence)
+        # No target is worth leaving prompts unanswered for.
+        penalty = 1000 * max(0.0, _empty_share(features) - proposal_search.MAX_EMPTY_SHARE)
+        return _Trial(position, features, solution, misses.clip(min=0).sum() + penalty)
 
 
-def _silent_share(features: Array) -> float:
-    """Of the prompts, those for which every candidate is ruled out."""
+def _empty_share(features: Array) -> float:
+    """Return the share of the prompts for which every candidate is ruled out."""
     return float(np.all(np.isinf(features).any(2), axis=1).mean())
 
 

@@ -1,4 +1,4 @@
-"""What every way of fitting `sir` needs: features of human and model texts, and a report."""
+"""What every fit of `sir` needs: the targets, the features of candidates, and a report."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,17 +21,19 @@ from daemon_eval import (
     check_constraints,
     energy,
 )
-from daemon_eval_plugins.decoders.daemon.biased import sampler_at
 from daemon_eval_plugins.decoders.daemon.search_space import Proposal
-from daemon_eval_plugins.decoders.daemon.sir import Resampler, Sir, as_features, has_words
+from daemon_eval_plugins.decoders.daemon.sir import Sir, has_several_words, rule_out_empty
+from daemon_eval_plugins.decoders.resampler import Resampler, sampler_at
 
-# In standard deviations. A human mean is itself unsure, and a goal is not.
-_LEAST_TOLERANCE, _MOST_TOLERANCE, _GOAL_TOLERANCE = 0.03, 0.1, 0.005
+# Tolerances are in standard deviations. A human mean is itself uncertain, and a goal is not.
+_MIN_TOLERANCE, _MAX_TOLERANCE, _GOAL_TOLERANCE = 0.03, 0.1, 0.005
 _FEW_PROMPTS = 64
 
 
 @dataclass(kw_only=True)
 class FittedResampler(Resampler):
+    """A decoder that becomes a `sir` once it is fitted."""
+
     def check(self, context: Context) -> None:
         check_constraints(self.identity.label, context)
         super().check(context)
@@ -43,30 +45,38 @@ class FittedResampler(Resampler):
         raise UserError(f"{self.identity.label} must be fitted before it can generate.")
 
 
-class Evidence:
-    """What the features should be, and candidates for the fitting prompts on demand."""
+class FitData:
+    """The targets of a fit, and its source of candidates for the fitting prompts.
+
+    Attributes:
+        one_word: Whether a one-word candidate may be picked.
+        tolerances: The miss that still meets each target, in standard deviations.
+        human: The human texts' features. They are 0 for a metric that has a goal.
+        bounds: The range of each metric's mean.
+        flagged_bounds: Those ranges, followed by the targets of the missing flags.
+    """
 
     def __init__(self, decoder: Resampler, examples: Sequence[Example], context: Context) -> None:
-        self.decoder, self.context, self.metrics = decoder, context, decoder.features(context)
+        self.label, self.context = decoder.identity.label, context
+        self.metrics = decoder.feature_metrics(context)
         self.prompts = [example.as_prompt() for example in examples]
         self.goals = [context.constraints.goals.get(spec) for spec in decoder.metric_specs(context)]
         self.generated_tokens = self.drawn = self.unfinished = 0
-        is_flattered = any(metric.needs_words for metric in self.metrics)
+        needs_words = any(metric.needs_words for metric in self.metrics)
         references = [example.reference for example in examples if example.reference]
-        self.one_word = not (is_flattered and all(map(has_words, references)))
+        self.one_word = not (needs_words and all(map(has_several_words, references)))
         has_goal = np.array([goal is not None for goal in self.goals])
-        unsure = np.clip(len(examples) ** -0.5, _LEAST_TOLERANCE, _MOST_TOLERANCE)
-        self.tolerances = np.where(has_goal, _GOAL_TOLERANCE, unsure)
+        standard_error = np.clip(len(examples) ** -0.5, _MIN_TOLERANCE, _MAX_TOLERANCE)
+        self.tolerances = np.where(has_goal, _GOAL_TOLERANCE, standard_error)
         self.human = np.zeros((len(examples), len(self.metrics)))
         if matched := [index for index, goal in enumerate(self.goals) if goal is None]:
             texts = [example.as_text() for example in examples]
             metrics = [self.metrics[index] for index in matched]
             self.human[:, matched] = self._features("human", texts, metrics)
-        ends = list(map(TextMetric.wanted_range, self.metrics, self.goals, self.human.T))
-        self.bounds = energy.Bounds(*np.transpose(ends))
+        self.bounds = energy.target_bounds(self.metrics, self.goals, self.human)
         missing = np.isnan(self.human).mean(0)
-        low, high = (np.append(end, missing) for end in np.transpose(ends))
-        self.flagged_bounds = energy.Bounds(low, high, np.append(has_goal, [False] * len(ends)))
+        low, high = np.append(self.bounds.low, missing), np.append(self.bounds.high, missing)
+        self.flagged_bounds = energy.Bounds(low, high, np.append(has_goal, [False] * len(missing)))
 
     def draw(
         self,
@@ -74,25 +84,27 @@ class Evidence:
         proposal: Proposal,
         count: int,
         prompts: slice = slice(None),
-        turn: int = 0,
+        stream: int = 0,
     ) -> energy.Array:
-        """The features of `count` candidates for each prompt. Each turn has its own streams."""
-        chosen, title = self.prompts[prompts], f"{self.decoder.identity.label}: {purpose}"
-        if turn:
-            chosen = [replace(prompt, id=f"{prompt.id}/{turn}") for prompt in chosen]
+        """Draw `count` candidates for each prompt, and return their features.
+
+        Draws with another `stream` get other random numbers.
+        """
+        chosen, title = self.prompts[prompts], f"{self.label}: {purpose}"
+        if stream:
+            chosen = [replace(prompt, id=f"{prompt.id}/{stream}") for prompt in chosen]
         sampler = sampler_at(proposal.spec, proposal.temperature, self.context)
         groups = self.context.stored_samples(title, chosen, sampler, count)
         self.generated_tokens += sum(each.generated_tokens or 0 for g in groups for each in g)
         self._count_unfinished([each for group in groups for each in group], count)
         texts = Text.all_drawn(chosen, groups)
         features = self._features("candidate", texts, self.metrics)
-        for metric, values in zip(self.metrics, features.T, strict=True):
-            if count > 1 and not np.isfinite(values).any():  # a pilot's may all be empty
-                raise metric.valueless(texts[0])
+        if count > 1:  # The proposal search draws single candidates, which may all be empty.
+            energy.check_measured(texts, self.metrics, features)
         return features.reshape(len(chosen), count, -1)
 
     def report(self, solution: energy.Solution, proposal: Proposal, candidates: int) -> Fit:
-        """Any values of μ past the metrics' own are for their missing values."""
+        """Return the `Fit` of a solution. Any μ past the metrics' own is for a missing flag."""
         constraints, notes, count = [], [], len(self.metrics)
         other = "a larger --fit-size" if len(self.prompts) < _FEW_PROMPTS else "another proposal"
         for index, metric in enumerate(self.metrics):
@@ -141,9 +153,5 @@ class Evidence:
     def _features(
         self, kind: str, texts: Sequence[Text], metrics: Sequence[TextMetric]
     ) -> energy.Array:
-        label = self.decoder.identity.label
-        columns = [
-            self.context.stored_scores(f"{label}: {kind} {metric.identity.label}", texts, metric)
-            for metric in metrics
-        ]
-        return as_features(texts, columns, self.one_word)
+        features = energy.measure(texts, metrics, self.context, f"{self.label}: {kind}")
+        return rule_out_empty(texts, features, self.one_word)

@@ -7,7 +7,7 @@ from typing import Annotated
 from annotated_types import Ge, Gt
 
 from daemon_eval import Context, Example, Fit, Register, UserError, energy, hookimpl
-from daemon_eval_plugins.decoders.daemon.fitting import Evidence, FittedResampler
+from daemon_eval_plugins.decoders.daemon.fitting import FitData, FittedResampler
 from daemon_eval_plugins.decoders.daemon.search_space import Proposal
 
 _TEMPERATURE = 0.97
@@ -15,10 +15,18 @@ _TEMPERATURE = 0.97
 
 @dataclass(kw_only=True)
 class DaemonPaper(FittedResampler):
-    """DAEMON (Ji et al. 2024) as published: a pooled fit at τ = 1, then sampling at τ = 0.97."""
+    """Runs DAEMON (Ji et al. 2024) as published: a pooled fit at τ = 1, then sampling at 0.97.
+
+    Attributes:
+        candidates: The number of candidates for each prompt.
+        draws: The number of samples for each fitting prompt. By default it is `candidates`.
+        rate: Adam's learning rate.
+        tolerance: The relative error at which the fit stops.
+        max_steps: The number of steps after which it stops in any case.
+    """
 
     candidates: Annotated[int, Ge(1)] = 25
-    draws: Annotated[int, Ge(2)] | None = None  # for each fitting prompt; by default `candidates`
+    draws: Annotated[int, Ge(2)] | None = None
     rate: Annotated[float, Gt(0)] = 0.005
     tolerance: Annotated[float, Gt(0)] = 0.001
     max_steps: Annotated[int, Ge(1)] = 50_000
@@ -33,18 +41,18 @@ class DaemonPaper(FittedResampler):
                 )
 
     def fit(self, examples: Sequence[Example], context: Context) -> Fit:
-        evidence = Evidence(self, examples, context)
-        targets = evidence.bounds.low
-        for metric, target in zip(evidence.metrics, targets, strict=True):
+        data = FitData(self, examples, context)
+        targets = data.bounds.low
+        for metric, target in zip(data.metrics, targets, strict=True):
             if target == 0:
                 raise UserError(
                     f"The target of {metric.identity.label} is 0, and the paper's fit divides "
                     "by it. Leave it out of --constrain, or use --decoder daemon."
                 )
-        features = evidence.draw("fit", Proposal(self.proposal, 1.0), self.draws or self.candidates)
+        features = data.draw("fit", Proposal(self.proposal, 1.0), self.draws or self.candidates)
         solution = energy.fit_pooled(features, targets, self.rate, self.tolerance, self.max_steps)
         temperature = self.sampler(context).temperature if self.has_temperature else _TEMPERATURE
-        return evidence.report(solution, Proposal(self.proposal, temperature), self.candidates)
+        return data.report(solution, Proposal(self.proposal, temperature), self.candidates)
 
 
 @hookimpl

@@ -10,33 +10,35 @@ import numpy as np
 from huggingface_hub import cached_assets_path
 from numpy.typing import NDArray
 
-from daemon_eval import Context, Tokenizer, digest
-from daemon_eval_plugins.metrics.coherence import Coherence
+from daemon_eval import Context, TextEncoder, Tokenizer, digest
 
 
-def affinities(prompts: Sequence[str], coherence: Coherence, context: Context) -> NDArray[Any]:
-    """[prompts, vocabulary]: each token's centred unit embedding, times the prompt's."""
+def affinities(prompts: Sequence[str], metric: Any, context: Context) -> NDArray[Any]:
+    """Return [prompts, tokens] of the products of prompts' and centred tokens' embeddings."""
     tokens = context.shared(
-        (affinities, coherence.identity.spec, context.model),
-        lambda: _vocabulary(coherence, context).astype(np.float32),
+        (affinities, metric.identity.spec, context.model),
+        lambda: _vocabulary(metric, context).astype(np.float32),
     )
-    embedded = coherence.encoder(context).embed([prompt.strip() for prompt in prompts])
+    encoder: TextEncoder = metric.encoder(context)
+    embedded = encoder.embed([prompt.strip() for prompt in prompts])
     products: NDArray[Any] = embedded.astype(np.float32) @ tokens.T
     return products
 
 
-def _vocabulary(coherence: Coherence, context: Context) -> NDArray[Any]:
-    """Kept in Hugging Face's cache, since embedding 50,000 tokens takes half a minute."""
+def _vocabulary(metric: Any, context: Context) -> NDArray[Any]:
+    """Embed every token, and keep that in Hugging Face's cache, since it takes half a minute."""
     assert context.backend.tokenizer is not None
     words = _words(context.backend.tokenizer)
-    name = f"{digest(words, coherence.depends_on(context))}.npy"
+    # Another plugin's `depends_on` may leave its encoder to be told by its options and its code.
+    plugin = [] if metric.identity.is_built_in else [metric.identity.spec, metric.identity.source()]
+    name = f"{digest(words, metric.depends_on(context), *plugin)}.npy"
     with suppress(OSError, ValueError, EOFError):
         stored: NDArray[Any] = np.load(_folder() / name, allow_pickle=False)
         return stored
-    vectors = coherence.encoder(context).embed_words(words)
+    vectors = metric.encoder(context).embed_words(words)
     is_word = np.array([bool(word) for word in words])
     centred = np.where(is_word[:, None], vectors - vectors[is_word].mean(0), 0).astype(np.float16)
-    with suppress(OSError):  # a read-only cache only costs the time again
+    with suppress(OSError):  # A read-only cache only costs the time again.
         draft = _folder() / f".{uuid.uuid4().hex}.npy"
         np.save(draft, centred)
         draft.replace(_folder() / name)
@@ -48,6 +50,6 @@ def _folder() -> Path:
 
 
 def _words(tokenizer: Tokenizer) -> list[str]:
-    """Empty for spaces and special tokens, which get no bias."""
+    """Return each token's text. It is empty for spaces and special tokens, which get no bias."""
     ids = [[token] for token in range(len(tokenizer.inner))]
     return [word.strip() for word in tokenizer.inner.batch_decode(ids, skip_special_tokens=True)]

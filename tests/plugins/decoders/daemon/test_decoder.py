@@ -1,8 +1,8 @@
-"""Fitting the proposal, on made-up responses whose right answer is known."""
+"""The decoder `daemon` fits its proposal and μ together."""
 
 import math
 import random
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from unittest.mock import patch
 
 import numpy as np
@@ -10,63 +10,9 @@ import pytest
 
 import daemon_eval
 import tiny
-from daemon_eval import Backend, Continuation, Example, Model, Request, UserError, energy
+from daemon_eval import Backend, Continuation, Example, Model, Request, UserError
 from daemon_eval.api.goal import Constraints
 from daemon_eval.runtime.context import RunContext
-from daemon_eval_plugins.decoders.daemon import proposal_search as pilot
-
-LIMITS = np.array([[-24.0, -4], [14, 4]])
-
-
-def explore(respond, targets, leaps=(0.0, 0.0), candidates=4, limits=LIMITS):
-    noise, rounds = np.random.default_rng(0), []
-
-    def draw(number, positions):
-        rounds.append(number)
-        means = np.array([respond(*position) for position in positions])
-        return means + noise.normal(size=(64, *means.shape))
-
-    bounds = energy.Bounds(*[np.array(targets, dtype=float)] * 2)
-    return pilot.explore(draw, 6, limits, np.array(leaps), bounds, candidates)[0], len(rounds)
-
-
-@pytest.mark.parametrize("candidates", [2, 4, 8])
-@pytest.mark.parametrize("best", [(-9, 2), (-1.5, -2), (5, 0)])
-def test_knobs_are_found_in_either_direction_and_stop_short_of_the_targets(best, candidates):
-    position, _ = explore(
-        lambda a, b: (a + b / 3, b), (best[0] + best[1] / 3, best[1]), candidates=candidates
-    )
-    assert position == pytest.approx(best, abs=1.5)
-    assert np.linalg.norm(position) < np.linalg.norm(best)  # resampling does the rest
-
-
-def test_a_model_that_is_on_target_is_left_alone_after_one_round():
-    position, rounds = explore(lambda a, b: (a, b), (0, 0))
-    assert position == pytest.approx([0, 0], abs=0.2) and rounds == 1
-
-
-@pytest.mark.parametrize("leaps", [(0.0, 0.0), (0.0, 4.0)])
-def test_a_metric_that_no_knob_moves_does_not_drag_them_about(leaps):
-    position, _ = explore(lambda a, b: (a, 0), (-2, 5), leaps)
-    assert position == pytest.approx([-2, 0], abs=0.6)
-
-
-def test_a_target_past_a_plateau_is_found():
-    position, _ = explore(lambda a, b: (a, -3 * max(b - 2, 0)), (0, -4), leaps=(0.0, 4.0))
-    assert position == pytest.approx([0, 3.2], abs=0.6)
-
-
-def test_a_leap_onto_a_second_plateau_is_not_taken_back():
-    position, _ = explore(lambda a, b: (a, -4 * (b > 2.7)), (0, -4), (0.0, 5.0), limits=4 * LIMITS)
-    assert position[1] > 2.7
-
-
-@pytest.mark.parametrize("level", [-3.0, np.nan])
-def test_a_leap_gets_no_credit_for_another_knobs_effect_or_for_silence(level):
-    noise = np.random.default_rng(0).normal(size=(2, 64, 4, 1))
-    earlier = pilot.Survey(50 + noise[0], np.zeros((4, 2)), np.zeros((2, 1)))
-    later = pilot.Survey(50 + level + noise[1], np.tile([3.0, 5], (4, 1)), np.array([[-1.0], [0]]))
-    assert later.since(earlier, np.array([0, 5.0])).slopes.tolist() == [[-1], [0]]
 
 
 @dataclass
@@ -134,39 +80,6 @@ def test_a_bound_holds_the_mean_back_only_if_it_must():
         (True, True, goals["heat"]),
         (True, False, goals["luck"]),
     ]
-
-
-def test_the_topic_bias_is_added_to_the_logits_of_each_prompt(tiny_folder, encoder_folder):
-    import torch
-
-    context = tiny.context(tiny_folder, 4)
-    context = replace(context, request=replace(context.request, stop_at_eos=False))
-    coherence = f"coherence:model={encoder_folder}"
-    biased = context.decoder(f"biased:topic=30,temperature=0.8,coherence=({coherence})")
-    prompts, request = (
-        tiny.prompts("the old harbour of the town", "winter"),
-        biased.request(context),
-    )
-    drawn = context.sample(prompts, replace(request, count=2))
-    encoder, words = context.metric(coherence).encoder(context), context.tokenizer
-    names = [
-        words.inner.decode([n], skip_special_tokens=True).strip() for n in range(len(words.inner))
-    ]
-    is_word = np.array(list(map(bool, names)))
-    tokens = encoder.embed([name for name in names if name])
-    for prompt, group in zip(prompts, drawn, strict=True):
-        bias = np.zeros(len(names))
-        bias[is_word] = 30 * (tokens - tokens.mean(0)) @ encoder.embed([prompt.text])[0]
-        bias[context.model.eos_ids] = -np.inf
-        ids = group[1].token_ids
-        plain = tiny.plain_logprobs(tiny.model(), words.encode([prompt.text])[0], ids)
-        expected = tiny.total(((plain + torch.tensor(bias)) / 0.8).log_softmax(-1), ids)
-        (scored,) = context.backend.score([prompt.text], [ids], context.request, [request])
-        assert [group[1].proposal_logprob, scored.under[0]] == pytest.approx(
-            [expected] * 2, abs=0.02
-        )
-        assert group[1].logprob == pytest.approx(tiny.total(plain, ids), abs=1e-3)
-        assert abs(expected - tiny.total((plain / 0.8).log_softmax(-1), ids)) > 0.2
 
 
 def test_short_replies_are_matched_by_a_bias_on_the_end(tiny_folder):
@@ -251,21 +164,3 @@ def test_a_topic_bias_that_is_given_keeps_its_encoder_and_marks_coherence(small,
     settings = {"encoder": encoder_folder, "metrics": ["coherence"], "decoders": "daemon:topic=2"}
     row = daemon_eval.run(**small | settings).rows[1]
     assert row.fitted == ["coherence"] and encoder_folder in row.fit.fit.parameters["proposal"]
-
-
-def test_a_long_plateau_is_crossed_though_another_metric_stays_lost():
-    def draw(number, positions):
-        means = np.array([(-2 * max(end - 8, 0), 0) for _, end in positions])
-        return means + np.random.default_rng(number).normal(size=(32, *means.shape))
-
-    limits, bounds = np.array([[-16.0] * 2, [16] * 2]), energy.Bounds(*[np.array([-6.0, 5])] * 2)
-    position, _ = pilot.explore(draw, 6, limits, np.array([0.0, 5]), bounds, 4)
-    assert position == pytest.approx([0, 11], abs=0.7)
-
-
-def test_a_bias_on_the_end_never_leaves_a_prompt_unanswered(tiny_folder):
-    context, prompts = tiny.context(tiny_folder, 4), tiny.prompts("the ship", "winter")
-    assert [x.text for x in context.decoder("biased:end=50").generate(prompts, context)] == ["", ""]
-    sir = context.decoder("sir:proposal=biased:end=50,metrics=[length],mu=[0],candidates=2")
-    picked = sir.generate(prompts, context)
-    assert all(each.text and each.generated_tokens == 2 + 2 * 4 for each in picked)

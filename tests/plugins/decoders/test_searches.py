@@ -1,4 +1,4 @@
-"""Searches and rerankers against transformers, or a slow and obvious version."""
+"""The searches and rerankers agree with transformers, or with a slow and obvious version."""
 
 from dataclasses import replace
 

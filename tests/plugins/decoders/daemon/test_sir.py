@@ -1,4 +1,4 @@
-"""The decoders themselves, on the enumerable language."""
+"""`sir`, and the two fits that make one, on a language whose every text can be listed."""
 
 import numpy as np
 import pytest
