@@ -2,8 +2,8 @@
 
 from daemon_eval.human.correlation import Correlations, correlate
 from daemon_eval.human.evidence import Evidence
-from daemon_eval.human.judgments import read_judgments
 from daemon_eval.human.ranking import Ranking, rank
+from daemon_eval.human.reading import read_judgments
 from daemon_eval.human.sheets import Sheet, sheet
 
 __all__ = [

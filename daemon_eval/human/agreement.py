@@ -1,4 +1,4 @@
-"""How far annotators agree with each other."""
+"""Measuring how far annotators agree with each other."""
 
 from dataclasses import dataclass
 
@@ -9,13 +9,22 @@ from daemon_eval.human.judgments import Judgments
 
 @dataclass(frozen=True)
 class Agreement:
-    items: int  # that several annotators judged
-    same: float  # how often two of them gave the same answer, in percent
-    alpha: float | None  # Krippendorff's: nominal for pairs, and interval for the rest
+    """The agreement of annotators who judged the same texts.
+
+    Attributes:
+        items: The number of items that several annotators judged.
+        same: How often two of them gave the same answer, in percent.
+        alpha: Krippendorff's α, which is nominal for pairs and interval otherwise.
+    """
+
+    items: int
+    same: float
+    alpha: float | None
 
 
 def agreement(judgments: Judgments) -> Agreement | None:
-    """From sums within units, since a matrix of annotators by units can be vast."""
+    """Measure the agreement, or return None if nothing was judged twice."""
+    # This works from sums within units, since evalica's matrix of annotators by units can be vast.
     table = judgments.table
     table = table[(table["annotator"] == "") | ~table.duplicated(["unit", "annotator"])]
     table = table[table.duplicated("unit", keep=False)]
@@ -27,7 +36,7 @@ def agreement(judgments: Judgments) -> Agreement | None:
     is_nominal = judgments.kind == "pairwise"
     # Offsets are fitted to the same ratings, so taking them off would flatter the agreement.
     numbers = table["value" if judgments.normalised else "raw"]
-    answers = _for_the_stronger(table) if is_nominal else numbers
+    answers = _with_stronger_first(table) if is_nominal else numbers
     values = get_dummies(answers, dtype=float) if is_nominal else answers.to_frame()
     squares = ((values - values.groupby(units).transform("mean")) ** 2).sum(axis=1)
     observed, expected = (squares * sizes / (sizes - 1)).mean(), values.var().sum()
@@ -35,8 +44,8 @@ def agreement(judgments: Judgments) -> Agreement | None:
     return Agreement(units.nunique(), same, alpha)
 
 
-def _for_the_stronger(table: DataFrame) -> Series:
-    """Chance agreement depends on which side of each pair is first, so names must not decide it."""
+def _with_stronger_first(table: DataFrame) -> Series:
+    """Put each pair's stronger system first, so that names do not decide the chance agreement."""
     values = table["value"]
     sides = concat([values.set_axis(table["a"]), -values.set_axis(table["b"])])
     strengths = sides.groupby(level=0).mean()

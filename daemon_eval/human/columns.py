@@ -1,4 +1,7 @@
-"""Finding the columns that hold each part of a judgment, and so the kind of judgment."""
+"""Finding the kind of judgment in a file, and the column that holds each role.
+
+A role is a part of a judgment, such as the winner or the annotator. The manual calls it a field.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
@@ -30,17 +33,18 @@ NAMES: Mapping[str, Sequence[str]] = {
     "text_a": ("text_a", "output_a", "response_a", "output_1"),
     "text_b": ("text_b", "output_b", "response_b", "output_2"),
 }
-NEEDED: Mapping[Kind, Sequence[str]] = {  # the last holds the answer
+# The last of each kind's roles holds the answer.
+REQUIRED_ROLES: Mapping[Kind, Sequence[str]] = {
     "pairwise": ("a", "b", "winner"),
     "mqm": ("system", "item", "severity"),
     "ratings": ("system", "rating"),
 }
-_UNUSED: Mapping[Kind, Collection[str]] = {
+_IGNORED_ROLES: Mapping[Kind, Collection[str]] = {
     "pairwise": ("system", "rating", "severity", "text"),
     "mqm": ("a", "b", "winner", "rating", "text_a", "text_b"),
     "ratings": ("a", "b", "winner", "severity", "text_a", "text_b"),
 }
-_PREFIXES = ("", "Input.", "Answer.")  # as Mechanical Turk names a task's inputs and answers
+_PREFIXES = ("", "Input.", "Answer.")  # Mechanical Turk puts these before a column's name.
 _SPELLINGS = {
     role: [prefix + name for name in names for prefix in _PREFIXES] for role, names in NAMES.items()
 }
@@ -59,7 +63,7 @@ def roles_of(fields: Mapping[str, str]) -> dict[str, str]:
 def find_columns(rows: Sequence[Row], given: Mapping[str, str]) -> tuple[Kind, dict[str, str]]:
     """Return the kind, and each role's column. A role that is given as "" is not read."""
     header = Row(dict.fromkeys(chain.from_iterable(rows)), rows[0].where)
-    named = {role: _named(name, header) for role, name in given.items() if name}
+    named = {role: _find_named(name, header) for role, name in given.items() if name}
     free = [c for c in header if c not in {named.get(role) for role in NAMES}]
     candidates = {role: _matching(_SPELLINGS[role], free) for role in NAMES if role not in given}
     candidates |= {role: [column] for role, column in named.items()}
@@ -68,15 +72,15 @@ def find_columns(rows: Sequence[Row], given: Mapping[str, str]) -> tuple[Kind, d
         weak = _matching([last_resort], free)
         if "item" not in given and any(set(candidates.get(r, ())) - set(weak) for r in better):
             candidates["item"] = [column for column in candidates["item"] if column not in weak]
-    kind = _kind({role for role, columns in candidates.items() if columns}, named, header)
+    kind = _detect_kind({role for role, columns in candidates.items() if columns}, named, header)
     return kind, {
-        role: _only(role, candidates[role], header.where)
+        role: _choose_column(role, candidates[role], header.where)
         for role in dict.fromkeys([*NAMES, *named])
-        if candidates.get(role) and role not in _UNUSED[kind]
+        if candidates.get(role) and role not in _IGNORED_ROLES[kind]
     }
 
 
-def described(found: Mapping[str, str]) -> str:
+def as_field_flags(found: Mapping[str, str]) -> str:
     """List the columns as `--field` would name them."""
     names = {role: NAMES.get(role, [role])[0] for role in found}
     return ", ".join(c if c == names[role] else f"{names[role]}={c}" for role, c in found.items())
@@ -87,16 +91,16 @@ def _matching(names: Collection[str], columns: Collection[str]) -> list[str]:
     return [column for column in columns if simplified(column) in wanted]
 
 
-def _named(name: str, header: Row) -> str:
+def _find_named(name: str, header: Row) -> str:
     found = [name] if name in header else _matching([name], header)
     if len(found) != 1:
         raise unknown(f"column of {header.where},", name, header)
     return found[0]
 
 
-def _kind(present: Collection[str], named: Collection[str], header: Row) -> Kind:
-    asked = [kind for kind, needed in NEEDED.items() if needed[-1] in named]
-    kinds = [kind for kind in asked or NEEDED if set(NEEDED[kind]) <= set(present)]
+def _detect_kind(present: Collection[str], named: Collection[str], header: Row) -> Kind:
+    asked = [kind for kind, needed in REQUIRED_ROLES.items() if needed[-1] in named]
+    kinds = [kind for kind in asked or REQUIRED_ROLES if set(REQUIRED_ROLES[kind]) <= set(present)]
     if not kinds:
         raise UserError(
             f"{header.where} is not a judgment. {columns_of(header)} Pairs need model_a, model_b "
@@ -104,7 +108,7 @@ def _kind(present: Collection[str], named: Collection[str], header: Row) -> Kind
             "Name each column with --field, as in --field rating=COLUMN."
         )
     if len(kinds) > 1:
-        choices = " or ".join(f"--field {NEEDED[kind][-1]}=COLUMN" for kind in kinds)
+        choices = " or ".join(f"--field {REQUIRED_ROLES[kind][-1]}=COLUMN" for kind in kinds)
         raise UserError(
             f"{header.where} could be read as {' or as '.join(kinds)}. {columns_of(header)} "
             f"Name the one that holds the answer, with {choices}."
@@ -112,11 +116,11 @@ def _kind(present: Collection[str], named: Collection[str], header: Row) -> Kind
     return kinds[0]
 
 
-def _only(role: str, columns: Sequence[str], where: str) -> str:
+def _choose_column(role: str, columns: Sequence[str], where: str) -> str:
     name = NAMES[role][0] if role in NAMES else role
-    # Even by its own name, `system` may hold a system prompt, and `rating` a metric's figure.
-    own = [] if role in ("system", "rating") else _matching([name], columns)
-    if len(found := own or columns) > 1:
+    # An exact name settles it, but `system` may be a system prompt, and `rating` a metric's score.
+    exact = [] if role in ("system", "rating") else _matching([name], columns)
+    if len(found := exact or columns) > 1:
         raise UserError(
             f"{where}: the {name} could be {' or '.join(map(repr, found))}. Choose with "
             f"--field {name}=COLUMN, or rename the other."

@@ -12,25 +12,36 @@ from scipy.sparse.csgraph import connected_components
 from scipy.stats import kendalltau, rankdata
 
 from daemon_eval.api.text import Estimate, Text
-from daemon_eval.corpus.plain import plain
+from daemon_eval.corpus.normalize import to_json_value
 from daemon_eval.energy import Array
-from daemon_eval.human.judgments import Judgments
-from daemon_eval.human.rates import duels, unit_means
-from daemon_eval.human.resampling import percentile_interval, resampled_rows, unless_constant
+from daemon_eval.human.bootstrap import drop_empty_interval, percentile_interval, resampled_rows
+from daemon_eval.human.judgments import Judgments, unit_means
 from daemon_eval.stats.intervals import Tally
 from daemon_eval.util.errors import UserError
-
-CORRELATIONS = ("pearson", "spearman", "kendall")
 
 
 @dataclass(frozen=True)
 class Evidence:
-    texts: Sequence[Text]  # each once
-    judgments: Judgments  # whose columns `at`, or `at_a` and `at_b`, are places in `texts`
+    """Judgments together with the texts that they judge, for testing or training a metric.
+
+    Attributes:
+        texts: Each judged text, once.
+        judgments: The judgments. The column `at` of their table, or `at_a` and `at_b` for pairs,
+            gives the index of the judged text in `texts`.
+    """
+
+    texts: Sequence[Text]
+    judgments: Judgments
 
     @classmethod
     def of(cls, judgments: Judgments, reference: str = "reference") -> "Evidence":
-        """The system named `reference` has none itself, and gives one to the items without."""
+        """Collect the texts of some judgments.
+
+        Args:
+            judgments: The result of `read_judgments`.
+            reference: The system whose texts serve as references, for the items that have none.
+                Its own texts get no reference.
+        """
         table = judgments.table
         for where in table["where"][~table["has_texts"]]:
             needed = "text_a and text_b" if judgments.kind == "pairwise" else "text"
@@ -44,23 +55,25 @@ class Evidence:
             for system, column, _ in sides
             for item, text in table.loc[table[system] == reference, ["item", column]].to_numpy()
         }
-        given = [own or human.get(item) for own, item in table[["reference", "item"]].to_numpy()]
+        references = [
+            given or human.get(item) for given, item in table[["reference", "item"]].to_numpy()
+        ]
         places: dict[tuple[str, str, str | None], int] = {}
         texts, found = list[Text](), {at: list[int]() for *_, at in sides}
         for system, column, at in sides:
             rows = table[[system, "prompt", column, "columns"]].to_numpy()
-            for (name, prompt, text, columns), own in zip(rows, given, strict=True):
-                seen = (prompt, text, None if name == reference else own)
+            for (name, prompt, text, columns), human_text in zip(rows, references, strict=True):
+                seen = (prompt, text, None if name == reference else human_text)
                 if seen not in places:
                     places[seen] = len(texts)
                     texts.append(
-                        Text(*seen, plain(columns) if isinstance(columns, Mapping) else {})
+                        Text(*seen, to_json_value(columns) if isinstance(columns, Mapping) else {})
                     )
                 found[at].append(places[seen])
         return cls(texts, replace(judgments, table=table.assign(**found)))
 
     def by_system(self) -> DataFrame:
-        """A row for each text of each system: `system`, `at`, `item` and `cluster`."""
+        """Return a row for each text of each system, with `system`, `at`, `item` and `cluster`."""
         table = self.judgments.table
         sides = [
             table[["item", "cluster"]].assign(system=table[system], at=table[at])
@@ -69,7 +82,7 @@ class Evidence:
         return concat(sides).drop_duplicates(["system", "item", "at"])
 
     def groups(self) -> NDArray[Any]:
-        """A number for each text, shared by texts that any chain of clusters links."""
+        """Return a number for each text, which texts share if a chain of clusters links them."""
         texts, count = self.by_system(), len(self.texts)
         size = count + texts["cluster"].max() + 1
         links = coo_array(
@@ -78,15 +91,27 @@ class Evidence:
         return np.asarray(connected_components(links, directed=False)[1][:count])
 
     def points(self, values: Array) -> tuple[Array, DataFrame]:
-        """For each unit: its text's values, or its pair's difference; and its mean judgment."""
+        """Line values up with the mean judgment of each judged text or pair.
+
+        Args:
+            values: A number, or a row of numbers, for each of `texts`.
+
+        Returns:
+            The values of each text or the difference within each pair, and a table whose column
+            `value` holds the matching mean judgments.
+        """
         units = unit_means(self.judgments.table)
         if self.judgments.kind == "pairwise":
             return values[units["at_a"]] - values[units["at_b"]], units
         return values[units["at"]], units
 
     def accuracy(self, values: Array) -> Estimate:
-        """How often, in percent, the text that won has the higher value. Equal ones earn half."""
-        decided = duels(self.judgments).query("value != 0")
+        """Return how often, in percent, the text that won has the higher value.
+
+        Args:
+            values: A number or NaN for each of `texts`. Two equal numbers earn half a point.
+        """
+        decided = self.judgments.as_pairs().query("value != 0")
         signs = np.sign(values[decided["at_a"]] - values[decided["at_b"]])
         if np.isnan(signs).all():
             return Estimate(None)
@@ -94,17 +119,26 @@ class Evidence:
         tally = Tally.of(hits.tolist(), decided["cluster"].tolist())
         # A cluster with no value would count as one more in the jackknife.
         tally = Tally(tally.totals[tally.counts > 0], tally.counts[tally.counts > 0])
-        return unless_constant(tally.estimate(lambda share: 100 * min(max(share, 0), 1)))
+        return drop_empty_interval(tally.estimate(lambda share: 100 * min(max(share, 0), 1)))
 
     def correlations(self, values: Array, draws: int) -> list[Estimate]:
-        """Those of `CORRELATIONS`. A pair counts in both orders, since its order means nothing."""
-        own, units = self.points(values)
-        units = units.assign(own=own).dropna(subset="own")
+        """Return Pearson's, Spearman's and Kendall's correlations with the mean judgments.
+
+        Args:
+            values: A number or NaN for each of `texts`.
+            draws: The number of bootstrap draws behind the intervals.
+        """
+        predicted, units = self.points(values)
+        units = units.assign(predicted=predicted).dropna(subset="predicted")
         if len(units) < 3:
-            return [Estimate(None)] * len(CORRELATIONS)
+            return [Estimate(None)] * 3
         if self.judgments.kind == "pairwise":
-            units = concat([units, units.assign(own=-units["own"], value=-units["value"])])
-        x, y, clusters = units["own"].to_numpy(), units["value"].to_numpy(), units["cluster"]
+            # A pair counts in both orders, since its order means nothing.
+            units = concat(
+                [units, units.assign(predicted=-units["predicted"], value=-units["value"])]
+            )
+        x, y = units["predicted"].to_numpy(), units["value"].to_numpy()
+        clusters = units["cluster"]
         drawn = np.array([coefficients(x[at], y[at]) for at in resampled_rows(clusters, draws)])
         return [
             percentile_interval(value, drawn[:, at], clusters.nunique())
@@ -113,16 +147,16 @@ class Evidence:
 
 
 def coefficients(x: Array, y: Array) -> list[float]:
-    """Those of `CORRELATIONS`, with Kendall's as τ-b, or NaN where there is none."""
+    """Return Pearson's, Spearman's and Kendall's (τ-b) correlations, or NaN if undefined."""
     if len(x) < 3 or np.ptp(x) == 0 or np.ptp(y) == 0:
-        return [np.nan] * len(CORRELATIONS)
+        return [np.nan] * 3
     ranks = rankdata([x, y], axis=1)
     tau = kendalltau(x, y, method="asymptotic").statistic
     return [np.corrcoef(x, y)[0, 1], np.corrcoef(ranks)[0, 1], tau]
 
 
 def _sides(judgments: Judgments) -> list[tuple[str, str, str]]:
-    """The columns of a system, its text, and that text's place."""
+    """Name the columns of each side's system, its text, and that text's index."""
     if judgments.kind == "pairwise":
         return [(side, f"text_{side}", f"at_{side}") for side in "ab"]
     return [("system", "text", "at")]

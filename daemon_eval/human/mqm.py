@@ -1,4 +1,4 @@
-"""MQM error spans in WMT's form, as a penalty for each text (Freitag et al. 2021)."""
+"""Turning MQM error spans in WMT's form into a penalty for each text (Freitag et al. 2021)."""
 
 from collections.abc import Mapping
 from itertools import chain, islice
@@ -8,7 +8,7 @@ from pandas import DataFrame
 
 from daemon_eval.corpus import format_of, lines_of, open_text
 from daemon_eval.corpus.fields import simplified
-from daemon_eval.human.tables import ITEM, differs_within
+from daemon_eval.human.items import ITEM, differs_within
 from daemon_eval.util.errors import UserError, excerpt, unknown
 
 WEIGHTS = {
@@ -22,7 +22,7 @@ WEIGHTS = {
 
 
 def is_wmt_table(path: Path, encoding: str) -> bool:
-    """In those, a quotation mark is plain text."""
+    """Say whether a file is one of WMT's tables, in which a quotation mark is plain text."""
     if format_of(path) != "tsv":
         return False
     with open_text(path, encoding) as file:
@@ -32,8 +32,8 @@ def is_wmt_table(path: Path, encoding: str) -> bool:
         )
 
 
-def penalties(spans: DataFrame, weights: Mapping[str, float]) -> DataFrame:
-    """A row for each rater of each text, whose `value` is the sum over its errors."""
+def sum_penalties(spans: DataFrame, weights: Mapping[str, float]) -> DataFrame:
+    """Return a row for each rater of each text, whose `value` is the sum of its errors' weights."""
     rated = ["system", *ITEM, "annotator"]
     for where in spans["where"][differs_within(spans, rated, "by")] if "by" in spans else ():
         raise UserError(
@@ -41,7 +41,7 @@ def penalties(spans: DataFrame, weights: Mapping[str, float]) -> DataFrame:
             "Name a column such as doc, or set categories apart with --weight."
         )
     spans = spans.assign(
-        value=_weighed(spans, weights),
+        value=_span_weights(spans, weights),
         **{side: spans[side].str.replace("</?v>", "", regex=True) for side in ("prompt", "text")},
     )
     spans["value"] = spans.groupby(rated)["value"].transform("sum")
@@ -51,19 +51,19 @@ def penalties(spans: DataFrame, weights: Mapping[str, float]) -> DataFrame:
     return spans.drop_duplicates(rated)
 
 
-def _weighed(spans: DataFrame, weights: Mapping[str, float]) -> list[float]:
-    known = {_plain(name): weight for name, weight in {**WEIGHTS, **weights}.items()}
+def _span_weights(spans: DataFrame, weights: Mapping[str, float]) -> list[float]:
+    known = {_lookup_key(name): weight for name, weight in {**WEIGHTS, **weights}.items()}
     errors = list(zip(spans["severity"], spans["category"], strict=True))
-    names = {error: _names(*error) for error in errors}
-    usable = {*map(_plain, WEIGHTS), *chain(*names.values())}
+    names = {error: _weight_names(*error) for error in errors}
+    usable = {*map(_lookup_key, WEIGHTS), *chain(*names.values())}
     for name, weight in weights.items():
         if weight < 0:
             raise UserError(f"The weight of {name} is {weight:g}. Give a penalty of 0 or more.")
-        if _plain(name) not in usable:
+        if _lookup_key(name) not in usable:
             raise unknown("severity or category", name, set(chain(*names)) - {""})
     found = {}
-    for error, own in names.items():
-        if not (matches := [known[name] for name in own if name in known]):
+    for error, candidates in names.items():
+        if not (matches := [known[name] for name in candidates if name in known]):
             raise UserError(
                 f"{spans['where'][errors.index(error)]}: the severity {excerpt(error[0])} has no "
                 "weight. Give it one, as in --weight critical=25."
@@ -72,12 +72,14 @@ def _weighed(spans: DataFrame, weights: Mapping[str, float]) -> list[float]:
     return [found[error] for error in errors]
 
 
-def _names(severity: str, category: str) -> list[str]:
-    """Those that an error's weight may go by, the most particular first."""
+def _weight_names(severity: str, category: str) -> list[str]:
+    """List the names that an error's weight may go by, with the most specific first."""
     path = category.split("/")
     categories = ["/".join(path[:depth]) for depth in range(len(path), 0, -1)]
-    return [*map(_plain, [*(f"{severity}/{each}" for each in categories), *categories, severity])]
+    return [
+        *map(_lookup_key, [*(f"{severity}/{each}" for each in categories), *categories, severity])
+    ]
 
 
-def _plain(name: str) -> str:
+def _lookup_key(name: str) -> str:
     return simplified(name).rstrip("!")

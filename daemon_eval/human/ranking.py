@@ -1,4 +1,4 @@
-"""`human rank`: systems in order, by what people said of their texts."""
+"""`human rank` puts systems in order, by what people said of their texts."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,12 +8,13 @@ from pandas import DataFrame, concat
 
 from daemon_eval.api.text import Estimate
 from daemon_eval.human.agreement import Agreement, agreement
+from daemon_eval.human.bootstrap import BayesianBootstrap, drop_empty_interval, t_interval
 from daemon_eval.human.columns import Kind
-from daemon_eval.human.judgments import Judgments, Paths, read_judgments
-from daemon_eval.human.offsets import OffsetModel
-from daemon_eval.human.rates import Rates, duels, rates, unit_means
-from daemon_eval.human.resampling import Reweighting, t_interval, unless_constant
-from daemon_eval.human.strengths import Tournament
+from daemon_eval.human.judgments import Judgments, unit_means
+from daemon_eval.human.normalisation import OffsetModel
+from daemon_eval.human.pair_tests import PairTest, compare_pairs
+from daemon_eval.human.reading import Paths, read_judgments
+from daemon_eval.human.tournament import Tournament
 from daemon_eval.stats.intervals import Tally
 from daemon_eval.util.storage import FORMAT, to_json
 
@@ -23,29 +24,57 @@ _ELO_DRAWS = 100
 
 @dataclass(frozen=True)
 class SystemScore:
+    """One system's place in a ranking.
+
+    Attributes:
+        name: The system's name.
+        judgments: The number of judgments that it took part in.
+        score: Its Bradley-Terry strength, its mean z-score or adjusted mean, or its MQM penalty.
+        low: The lower end of the score's 95% interval.
+        high: The upper end of that interval.
+        elo: Its Elo rating, for pairwise judgments.
+        mean: The mean of its ratings as they were given.
+    """
+
     name: str
     judgments: int
-    score: float | None = None  # its Bradley-Terry strength, mean rating, or MQM penalty
+    score: float | None = None
     low: float | None = None
     high: float | None = None
     elo: Estimate | None = None
-    mean: Estimate | None = None  # of its ratings as they were given
+    mean: Estimate | None = None
 
 
 @dataclass(frozen=True, repr=False)
 class Ranking:
+    """The result of `rank`. It prints as tables.
+
+    Attributes:
+        kind: The kind of judgment, which is `pairwise`, `ratings` or `mqm`.
+        judgments: The number of judgments that were used.
+        clusters: The number of independent clusters that they form.
+        systems: Each system's `name`, `score`, `low` and `high`, with the best first.
+        pairs: The `wins`, `ties`, `losses` and `adjusted_p` of each system `a` against a later `b`.
+        agreement: The annotators' agreement, before any item was dropped.
+        dropped: The number of items that were dropped because annotators disagreed.
+        notes: Sentences on what was read and what was left out.
+        groups: The same result for each trait and each value of the column `by`.
+        normalised: Whether the scores of ratings are z-scores.
+    """
+
     kind: Kind
     judgments: int
     clusters: int
-    systems: Sequence[SystemScore]  # the best first
-    pairs: Sequence[Rates]
-    agreement: Agreement | None  # before any item was dropped
+    systems: Sequence[SystemScore]
+    pairs: Sequence[PairTest]
+    agreement: Agreement | None
     dropped: int
     notes: Sequence[str]
-    groups: Mapping[str, "Ranking"] = field(default_factory=dict)  # by trait, and by `by`
-    normalised: bool = False  # whether the scores of ratings are z-scores
+    groups: Mapping[str, "Ranking"] = field(default_factory=dict)
+    normalised: bool = False
 
     def to_json(self) -> str:
+        """Return what `human rank --json` prints."""
         return to_json({"format": FORMAT, **vars(self)}, indent=1)
 
     def __repr__(self) -> str:
@@ -67,11 +96,19 @@ def rank(
     weights: Mapping[str, float] | None = None,
     encoding: str = "utf-8",
 ) -> Ranking:
-    """Over all the judgments, and in `groups` for each trait and each value of the column `by`.
+    """Rank the systems by their judgments, and test each pair of them for a difference.
 
-    `keys` are the folders of the runs that sheets were made from. `cluster` is a column that says
-    which judgments are not independent, and `weights` are MQM's, by severity or category.
-    `fields` names the files' columns, as in `{"rating": "Answer.quality"}`.
+    Args:
+        files: Files or folders of judgments, which must all be of one kind.
+        keys: The folders of the runs that the sheets were made from, or their key files.
+        fields: The column that holds each field, as in `{"rating": "Answer.quality"}`.
+        trait: The one trait to use. By default each is shown in `groups`, and all together.
+        by: A column for each of whose values `groups` gets the figures too.
+        cluster: A column whose value is shared by judgments that are not independent.
+        drop_disagreements: Whether to drop the items on which annotators differ.
+        tolerance: How far ratings or penalties may differ without counting as a disagreement.
+        weights: The MQM penalty for a severity, a category or a `severity/category`.
+        encoding: The encoding of the files.
     """
     judged = read_judgments(
         files,
@@ -83,22 +120,28 @@ def rank(
         weights=weights,
         encoding=encoding,
     )
-    kept = judged.agreed(tolerance) if drop_disagreements else judged
+    kept = judged.without_disagreements(tolerance) if drop_disagreements else judged
     before = dict(judged.groups())
-    groups = {name: _ranking(own, before.get(name, own)) for name, own in kept.groups()}
+    groups = {name: _ranking(group, before.get(name, group)) for name, group in kept.groups()}
     return replace(_ranking(kept, judged), groups=groups)
 
 
 def _ranking(judgments: Judgments, before_dropping: Judgments) -> Ranking:
     table, kind = judgments.table, judgments.kind
-    # Outside z-scores, a difference between systems may be one between their annotators.
+    # Without z-scores, a difference between systems may be one between their annotators.
     needs_offsets = kind != "pairwise" and not judgments.normalised
     model = OffsetModel(table) if needs_offsets and table["annotator"].nunique() > 1 else None
     systems, notes = _by_strength(table) if kind == "pairwise" else _by_mean(table, kind, model)
     sign = 1 if kind == "mqm" else -1
     systems.sort(key=lambda s: (math.inf if s.score is None else sign * s.score, s.name))
-    least_p = None if model is None else (lambda a, b: model.p(b, a)) if kind == "mqm" else model.p
-    pairs = rates(duels(judgments), [system.name for system in systems], least_p)
+
+    def offset_test(winner: str, loser: str) -> float:
+        if model is None:
+            return 0.0
+        # In MQM, the winner has the lower penalty.
+        return model.p_value(loser, winner) if kind == "mqm" else model.p_value(winner, loser)
+
+    pairs = compare_pairs(judgments.as_pairs(), [system.name for system in systems], offset_test)
     if unmet := math.comb(len(systems), 2) - len(pairs):
         notes.append(f"Pairs of systems that were never compared on an item: {unmet:,}.")
     return Ranking(
@@ -115,16 +158,19 @@ def _ranking(judgments: Judgments, before_dropping: Judgments) -> Ranking:
 
 
 def _by_strength(table: DataFrame) -> tuple[list[SystemScore], list[str]]:
+    """Score each system by its Bradley-Terry strength and its Elo rating."""
     tournament = Tournament(table)
     sides = concat([table[["cluster", side]].rename(columns={side: "name"}) for side in "ab"])
     counts = sides.groupby("name")["cluster"].agg(["size", "nunique"])
     systems = {name: SystemScore(name, int(size)) for name, size in counts["size"].items()}
     if tournament.systems:
-        logs = tournament.log_strengths(Reweighting(tournament.table["cluster"], _STRENGTH_DRAWS))
+        logs = tournament.log_strengths(
+            BayesianBootstrap(tournament.table["cluster"], _STRENGTH_DRAWS)
+        )
         ratings = tournament.elo(_ELO_DRAWS)
-        for name, own, elo in zip(tournament.systems, logs.T, ratings.T, strict=True):
+        for name, draws, elo in zip(tournament.systems, logs.T, ratings.T, strict=True):
             clusters = int(counts["nunique"][name]) if name in tournament.bounded else 0
-            log = t_interval(float(own[0]), own[1:], clusters)
+            log = t_interval(float(draws[0]), draws[1:], clusters)
             score, low, high = (
                 None if x is None else math.exp(x) for x in (log.value, log.low, log.high)
             )
@@ -136,11 +182,11 @@ def _by_strength(table: DataFrame) -> tuple[list[SystemScore], list[str]]:
 def _by_mean(
     table: DataFrame, kind: Kind, model: OffsetModel | None
 ) -> tuple[list[SystemScore], list[str]]:
-    """Each text counts once, however many annotators it had."""
+    """Score each system by its mean. A text counts once, however many annotators it had."""
     systems, items = [], set()
     is_confounded = model is not None and model.is_confounded
-    for name, own in table.groupby("system"):
-        texts = unit_means(own)
+    for name, rows in table.groupby("system"):
+        texts = unit_means(rows)
         raw, values = (
             Tally.of(texts[column].tolist(), texts["cluster"].tolist())
             for column in ("raw", "value")
@@ -151,9 +197,9 @@ def _by_mean(
         elif model:
             score, mean = _widened(values.estimate(float), model.margin(name)), Estimate(raw.mean)
         else:
-            score, mean = values.estimate(float), unless_constant(raw.estimate(float))
-        score = Estimate(score.value) if is_confounded else unless_constant(score)
-        systems.append(SystemScore(name, len(own), score.value, score.low, score.high, mean=mean))
+            score, mean = values.estimate(float), drop_empty_interval(raw.estimate(float))
+        score = Estimate(score.value) if is_confounded else drop_empty_interval(score)
+        systems.append(SystemScore(name, len(rows), score.value, score.low, score.high, mean=mean))
         items.add(frozenset(texts["item"]))
     notes = ["The systems were not all judged on the same items."] * (len(items) > 1)
     if is_confounded:

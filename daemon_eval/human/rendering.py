@@ -1,4 +1,4 @@
-"""Rankings and correlations as tables."""
+"""Drawing rankings and correlations as the terminal's tables."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -10,7 +10,7 @@ from daemon_eval.reporting.blocks import Block, cell
 from daemon_eval.reporting.terminal import draw
 from daemon_eval.stats.significance import ALPHA
 
-_MOST_PAIRS = 28  # those of eight systems
+_MOST_PAIRS = 28  # Eight systems make this many pairs.
 _SCORES = {
     "pairwise": ("Bradley-Terry", "A system beats another at the odds of their strengths."),
     "ratings": ("z-score", "Ratings are normalised for each annotator, then averaged."),
@@ -27,12 +27,14 @@ _ORDER = "The order is by score alone: only a * on a pair says that two systems 
 
 def render_ranking(ranking: Ranking, colour: bool = False) -> str:
     parts = [*ranking.groups.items(), ("", ranking)]
-    return draw([block for name, own in parts for block in _ranking_blocks(name, own)], colour)
+    return draw([block for name, part in parts for block in _ranking_blocks(name, part)], colour)
 
 
 def render_correlations(found: Correlations, colour: bool = False) -> str:
     parts = [*found.groups.items(), ("", found)]
-    return draw([block for name, own in parts for block in _correlation_blocks(name, own)], colour)
+    return draw(
+        [block for name, part in parts for block in _correlation_blocks(name, part)], colour
+    )
 
 
 def _title(group: str, found: Ranking | Correlations) -> str:
@@ -41,13 +43,13 @@ def _title(group: str, found: Ranking | Correlations) -> str:
 
 
 def _ranking_blocks(group: str, ranking: Ranking) -> Iterator[Block]:
-    """What holds for every group is said once, under the last tables."""
+    """Yield a group's tables. Notes that hold for every group go under the last tables alone."""
     systems, (score, meaning) = ranking.systems, _SCORES[ranking.kind]
     if ranking.kind == "ratings" and not ranking.normalised:
         score, meaning = _ADJUSTED
     columns = {score: [cell(Estimate(each.score, each.low, each.high)) for each in systems]}
     if ranking.kind == "pairwise":
-        columns["Elo"] = [_whole(each.elo) for each in systems]
+        columns["Elo"] = [_elo_cell(each.elo) for each in systems]
     if ranking.kind == "ratings":
         columns["mean"] = [cell(each.mean) for each in systems]
     columns["judgments"] = [f"{each.judgments:,}" for each in systems]
@@ -109,7 +111,7 @@ def _correlation_blocks(group: str, found: Correlations) -> Iterator[Block]:
     yield Block(title, headings, per_system, [*([] if group else notes), *found.notes])
 
 
-def _whole(rating: Estimate | None) -> str:
+def _elo_cell(rating: Estimate | None) -> str:
     if rating is None or rating.low is None:
         return cell(rating)
     return f"{rating.value:.0f}\n{rating.low:.0f}–{rating.high:.0f}"

@@ -1,4 +1,4 @@
-"""`human sheet`: a page for raters, from a finished run."""
+"""`human sheet` makes a page for raters from a finished run."""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -7,23 +7,31 @@ from itertools import combinations, islice
 from pathlib import Path
 from typing import Any
 
-from daemon_eval.human.key import Key, Question
+from daemon_eval.human.sheet_key import Question, SheetKey
 from daemon_eval.results.results import Results
 from daemon_eval.util.errors import UserError, unknown
 from daemon_eval.util.storage import check_output, write_atomically
 
-_PAPERS_TRAITS = {
+_DEFAULT_TRAITS = {
     "fluency": "Is it grammatical, natural and easy to read?",
     "coherence": "Does it follow from the prompt, stay on topic and hang together?",
     "informativeness": "Does it say something specific and new, without repeating itself?",
 }
-_SCALES = range(2, 10)  # a digit's key for each point
+_SCALES = range(2, 10)  # Each point has a digit's key on the keyboard.
 
 
 @dataclass(frozen=True)
 class Sheet:
-    page: Path  # for the raters
-    key: Path  # not for them
+    """The files that `sheet` wrote.
+
+    Attributes:
+        page: The web page to send to the raters.
+        key: The file that says which system wrote each text. Keep it from the raters.
+        questions: The number of questions on the page.
+    """
+
+    page: Path
+    key: Path
     questions: int
 
 
@@ -38,10 +46,18 @@ def sheet(
     questions: int = 100,
     seed: int = 0,
 ) -> Sheet:
-    """Write the page to `out`, and its key into the run's folder.
+    """Write a page on which raters judge a run's texts, and save its key in the run's folder.
 
-    It compares pairs of `systems`, by default all of the run's rows, or each of them `against`
-    one. With a `scale`, it has single texts rated. A trait is `name` or `name=what to ask`.
+    Args:
+        run: The folder of a finished run.
+        out: The HTML file to write.
+        systems: The rows of the run to show. By default all are shown.
+        against: A row that every pair must include.
+        traits: The qualities to judge, each as `name` or `name=what to ask`. By default they are
+            fluency, coherence and informativeness.
+        scale: The top of a scale on which single texts are rated. By default pairs are compared.
+        questions: The greatest number of questions.
+        seed: The seed that picks the prompts.
     """
     if scale is not None and scale not in _SCALES:
         raise UserError(f"--scale is {scale}. Give a number of points from 2 to 9.")
@@ -53,71 +69,78 @@ def sheet(
     systems, traits = ([each] if isinstance(each, str) else each for each in (systems, traits))
     texts: dict[str, dict[int, Mapping[str, Any]]] = {}
     for text in Results.load(run).texts:
-        texts.setdefault(text["row"], {}).setdefault(text["example"], text)  # the first seed's
-    lineups = _lineups(list(texts), systems, against, size=1 if scale else 2)
-    if questions < len(lineups):
+        texts.setdefault(text["row"], {}).setdefault(
+            text["example"], text
+        )  # The first seed counts.
+    matchups = _matchups(list(texts), systems, against, size=1 if scale else 2)
+    if questions < len(matchups):
         raise UserError(
-            f"It takes {len(lineups)} questions to show each {'system' if scale else 'pair'} "
+            f"It takes {len(matchups)} questions to show each {'system' if scale else 'pair'} "
             "once. Raise --questions, or narrow the sheet with --system or --against."
         )
-    key = Key(_traits(traits), scale, _draw(texts, lineups, questions, random.Random(seed)))
+    key = SheetKey(
+        _parse_traits(traits),
+        scale,
+        _draw_questions(texts, matchups, questions, random.Random(seed)),
+    )
     saved = key.save(Path(run))
-    write_atomically(Path(out), _page(key))
+    write_atomically(Path(out), _render_page(key))
     return Sheet(Path(out), saved, len(key.questions))
 
 
-def _lineups(
+def _matchups(
     rows: Sequence[str], systems: Sequence[str], against: str | None, size: int
 ) -> list[tuple[str, ...]]:
+    """List the pairs of systems, or the single systems, that a question may show."""
     chosen = dict.fromkeys([*(systems or rows), *([against] if against else [])])
     for name in chosen:
         if name not in rows:
             raise unknown("row of the run,", name, rows)
-    lineups = [each for each in combinations(chosen, size) if against is None or against in each]
-    if not lineups:
+    matchups = [each for each in combinations(chosen, size) if against is None or against in each]
+    if not matchups:
         raise UserError("A pair takes two systems. Name another, or rate texts with --scale 5.")
-    return lineups
+    return matchups
 
 
-def _traits(wanted: Sequence[str]) -> dict[str, str]:
+def _parse_traits(wanted: Sequence[str]) -> dict[str, str]:
     traits = {}
-    for name, _, asked in (each.partition("=") for each in wanted or _PAPERS_TRAITS):
+    for name, _, asked in (each.partition("=") for each in wanted or _DEFAULT_TRAITS):
         if not (name := name.strip()):
             raise UserError("A trait has no name. Write --trait NAME, or NAME=what to ask.")
-        traits[name] = asked.strip() or _PAPERS_TRAITS.get(name, "")
+        traits[name] = asked.strip() or _DEFAULT_TRAITS.get(name, "")
     return traits
 
 
-def _draw(
+def _draw_questions(
     texts: Mapping[str, Mapping[int, Mapping[str, Any]]],
-    lineups: Sequence[tuple[str, ...]],
+    matchups: Sequence[tuple[str, ...]],
     count: int,
-    chance: random.Random,
+    rng: random.Random,
 ) -> list[Question]:
-    """Each lineup as often as any other."""
-    examples = list(texts[lineups[0][0]])
-    chance.shuffle(examples)
+    """Draw up to `count` questions, in which each matchup comes as often as any other."""
+    examples = list(texts[matchups[0][0]])
+    rng.shuffle(examples)
     # Pairs each start at a prompt of their own, to cover the most. Single texts can be compared
     # only on the same prompts.
-    stride = len(examples) * (len(lineups[0]) > 1)
+    stride = len(examples) * (len(matchups[0]) > 1)
     turns = (
-        (lineup, examples[(step + at * stride // len(lineups)) % len(examples)])
+        (matchup, examples[(step + at * stride // len(matchups)) % len(examples)])
         for step in range(len(examples))
-        for at, lineup in enumerate(lineups)
+        for at, matchup in enumerate(matchups)
     )
     questions = []
-    for lineup, example in islice(turns, count):
-        systems = chance.sample(lineup, len(lineup))
-        own = [texts[system][example] for system in systems]
-        shared = {name: own[0][name] for name in ("document", "prompt", "reference", "columns")}
+    for matchup, example in islice(turns, count):
+        systems = rng.sample(matchup, len(matchup))
+        shown = [texts[system][example] for system in systems]
+        shared = {name: shown[0][name] for name in ("document", "prompt", "reference", "columns")}
         questions.append(
-            Question(str(example), **shared, systems=systems, texts=[t["text"] for t in own])
+            Question(str(example), **shared, systems=systems, texts=[t["text"] for t in shown])
         )
-    chance.shuffle(questions)
+    rng.shuffle(questions)
     return questions
 
 
-def _page(key: Key) -> str:
+def _render_page(key: SheetKey) -> str:
     from jinja2 import Environment, PackageLoader
 
     blind = {

@@ -1,9 +1,8 @@
-"""Judgments as other tools save them."""
+"""The columns are found in judgments as other tools save them."""
 
 import json
 
 import pytest
-from pandas import read_csv
 
 from daemon_eval import UserError
 from daemon_eval.cli import main
@@ -14,20 +13,7 @@ def counts(found):
     return [(p.a, p.b, p.wins, p.ties, p.losses) for p in found.pairs]
 
 
-def test_an_item_is_a_question_and_its_turn(table):
-    rows = [
-        (question, "x", "y", winner, judge, turn, f"prompt {question} {turn}")
-        for question in range(5)
-        for turn, winner in ((1, "model_a"), (2, "model_b"))
-        for judge in "pq"
-    ]
-    header = "question_id,model_a,model_b,winner,judge,turn"
-    for path in (table(header, [row[:-1] for row in rows]), table(f"{header},prompt", rows)):
-        found = rank(path, drop_disagreements=True)
-        assert (found.dropped, found.agreement.items, found.clusters) == (0, 10, 5)
-
-
-def test_a_crowd_platforms_export(table, capsys):
+def test_a_crowd_platforms_export_is_read_with_named_fields(table, capsys):
     header = "HITId,WorkerId,AssignmentStatus,Input.sys1,Input.sys2,Answer.best,Approve,Reject"
     said = [("Approved", "A"), ("Submitted", "A"), ("Rejected", "B"), ("Approved", "{}")]
     rows = [
@@ -53,7 +39,7 @@ def test_hits_that_show_one_prompt_are_one_item(table):
     assert counts(found) == [("x", "y", 3, 0, 0)]
 
 
-def test_alpaca_evals_annotations(tmp_path):
+def test_alpaca_evals_annotations_need_no_flags(tmp_path):
     sides = {"output_1": "a", "generator_1": "base", "output_2": "b", "generator_2": "new"}
     rows = [
         {"instruction": f"p{n}", **sides, "annotator": "gpt", "preference": preference}
@@ -63,14 +49,6 @@ def test_alpaca_evals_annotations(tmp_path):
     found = rank(path)
     assert counts(found) == [("new", "base", 3, 2, 1)]
     assert "Left out 2 rows" in repr(found)
-
-
-def test_answers_that_are_not_given_are_counted(table):
-    rows = [("x", 5), ("y", 1), *(("x", blank) for blank in ("n/a", "N/A", "#N/A", "NA", "", "-"))]
-    found = rank(table("system,rating", rows))
-    assert found.judgments == 2 and "Left out 6 rows" in found.notes[0]
-    found = rank(table("model_a,model_b,winner", [("NA", "y", "NA"), ("NA", "y", "n/a")]))
-    assert counts(found) == [("NA", "y", 1, 0, 0)] and "Left out 1 rows" in found.notes[0]
 
 
 def test_the_columns_that_were_read_are_always_named(table):
@@ -94,16 +72,6 @@ def test_ambiguous_columns_are_asked_about(table, header, message, fields):
     assert [each.name for each in rank(path, fields=fields).systems] == ["x", "y"]
 
 
-def test_a_numbered_winner_is_read_only_where_it_is_plain(table):
-    def path(*winners):
-        return table("model_a,model_b,winner", [("x", "y", winner) for winner in winners])
-
-    assert counts(rank(path(1, 1, 2))) == [("x", "y", 2, 0, 1)]
-    for winners in ((0, 1), (1, 1), (1, 2, 3)):
-        with pytest.raises(UserError, match="neither side"):
-            rank(path(*winners))
-
-
 @pytest.mark.parametrize(
     ("flag", "message"),
     [("ratng=b", "Did you mean 'rating'"), ("rating=c", "Unknown column"), ("b", "its column")],
@@ -111,10 +79,3 @@ def test_a_numbered_winner_is_read_only_where_it_is_plain(table):
 def test_a_bad_field_is_named(table, capsys, flag, message):
     assert main(["human", "rank", str(table("system,b", [("x", 1)])), "--field", flag]) == 2
     assert message in capsys.readouterr().err
-
-
-def test_a_workbook_in_a_folder(table, tmp_path):
-    path = table("system,rating,item", [("x", 4.5, 1), ("y", 2, 1), ("x", 3, 2), ("y", 1, 2)])
-    (tmp_path / "books").mkdir()
-    read_csv(path).to_excel(tmp_path / "books" / "a.xlsx", index=False)
-    assert rank(tmp_path / "books").systems == rank(path).systems

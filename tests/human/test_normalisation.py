@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.stats import ttest_ind
+from scipy.stats import ttest_1samp, ttest_ind
 
 from daemon_eval.human import rank
 
@@ -10,7 +10,7 @@ HEADER = "system,rating,annotator,item"
 
 
 def rated(annotators, means, items=20):
-    """Each annotator is the systems that they rate, with the offset that they add."""
+    """Simulate ratings. Each annotator is given as the systems that they rate and their offset."""
     random = np.random.default_rng(0)
     return [
         (system, means[system] + offset + random.normal(0, 0.3), who, item)
@@ -70,3 +70,18 @@ def test_one_annotator_for_each_system_proves_nothing(table):
     for found in map(rank, (ratings, table("system,seg_id,rater,severity", spans))):
         assert list(scores(found)) == ["x", "y"]
         assert (found.pairs[0].p, found.systems[0].low) == (1, None)
+
+
+def test_ratings_are_normalised_for_each_annotator(table):
+    # The generous annotator saw mostly the worse system, which then has the higher raw mean.
+    harsh = [("good", 3), ("good", 3), ("good", 2), ("bad", 1)]
+    generous = [("good", 9), ("bad", 8), ("bad", "7,0"), ("bad", 7)]
+    people = {"harsh": harsh, "generous": generous, "asleep": [("good", 1), ("bad", 1)]}
+    rows = [(*rating, who) for who, own in people.items() for rating in own]
+    found = rank(table("system,rating,annotator", rows))
+    good, bad = found.systems
+    z = np.array([0.75, 0.75, -0.25, 1.25, 0]) / np.std([3, 3, 2, 1], ddof=1)
+    assert (good.name, good.score) == ("good", pytest.approx(z.mean()))
+    assert (good.low, good.high) == pytest.approx(ttest_1samp(z, 0).confidence_interval())
+    assert good.mean.value < bad.mean.value
+    assert found.judgments == 10

@@ -8,12 +8,7 @@ from scipy import stats
 import tiny
 from daemon_eval import SelfContained, SetMetric, UserError
 from daemon_eval.cli import main
-from daemon_eval.human import correlate, correlation
-
-
-@pytest.fixture(autouse=True)
-def few_draws(monkeypatch):
-    monkeypatch.setattr(correlation, "_DRAWS", 40)
+from daemon_eval.human import correlate
 
 
 def letters(prompt, continuation):
@@ -55,10 +50,10 @@ def test_accuracy_leaves_out_ties_and_gives_half_for_equal_scores(tmp_path):
     assert (found.per_text.accuracy.value, found.missing) == (100 * 2.5 / 4, 1)
     x, y = np.array([[2, -1, 3, 0, 1], [1, -1, -1, 1, 0]])
     assert figures(found.per_text) == expected([*x, *-x], [*y, *-y])
-    assert found.per_system.pearson.value is None  # of two systems
+    assert found.per_system.pearson.value is None  # There are only two systems.
 
 
-def test_ratings_per_text_and_per_system(tmp_path, tiny_folder):
+def test_ratings_are_correlated_per_text_and_per_system(tmp_path, tiny_folder):
     random = np.random.default_rng(0)
     sizes = random.integers(1, 9, (4, 30)) + np.arange(4)[:, None]
     ratings = sizes + random.normal(0, 4, sizes.shape)
@@ -111,7 +106,7 @@ def test_no_text_is_cut_unless_the_user_asks(tmp_path, tiny_folder):
         assert cut == [is_cut] * 2
 
 
-def test_little_evidence_gives_no_interval_and_no_figure(tmp_path):
+def test_few_judgments_give_no_interval_and_no_figure(tmp_path):
     texts = {"x": ["aaa", "aaaa", "aaaaa"], "y": ["a", "aa", "a"], "z": ["", "", "aa"]}
     rows = [
         {"who": name, "item": item, "said": text, "stars": len(text) + item % 2}

@@ -1,4 +1,4 @@
-"""A sheet's key, which says whose each text is, and the raters' answers read through it."""
+"""Reading raters' answers through a sheet's key, which says which system wrote each text."""
 
 import json
 import re
@@ -18,24 +18,28 @@ _WINNERS = {"first": "model_a", "tie": "tie", "second": "model_b"}
 
 @dataclass(frozen=True)
 class Question:
+    """One prompt on a sheet, with two texts to compare or one text to rate."""
+
     item: str
     document: str
     prompt: str
     reference: str | None
     columns: Mapping[str, Any]
-    systems: Sequence[str]  # two, or one to be rated
+    systems: Sequence[str]
     texts: Sequence[str]
 
 
 @dataclass(frozen=True)
-class Key:
-    traits: Mapping[str, str]  # each with what the rater is asked
+class SheetKey:
+    """All that a sheet asks, with the systems' names that the page hides from the raters."""
+
+    traits: Mapping[str, str]  # Each name maps to what the rater is asked.
     scale: int | None
     questions: Sequence[Question]
 
     @property
     def name(self) -> str:
-        """Of its whole content, so that no answer is ever read through another sheet's key."""
+        """A hash of the whole key, so that no answer is ever read through another sheet's key."""
         return digest(to_json(self))[:12]
 
     def save(self, run: Path) -> Path:
@@ -44,7 +48,7 @@ class Key:
         return path
 
     @classmethod
-    def load(cls, path: Path) -> "Key":
+    def load(cls, path: Path) -> "SheetKey":
         from pydantic import TypeAdapter
 
         try:
@@ -57,7 +61,7 @@ class Key:
             ) from error
 
     def judgment(self, answer: Row) -> Row:
-        """As a row of a table from elsewhere would have it."""
+        """Turn a rater's answer into the row that any other file of judgments would have."""
         number, given = str(answer["question"]), str(answer["answer"])
         allowed = map(str, range(1, self.scale + 1)) if self.scale else _WINNERS
         is_asked = number.isdecimal() and int(number) < len(self.questions)
@@ -75,20 +79,20 @@ class Key:
         return Row(cells | dict(sides) | {"winner": _WINNERS[given]}, answer.where)
 
 
-def unblinded(answers: Iterable[Row], places: Sequence[Path]) -> list[tuple[Key, list[Row]]]:
-    """By sheet. Of an answer that a rater saved several times, the latest counts."""
+def unblind(answers: Iterable[Row], places: Sequence[Path]) -> list[tuple[SheetKey, list[Row]]]:
+    """Return each sheet's key and judgments. If a rater saved several times, the latest counts."""
     sheets: dict[str, dict[tuple[str, ...], Row]] = {}
     for answer in sorted(answers, key=lambda answer: str(answer["saved"])):
         asked = tuple(str(answer[name]) for name in ("session", "question", "trait"))
         sheets.setdefault(str(answer["sheet"]), {})[asked] = answer
     found = []
-    for name, own in sheets.items():
-        key = _find(name, places, next(iter(own.values())).where)
-        found.append((key, [key.judgment(answer) for answer in own.values()]))
+    for name, latest in sheets.items():
+        key = _find_key(name, places, next(iter(latest.values())).where)
+        found.append((key, [key.judgment(answer) for answer in latest.values()]))
     return found
 
 
-def _find(name: str, places: Sequence[Path], where: str) -> Key:
+def _find_key(name: str, places: Sequence[Path], where: str) -> SheetKey:
     if not re.fullmatch("[0-9a-f]+", name):
         raise UserError(f"{where} names no sheet. Have it saved again.")
     for place in places or [Path()]:
@@ -96,7 +100,7 @@ def _find(name: str, places: Sequence[Path], where: str) -> Key:
             file for under in ("", "keys/", "*/keys/") for file in place.glob(f"{under}{name}.json")
         ]
         for file in files if place.is_dir() else [place]:
-            if (key := Key.load(file)).name == name:
+            if (key := SheetKey.load(file)).name == name:
                 return key
     raise UserError(
         f"{where} answers the sheet {name}, whose key was not found. Give --key the folder of "

@@ -6,22 +6,15 @@ import pytest
 import daemon_eval
 from daemon_eval import UserError
 from daemon_eval.cli import main
-from daemon_eval.human import correlate, correlation, rank, ranking, sheet
-from daemon_eval.human.key import Key, Question
+from daemon_eval.human import correlate, rank, sheet
+from daemon_eval.human.sheet_key import Question, SheetKey
 
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\"> <!-- {{ 1 }} &amp;"
-STARS = {"nucleus:p=0.9": 1, "greedy": 2, "daemon": 3, "reference": 4}  # shown in each one's texts
+STARS = {"nucleus:p=0.9": 1, "greedy": 2, "daemon": 3, "reference": 4}  # Each text shows its stars.
 
 
 def stars(prompt, continuation):
     return continuation.count("*")
-
-
-@pytest.fixture(autouse=True)
-def few_draws(monkeypatch):
-    monkeypatch.setattr(ranking, "_STRENGTH_DRAWS", 5)
-    monkeypatch.setattr(ranking, "_ELO_DRAWS", 5)
-    monkeypatch.setattr(correlation, "_DRAWS", 5)
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +51,7 @@ def saved(page, path):
     download.value.save_as(path)
 
 
-def test_the_round_trip(page, run, tmp_path):
+def test_answers_saved_in_a_browser_are_ranked_and_correlated(page, run, tmp_path):
     made = sheet(run, tmp_path / "sheet.html", traits=["more", "<i>fewer=Has it?"], questions=12)
     page.goto(made.page.as_uri())
     enter(page, "Sam & <b>")
@@ -67,7 +60,7 @@ def test_the_round_trip(page, run, tmp_path):
         assert [text.lstrip("* ") for text in texts] == [HOSTILE] * 2
         more, fewer = "ab" if stars("", texts[0]) > stars("", texts[1]) else "ba"
         page.keyboard.press("t" if number == 5 else more)
-        if number == 5:  # a wrong answer is saved, and then mended after a reload
+        if number == 5:  # A wrong answer is saved, and then mended after a reload.
             saved(page, tmp_path / "answers" / "z-early.json")
             page.reload()
             assert shown(page) == texts
@@ -90,7 +83,7 @@ def test_the_round_trip(page, run, tmp_path):
         assert [n for n in STARS if n.partition(":")[0] in file.read_text().lower()] == []
 
 
-def test_two_raters_on_a_scale_in_one_browser(page, run, tmp_path, monkeypatch):
+def test_two_raters_can_rate_on_a_scale_in_one_browser(page, run, tmp_path, monkeypatch):
     flags = ["--scale=4", "--trait=stars", "--questions=4", f"--out={tmp_path / 's.html'}"]
     assert main(["human", "sheet", str(run), *flags]) == 0
     page.goto((tmp_path / "s.html").as_uri())
@@ -133,7 +126,7 @@ def test_answers_are_grouped_by_a_column_of_the_corpus(tmp_path):
         Question(topic, topic, "p", None, {"topic": topic}, ["x", "y"], ["a", "b"])
         for topic in ("sea", "land")
     ]
-    saved_key = (key := Key({"wit": ""}, None, questions)).save(tmp_path)
+    saved_key = (key := SheetKey({"wit": ""}, None, questions)).save(tmp_path)
     whose = {"sheet": key.name, "session": "s", "saved": "", "annotator": "p", "trait": "wit"}
     answers = [whose | {"question": n, "answer": a} for n, a in enumerate(["first", "second"])]
     (tmp_path / "a.json").write_text(json.dumps(answers))

@@ -1,4 +1,4 @@
-"""Bradley-Terry strengths and Elo ratings, from evalica, over resampled clusters."""
+"""Fitting Bradley-Terry strengths and Elo ratings with evalica, over resampled clusters."""
 
 from typing import Any
 
@@ -8,17 +8,24 @@ from pandas import DataFrame, Index, RangeIndex
 from scipy.sparse.csgraph import connected_components
 
 from daemon_eval.energy import Array
-from daemon_eval.human.resampling import Reweighting, resampled_rows
+from daemon_eval.human.bootstrap import BayesianBootstrap, resampled_rows
 
 _WINNERS = np.array([evalica.Winner.Y, evalica.Winner.Draw, evalica.Winner.X])
 
 
 class Tournament:
-    """The systems that pairwise judgments put on one scale, with notes on any that they don't."""
+    """The systems that pairwise judgments put on one scale.
+
+    Attributes:
+        systems: The names of those systems, in alphabetical order.
+        table: The judgments between them.
+        bounded: Those whose strength is finite without any added tie, and so has an interval.
+        notes: Sentences on the systems that are left out or not bounded.
+    """
 
     def __init__(self, table: DataFrame) -> None:
         self.notes: list[str] = []
-        self._take(table)
+        self._set_table(table)
         count, groups = connected_components(self._not_lost, connection="weak")
         if count > 1:
             named = sorted((self._names(groups == each) for each in range(count)), key=len)
@@ -28,7 +35,7 @@ class Tournament:
                 f"{'; '.join(map(', '.join, named))}. "
                 f"{'Only the largest' if scored else 'None'} has scores. Judge pairs across them."
             )
-            self._take(table[table["a"].isin(scored)])
+            self._set_table(table[table["a"].isin(scored)])
         count, groups = connected_components(self._not_lost, connection="strong")
         self._is_unbounded = count > 1
         # Only the largest group that beat each other, if there is one, has two ends to an interval.
@@ -47,28 +54,28 @@ class Tournament:
                 "each pair that met. Those that rest on that tie have no interval."
             )
 
-    def log_strengths(self, reweighting: Reweighting) -> Array:
-        """Centred on 0, with a tie as half a win for each side: [1 + draws, systems]."""
+    def log_strengths(self, bootstrap: BayesianBootstrap) -> Array:
+        """Return log-strengths centred on 0, as [1 + draws, systems]. A tie is half a win."""
         size, table = len(self.systems), self.table
         cells = np.concatenate([self._a * size + self._b, self._b * size + self._a])
         met, cells = np.unique(cells, return_inverse=True)
         shares = np.concatenate([1 + self._values, 1 - self._values]) / 2
         clusters = table["cluster"].iloc[np.tile(np.arange(len(table)), 2)]
-        wins = reweighting.sums(clusters, cells, shares, len(met))
+        wins = bootstrap.sums(clusters, cells, shares, len(met))
         if self._is_unbounded:
-            wins = wins + reweighting.fresh(len(wins) - 1, len(met)) / 2
+            wins = wins + bootstrap.draw_weights(len(wins) - 1, len(met)) / 2
         winners, losers, index = Index(met // size), Index(met % size), RangeIndex(size)
         outcomes = [evalica.Winner.X] * len(met)
         fits = (
-            evalica.bradley_terry(winners, losers, outcomes, index, own.tolist(), limit=10_000)
-            for own in wins
+            evalica.bradley_terry(winners, losers, outcomes, index, weights.tolist(), limit=10_000)
+            for weights in wins
         )
         logs = np.log([fit.scores.sort_index().to_numpy() for fit in fits])
         centred: Array = logs - logs.mean(axis=1, keepdims=True)
         return centred
 
     def elo(self, draws: int) -> Array:
-        """Elo depends on the order of play, so each draw is shuffled: [draws, systems]."""
+        """Return ratings as [draws, systems]. Order matters to Elo, so each draw is shuffled."""
         random, index = np.random.default_rng(0), RangeIndex(len(self.systems))
         outcomes, ratings = _WINNERS[self._values + 1], []
         for rows in map(random.permutation, resampled_rows(self.table["cluster"], draws)):
@@ -76,7 +83,7 @@ class Tournament:
             ratings.append(played.scores.sort_index().to_numpy())
         return np.array(ratings)
 
-    def _take(self, table: DataFrame) -> None:
+    def _set_table(self, table: DataFrame) -> None:
         self.table, self.systems = table, sorted({*table["a"].unique(), *table["b"].unique()})
         self._a, self._b = (Index(self.systems).get_indexer(table[side]) for side in "ab")
         self._values = table["value"].to_numpy(int)

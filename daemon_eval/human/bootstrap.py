@@ -1,4 +1,4 @@
-"""Resampling whole clusters of judgments."""
+"""Bootstraps over whole clusters of judgments, and the intervals that they give."""
 
 import math
 from collections.abc import Iterator
@@ -14,31 +14,31 @@ from daemon_eval.api.text import Estimate
 from daemon_eval.energy import Array
 from daemon_eval.stats.intervals import bundled
 
-_FEWEST_CLUSTERS = 10  # with fewer, the percentiles of a bootstrap lie far too close
+_FEWEST_CLUSTERS = 10  # With fewer, the percentiles of a bootstrap lie far too close.
 
 
-class Reweighting:
-    """The Bayesian bootstrap. No cluster's weight is ever 0, so no system drops out of a draw."""
+class BayesianBootstrap:
+    """Random weights on clusters. No weight is ever 0, so no system drops out of a draw."""
 
     def __init__(self, clusters: Series, draws: int) -> None:
         names = clusters.unique()
         self._bundles = Series(np.array(bundled(names), dtype=int), names)
         self.count = int(self._bundles.max()) + 1
         self._random = np.random.default_rng(0)
-        self._weights = self.fresh(draws, self.count)
+        self._weights = self.draw_weights(draws, self.count)
 
-    def fresh(self, draws: int, count: int) -> Array:
-        """Row 0 is the data as observed."""
+    def draw_weights(self, draws: int, count: int) -> Array:
+        """Draw new weights, as [1 + draws, count]. Row 0 is all ones, for the data as observed."""
         return np.vstack([np.ones(count), self._random.exponential(size=(draws, count))])
 
     def sums(self, clusters: Series, cells: NDArray[Any], values: Any, count: int) -> Array:
-        """Of the values in each of `count` cells: [1 + draws, count]."""
+        """Return the weighted sum of the values in each of `count` cells, as [1 + draws, count]."""
         places = (cells, self._bundles[clusters].to_numpy())
         totals = coo_array((np.broadcast_to(values, len(cells)), places), (count, self.count))
         return np.asarray(totals.tocsr() @ self._weights.T).T
 
     def means(self, table: DataFrame, systems: list[str]) -> Array:
-        """Of each system's `value`, or NaN where it has none."""
+        """Return each system's weighted mean `value` or NaN, as [1 + draws, systems]."""
         table = table[table["system"].isin(systems)].dropna(subset="value")
         cells = table["system"].map({name: at for at, name in enumerate(systems)}).to_numpy(int)
         totals, counts = (
@@ -49,7 +49,7 @@ class Reweighting:
 
 
 def resampled_rows(clusters: Series, draws: int) -> Iterator[NDArray[Any]]:
-    """The positions of the rows in each draw of the ordinary bootstrap."""
+    """Yield the positions of the rows in each draw of the ordinary bootstrap."""
     codes, names = clusters.factorize()
     random, count = np.random.default_rng(0), len(names)
     for _ in range(draws):
@@ -58,25 +58,27 @@ def resampled_rows(clusters: Series, draws: int) -> Iterator[NDArray[Any]]:
 
 
 def t_interval(value: float, draws: Array, clusters: int) -> Estimate:
-    """Widened for few clusters, so that for a plain mean it is the t interval."""
+    """Return a 95% interval, widened for few clusters so that a plain mean gets the t interval."""
     if clusters < 2:
         return Estimate(value)
     error = float(draws.std(ddof=1) * np.sqrt((clusters + 1) / (clusters - 1)))
     margin = float(stdtrit(clusters - 1, 0.975)) * error
-    return unless_constant(Estimate(value, value - margin, value + margin, error))
+    return drop_empty_interval(Estimate(value, value - margin, value + margin, error))
 
 
 def percentile_interval(value: float, draws: Array, clusters: int) -> Estimate:
-    """NaN stands for no figure."""
+    """Return the 95% percentile interval, given enough clusters. NaN stands for no figure."""
     if np.isnan(value):
         return Estimate(None)
     if clusters < _FEWEST_CLUSTERS or np.isnan(draws).all():
         return Estimate(float(value))
     low, high = np.nanpercentile(draws, [2.5, 97.5]).tolist()
-    return unless_constant(Estimate(float(value), min(low, float(value)), max(high, float(value))))
+    return drop_empty_interval(
+        Estimate(float(value), min(low, float(value)), max(high, float(value)))
+    )
 
 
-def unless_constant(figure: Estimate) -> Estimate:
+def drop_empty_interval(figure: Estimate) -> Estimate:
     """Drop an interval of no width: clusters that all agree do not show that the next one will."""
     if (
         figure.low is None

@@ -1,20 +1,18 @@
-"""One file's rows as a table of judgments, whatever its columns are called."""
+"""Turning one file's rows into a table of judgments, with each answer as a number."""
 
 import math
 import re
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
-from pandas import DataFrame, Series
+from pandas import DataFrame
 
 from daemon_eval.corpus import Row
 from daemon_eval.corpus.fields import simplified
-from daemon_eval.corpus.tidy import tidy
-from daemon_eval.human.columns import NAMES, NEEDED, Kind
+from daemon_eval.corpus.normalize import normalize_text
+from daemon_eval.human.columns import NAMES, REQUIRED_ROLES, Kind
 from daemon_eval.util.errors import UserError, excerpt
 
-QUESTION = ("doc", "document", "item")  # items' numbers may start again in each document
-ITEM = (*QUESTION, "turn")
 _VERBATIM = ("prompt", "reference", "text", "text_a", "text_b")
 _TIES = ("tie", "draw", "equal", "tie(bothbad)", "bothbad", "tie(inconsistent)")
 _SIDES = {
@@ -27,44 +25,40 @@ _NO_ANSWER = re.compile(r"(?i)|#?n/?a|n\.a\.?|nan|null|skip(ped)?|[-–—?]|\{\
 _NUMBER = re.compile(r"[+-]?(\d+,\d\d?|(\d+\.?\d*|\.\d+)([eE][+-]?\d\d?)?)")
 
 
-def tabled(
-    rows: Sequence[Row], kind: Kind, found: Mapping[str, str], notes: list[str]
+def parse_rows(
+    rows: Sequence[Row], kind: Kind, columns: Mapping[str, str], notes: list[str]
 ) -> DataFrame:
-    """Return a column of text for each role of `NAMES` and of `found`, and the answers' `value`."""
+    """Return a column of text for each role, and the answers as `value`. Remarks go to `notes`."""
     present = dict.fromkeys(chain.from_iterable(rows))
-    others = [name for name in present if name not in (*found.values(), "columns")]
-    cells = {role: _cells(rows, name, role in _VERBATIM) for role, name in found.items()}
-    table = DataFrame({role: cells.get(role, "") for role in (*NAMES, *found)}, dtype=object)
+    others = [name for name in present if name not in (*columns.values(), "columns")]
+    cells = {role: _cells(rows, name, role in _VERBATIM) for role, name in columns.items()}
+    table = DataFrame({role: cells.get(role, "") for role in (*NAMES, *columns)}, dtype=object)
     table["where"] = [row.where for row in rows]
     table["columns"] = [row.get("columns") or {n: row.get(n) for n in others} for row in rows]
     table["has_texts"] = all(
-        role in found and not any(isinstance(row.get(found[role]), list | dict) for row in rows)
+        role in columns and not any(isinstance(row.get(columns[role]), list | dict) for row in rows)
         for role in (("text_a", "text_b") if kind == "pairwise" else ("text",))
     )
-    for role in set(NEEDED[kind]) - {"winner", "rating"}:
+    for role in set(REQUIRED_ROLES[kind]) - {"winner", "rating"}:
         for where in table["where"][table[role] == ""]:
-            raise UserError(f"{where} has no {found[role]}. Fill it in, or remove the row.")
+            raise UserError(f"{where} has no {columns[role]}. Fill it in, or remove the row.")
     if kind == "pairwise":
-        is_alpaca_eval = (found["a"], found["winner"]) == ("generator_1", "preference")
+        is_alpaca_eval = (columns["a"], columns["winner"]) == ("generator_1", "preference")
         table["value"] = _outcomes(table, _numbered_sides(table, is_alpaca_eval, notes))
     elif kind == "ratings":
-        table["value"] = list(map(_number, table["rating"], table["where"]))
+        table["value"] = list(map(_parse_rating, table["rating"], table["where"]))
     return table
-
-
-def differs_within(table: DataFrame, groups: Sequence[str], column: str) -> Series:
-    """Whether each row's cell is unlike that of the first row in its group."""
-    return table[column] != table.groupby(list(groups))[column].transform("first")
 
 
 def _cells(rows: Sequence[Row], name: str, verbatim: bool) -> list[str]:
     values = (row.get(name) for row in rows)
-    cells = ["" if value is None or value != value else str(value) for value in values]  # NaN
-    return cells if verbatim else [tidy(cell).strip() for cell in cells]
+    # Only NaN differs from itself.
+    cells = ["" if value is None or value != value else str(value) for value in values]
+    return cells if verbatim else [normalize_text(cell).strip() for cell in cells]
 
 
 def _numbered_sides(table: DataFrame, is_alpaca_eval: bool, notes: list[str]) -> dict[str, float]:
-    """Read winners from 1, for the first side, to 2. With a 0 among them, 1 may be either side."""
+    """Map winners from 1 (the first side) to 2 onto outcomes, unless their numbering is unclear."""
     winners = set(table["winner"])
     numbers = {w: float(w.replace(",", ".")) for w in winners if _NUMBER.fullmatch(w)}
     if is_alpaca_eval:
@@ -81,11 +75,9 @@ def _numbered_sides(table: DataFrame, is_alpaca_eval: bool, notes: list[str]) ->
 
 
 def _outcomes(table: DataFrame, numbered: Mapping[str, float]) -> list[float]:
-    """1 where `a` wins, 0 for a tie, -1 where `b` wins, and NaN for no answer.
-
-    A winner is a side or a system's name. With systems called A and B it can be either, and then
-    the reading that fits every row is taken.
-    """
+    """Return 1 where `a` wins, 0 for a tie, -1 where `b` wins, and NaN for no answer."""
+    # With systems called A and B, a winner can be a side or a name. The reading that fits every
+    # row is taken.
     rows = list(
         zip(table["a"].tolist(), table["b"].tolist(), table["winner"].tolist(), strict=True)
     )
@@ -98,10 +90,10 @@ def _outcomes(table: DataFrame, numbered: Mapping[str, float]) -> list[float]:
         sides[row] = side
         is_side = side in (1, -1) or side is None
         names[row] = {a: 1, b: -1}.get(winner) if is_side else side
-    whole = [reading for reading in (sides, names) if None not in reading.values()]
+    complete = [reading for reading in (sides, names) if None not in reading.values()]
     outcomes = {}
     for row in sides:
-        readings = {x for reading in whole or (sides, names) if (x := reading[row]) is not None}
+        readings = {x for reading in complete or (sides, names) if (x := reading[row]) is not None}
         if len(readings) != 1:
             problem = "may be a side or a system" if readings else "is neither side, nor a tie"
             raise UserError(
@@ -112,8 +104,8 @@ def _outcomes(table: DataFrame, numbered: Mapping[str, float]) -> list[float]:
     return [outcomes[row] for row in rows]
 
 
-def _number(cell: str, where: str) -> float:
-    """NaN for no answer."""
+def _parse_rating(cell: str, where: str) -> float:
+    """Parse a rating, and return NaN for no answer."""
     if _NO_ANSWER.fullmatch(cell):
         return math.nan
     if not _NUMBER.fullmatch(cell):
