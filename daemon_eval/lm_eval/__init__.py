@@ -1,5 +1,5 @@
-"""Our tasks and our model for lm-evaluation-harness. Only the submodules import it."""
+"""Our tasks and our model for lm-evaluation-harness, which only the submodules import."""
 
 from pathlib import Path
 
-TASKS = Path(__file__).with_name("tasks")  # for --include_path
+TASKS = Path(__file__).with_name("tasks")  # This is the folder for lm-eval's --include_path.

@@ -11,7 +11,7 @@ from typing import Any
 
 from lm_eval.api.instance import Instance
 
-# Each of transformers' settings that changes which token is drawn, and the value that is off.
+# These are transformers' settings that change which token is drawn, with the value that is off.
 NEUTRAL = {
     **dict.fromkeys(("top_p", "typical_p", "repetition_penalty"), 1.0),
     **dict.fromkeys(("encoder_repetition_penalty", "guidance_scale"), 1.0),
@@ -36,12 +36,18 @@ def patch_hf_model() -> None:
     @wraps(generate)
     def generate_until(self: Any, requests: Sequence[Instance], *args: Any, **options: Any) -> Any:
         config = getattr(self.model, "generation_config", None)
-        return generate(self, [_overriding(config, each) for each in requests], *args, **options)
+        return generate(
+            self,
+            [_without_checkpoint_settings(config, each) for each in requests],
+            *args,
+            **options,
+        )
 
     HFLM.generate_until = generate_until
 
 
-def _overriding(config: object, request: Instance) -> Instance:
+def _without_checkpoint_settings(config: object, request: Instance) -> Instance:
+    """Add arguments that turn off what `config` sets, if the request is from one of our tasks."""
     if "daemon_eval" not in (request.doc or {}):
         return request
     prompt, arguments = request.args

@@ -1,4 +1,4 @@
-"""The lm-eval model `daemon`: any of our decoders, on any generation task."""
+"""The lm-eval model `daemon`, which runs any of our decoders on any generation task."""
 
 import copy
 import json
@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import lm_eval.models  # noqa: F401 - its own models load only into an empty registry
+import lm_eval.models  # noqa: F401 - Its own models load only into an empty registry.
 import torch
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM, CacheHook
@@ -18,13 +18,8 @@ from lm_eval.models.utils import normalize_gen_kwargs
 from daemon_eval.harness.decoder_run import DecoderRun
 from daemon_eval.harness.generating import Generator
 from daemon_eval.harness.settings import Settings
-from daemon_eval.lm_eval.arguments import (
-    before_answer,
-    fitting_in,
-    merged_template_options,
-    task_decoder,
-    with_options,
-)
+from daemon_eval.lm_eval.arguments import merge_template_options, task_decoder, with_options
+from daemon_eval.lm_eval.prompts import truncate_to_fit, with_empty_reasoning
 from daemon_eval.runtime.context import RunContext
 from daemon_eval.runtime.presets import FITTED_DECODER, LOCAL_BACKEND, PLAIN_SAMPLER
 from daemon_eval.util.digest import digest
@@ -32,17 +27,34 @@ from daemon_eval.util.errors import UserError
 from daemon_eval.util.spec import Spec
 from daemon_eval.util.storage import to_json
 
-_CACHE_OWNER = "daemon-eval signature"
+_SIGNATURE_KEY = "daemon-eval signature"
 
 
 class _Generator(Generator):
-    # lm-eval frames its own prompts, unless a fit for chat must.
+    # lm-eval applies the chat template itself, unless the decoder was fitted for chat.
     defaults: ClassVar[Settings] = {"chat": False}
 
 
 @register_model("daemon")
 class DaemonLM(LM):  # type: ignore[misc]
-    """Arguments are flat, since lm-eval splits them at commas. The rest are the decoder's."""
+    """A decoder as an lm-eval model. Its arguments are flat, since lm-eval splits them at commas.
+
+    Args:
+        pretrained: A Hugging Face id, a folder or a loaded model.
+        decoder: The decoder. With no decoder and no options, the task's own arguments choose one.
+        plugin: Python files to load as plugins, as a list or separated by semicolons.
+        backend: The backend's SPEC.
+        tokenizer: The tokenizer for a backend that has none.
+        dtype: The precision of a local model.
+        seed: The seed for sampling. By default it is lm-eval's `--seed`.
+        template_options: The chat template's variables.
+        chat_template_args: The same variables, under the name that lm-eval's `hf` model uses.
+        enable_thinking: The template's variable of that name.
+        device: The device of a local model.
+        batch_size: The batch size for log-likelihoods. Generation goes by the free memory.
+        max_batch_size: The limit of an automatic batch size for log-likelihoods.
+        **options: The decoder's options, such as `p=0.9` or `fit=FILE`.
+    """
 
     def __init__(
         self,
@@ -50,14 +62,14 @@ class DaemonLM(LM):  # type: ignore[misc]
         decoder: Any = None,
         plugin: str | Sequence[str] = (),
         backend: str = LOCAL_BACKEND,
-        tokenizer: str | None = None,  # for a backend that has none
+        tokenizer: str | None = None,
         dtype: str | None = None,
-        seed: int | None = None,  # by default lm-eval's --seed
+        seed: int | None = None,
         template_options: Mapping[str, Any] | None = None,
-        chat_template_args: Mapping[str, Any] | None = None,  # the same, as `hf` spells it
+        chat_template_args: Mapping[str, Any] | None = None,
         enable_thinking: bool | None = None,
         device: str | None = None,
-        batch_size: int | str = 1,  # for log-likelihoods; generation goes by free memory
+        batch_size: int | str = 1,
         max_batch_size: int = 64,
         **options: object,
     ) -> None:
@@ -79,7 +91,7 @@ class DaemonLM(LM):  # type: ignore[misc]
             backend = with_options(backend, {k: v for k, v in placement.items() if v})
         plugins = plugin.split(";") if isinstance(plugin, str) else plugin
         settings: Settings = {"backend": backend, "plugins": plugins}
-        if variables := merged_template_options(
+        if variables := merge_template_options(
             template_options, chat_template_args, enable_thinking=enable_thinking
         ):
             settings["template_options"] = variables
@@ -92,11 +104,12 @@ class DaemonLM(LM):  # type: ignore[misc]
         self.backend_options = Spec.parse(backend).options
         self.truncated_prompts = 0
         self.batching = {"batch_size": batch_size, "max_batch_size": max_batch_size}
-        self._harness_model: Any = None
+        self._hf_model: Any = None
 
     @property
     def context(self) -> RunContext:
-        """lm-eval gives its seed only to torch, and may do so after this model is made."""
+        """The run's context, with the seed that holds now."""
+        # lm-eval gives its seed only to torch, and may do so after this model is made.
         context = self.generator.context
         seed = torch.initial_seed() if self.seed is None else self.seed
         return context.with_seed(seed)
@@ -111,8 +124,8 @@ class DaemonLM(LM):  # type: ignore[misc]
         return [texts[index] for index in range(len(requests))]
 
     def loglikelihood(self, requests: Sequence[Instance]) -> Any:
-        prompts = before_answer([request.args[0] for request in requests], self.context)
-        return self._base_model().loglikelihood(
+        prompts = with_empty_reasoning([request.args[0] for request in requests], self.context)
+        return self._load_hf_model().loglikelihood(
             [
                 replace(request, arguments=(prompt, *request.args[1:]))
                 for prompt, request in zip(prompts, requests, strict=True)
@@ -120,16 +133,16 @@ class DaemonLM(LM):  # type: ignore[misc]
         )
 
     def loglikelihood_rolling(self, requests: Sequence[Instance]) -> Any:
-        return self._base_model().loglikelihood_rolling(requests)
+        return self._load_hf_model().loglikelihood_rolling(requests)
 
     @property
     def tokenizer_name(self) -> str:
-        """lm-eval caches framed prompts under this name, so it covers all that frames them."""
+        """The name under which lm-eval caches templated prompts. It covers all that shapes them."""
         model, options = self.context.model, self.context.request.template_options
         return f"{model.name.replace('/', '__')}-{digest(model.tokenizer_revision, options)[:8]}"
 
     def get_model_info(self) -> dict[str, int]:
-        """lm-eval stores this with its results."""
+        """Return what lm-eval should store with its results."""
         return {"truncated_prompts": self.truncated_prompts}
 
     def apply_chat_template(
@@ -145,26 +158,24 @@ class DaemonLM(LM):  # type: ignore[misc]
         return model.tokenizer.apply_chat_template(chat_history, options, add_generation_prompt)
 
     def set_cache_hook(self, cache_hook: CacheHook) -> None:
-        """lm-eval's cache keys leave out the model, so it would replay another decoder's texts."""
+        """Refuse another model's or decoder's cache, since lm-eval's keys leave the model out."""
         # lm-eval never replays a task's own sampling, so there the seed doesn't matter.
         context = self.generator.context if self.follows_task else self.context
-        own = digest(to_json([self.follows_task, self.decoder_run.signature(context)]))
+        signature = digest(to_json([self.follows_task, self.decoder_run.signature(context)]))
         stored = cache_hook.dbdict
-        if len(stored) and stored.get(_CACHE_OWNER) != own:
+        if len(stored) and stored.get(_SIGNATURE_KEY) != signature:
             raise UserError(
                 "--use_cache holds another model's or decoder's answers. Name a new one."
             )
-        stored[_CACHE_OWNER] = own
+        stored[_SIGNATURE_KEY] = signature
 
     def _generate(self, requests: Sequence[Instance]) -> list[str]:
-        """For requests that share their generation arguments."""
+        """Answer requests that share their generation arguments."""
         arguments = normalize_gen_kwargs(requests[0].args[1])
         limit, stops = arguments["max_gen_toks"], tuple(filter(None, arguments["until"]))
         wanted = replace(self.context.request, max_new_tokens=limit, stops=stops)
-        decoder_run, context = (
-            self.decoder_run,
-            replace(self.context, request=wanted, pinned_limit=None),
-        )
+        decoder_run = self.decoder_run
+        context = replace(self.context, request=wanted, pinned_limit=None)
         if self.follows_task:
             decoder_run = DecoderRun.of(task_decoder(arguments), context)
             decoder_run.check(context)
@@ -172,14 +183,14 @@ class DaemonLM(LM):  # type: ignore[misc]
             # A fit holds for its own length and rules, so its texts are cut afterwards.
             self._check_fit(requests, limit)
             context = self.context
-        prompts = self._within_context([request.args[0] for request in requests], context)
+        prompts = self._truncate_prompts([request.args[0] for request in requests], context)
         texts = self.generator.continue_texts(prompts, decoder_run, context)
         if limit < context.limit:
             texts = [context.tokenizer.cut(text, limit) for text in texts]
         return [wanted.before_stop(text) for text in texts]
 
-    def _within_context(self, whole: Sequence[str], context: RunContext) -> list[str]:
-        prompts = [fitting_in(prompt, context) for prompt in whole]
+    def _truncate_prompts(self, whole: Sequence[str], context: RunContext) -> list[str]:
+        prompts = [truncate_to_fit(prompt, context) for prompt in whole]
         if truncated := sum(a != b for a, b in zip(prompts, whole, strict=True)):
             self.truncated_prompts += truncated
             warnings.warn(
@@ -191,10 +202,11 @@ class DaemonLM(LM):  # type: ignore[misc]
         return prompts
 
     def _check_fit(self, requests: Sequence[Instance], limit: int) -> None:
+        """Refuse a fit that is for shorter texts, or that has seen the task's documents."""
         saved = self.decoder_run.saved
         assert saved is not None
         docs = [request.doc for request in requests if "daemon_eval" in (request.doc or {})]
-        if docs:  # our tasks ask for more tokens than they score
+        if docs:  # Our tasks ask for more tokens than they score.
             limit = min(limit, json.loads(docs[0]["daemon_eval"])["max_new_tokens"])
         if limit > (fitted := saved.conditions.max_new_tokens):
             raise UserError(
@@ -204,9 +216,9 @@ class DaemonLM(LM):  # type: ignore[misc]
         if set(saved.documents) & {doc["document"] for doc in docs}:
             raise UserError("This fit has seen some of the task's documents. Fit on other text.")
 
-    def _base_model(self) -> Any:
-        """lm-eval's own scorer, so that these figures are exactly those of its `hf` model."""
-        if self._harness_model is None:
+    def _load_hf_model(self) -> Any:
+        """Load lm-eval's `hf` model once, so that the log-likelihoods are exactly its own."""
+        if self._hf_model is None:
             from lm_eval.models.huggingface import HFLM
 
             model, about = self.context.model, self.context.backend.depends_on(self.context)
@@ -216,11 +228,11 @@ class DaemonLM(LM):  # type: ignore[misc]
                     "from the server's. Run it with lm-eval's own --model local-completions."
                 )
             dtype = str(self.backend_options.get("dtype", "auto"))
-            whole = model.base or model  # an adapter's folder holds only the adapter
-            weights = whole.name if model.loaded is None else copy.deepcopy(model.loaded)
+            base = model.base or model  # An adapter's folder holds only the adapter.
+            weights = base.name if model.loaded is None else copy.deepcopy(model.loaded)
             if isinstance(weights, torch.nn.Module) and dtype != "auto":
-                weights.to(getattr(torch, dtype))  # HFLM takes a loaded model as it is
-            self._harness_model = HFLM(
+                weights.to(getattr(torch, dtype))  # HFLM takes a loaded model as it is.
+            self._hf_model = HFLM(
                 weights,
                 tokenizer=copy.deepcopy(model.tokenizer.inner),
                 device=str(self.backend_options.get("device") or about.get("device") or "cpu"),
@@ -228,4 +240,4 @@ class DaemonLM(LM):  # type: ignore[misc]
                 peft=model.name if model.base else None,
                 **self.batching,
             )
-        return self._harness_model
+        return self._hf_model

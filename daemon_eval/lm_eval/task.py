@@ -1,4 +1,4 @@
-"""The lm-eval tasks. They only carry texts to `score`, so its figures are theirs."""
+"""Our tasks for lm-eval. They hand its texts to `score`, and so give the same figures."""
 
 import json
 import math
@@ -13,7 +13,7 @@ from lm_eval.api.task import ConfigurableTask
 from daemon_eval.api.metric import DerivedMetric, Metric
 from daemon_eval.api.text import Estimate
 from daemon_eval.api.tokenizer import HEADROOM
-from daemon_eval.corpus.outputs import task_outputs
+from daemon_eval.corpus.outputs.reading import task_outputs
 from daemon_eval.harness.loading import open_context, read_split
 from daemon_eval.harness.pipeline import evaluate
 from daemon_eval.harness.scoring import load_outputs
@@ -24,7 +24,7 @@ from daemon_eval.runtime.presets import TUNING_METRIC
 from daemon_eval.util.errors import UserError, unknown
 from daemon_eval.util.spec import Spec
 
-# lm-eval's model generates. This `model` is the tokenizer and the evaluator.
+# lm-eval's own model generates, so the `model` here is only the tokenizer and the evaluator.
 _PINNED: Settings = {
     "model": "gpt2",
     "encoder": "sentence-transformers/all-MiniLM-L6-v2",
@@ -34,23 +34,26 @@ _PINNED: Settings = {
     "eval_size": 256,
     "chat": False,
 }
-_OPEN_TO_ALL = ("metrics", "plugins")
-_OPEN = {
-    "daemon_sotu": _OPEN_TO_ALL,
-    "daemon_wikitext": (*_OPEN_TO_ALL, "path"),
+_ALWAYS_ADJUSTABLE = ("metrics", "plugins")
+_ADJUSTABLE = {
+    "daemon_sotu": _ALWAYS_ADJUSTABLE,
+    "daemon_wikitext": (*_ALWAYS_ADJUSTABLE, "path"),
     "daemon_file": (
-        *_OPEN_TO_ALL,
+        *_ALWAYS_ADJUSTABLE,
         *("data", "prompt_tokens", "max_new_tokens", "eval_size", "model", "encoder"),
     ),
 }
-Answer = Sequence[Any]  # a document's index, and the model's text
+_HUMAN, _MODEL = 0, 1  # These are the rows of the results.
+Answer = Sequence[Any]  # It holds a document's index and the model's text.
 
 
 class DaemonTask(ConfigurableTask):  # type: ignore[misc]
+    """The class behind every task file in `tasks/`. The task's name chooses the corpus."""
+
     def __init__(self, config: dict[str, Any]) -> None:
         self.settings = _settings(config["task"], config.get("metadata") or {})
         context = open_context(self.settings)
-        self.shown: dict[str, Metric] = {n: context.metric(n) for n in self.settings["metrics"]}
+        self.metrics: dict[str, Metric] = {n: context.metric(n) for n in self.settings["metrics"]}
         self.context, self.scored = context, dict[str, Results]()
         limit = math.ceil(HEADROOM * self.settings["max_new_tokens"])
         config = {name: value for name, value in config.items() if name != "class"}
@@ -58,7 +61,7 @@ class DaemonTask(ConfigurableTask):  # type: ignore[misc]
         super().__init__(config={**config, "metric_list": []})
 
     def download(self, dataset_kwargs: object = None, **_: object) -> None:
-        # Only the evaluation half, so that a fit on the same corpus is a fair entry.
+        # Only the evaluation half is used, so that a fit on the same corpus has seen none of it.
         examples = read_split(self.context, self.settings, fit=False, evaluate=True)[1].evaluation
         names = ("model", "encoder", "metrics", "max_new_tokens")
         pinned = json.dumps({name: self.settings.get(name) for name in names})
@@ -76,41 +79,42 @@ class DaemonTask(ConfigurableTask):  # type: ignore[misc]
         self.dataset = {"test": datasets.Dataset.from_list(self.docs)}
 
     def build_all_requests(self, **options: Any) -> None:
-        """lm-eval's cache of requests goes by the task's name, whatever its data or settings."""
+        """Build the requests afresh, since lm-eval's cache ignores the data and the settings."""
         patch_hf_model()
         super().build_all_requests(**options | {"cache_requests": False})
 
     def dump_config(self) -> dict[str, Any]:
-        """lm-eval stores this beside the figures, once it has them all."""
+        """Add the notes to the config, which lm-eval stores once it has all the figures."""
         notes = dict.fromkeys(note for results in self.scored.values() for note in _notes(results))
         return {**super().dump_config(), "notes": list(notes)}
 
     def process_results(self, doc: Mapping[str, Any], results: Sequence[str]) -> dict[str, Answer]:
-        """Scoring waits for the whole set, where it is batched and knows the documents."""
+        """Pass the text on unscored, since scoring needs the whole set and its documents."""
         return dict.fromkeys(self._figures(), (doc["index"], results[0]))
 
     def aggregation(self) -> dict[str, Callable[[Sequence[Answer]], float | str]]:
         return {name: partial(self._aggregate, read) for name, read in self._figures().items()}
 
     def higher_is_better(self) -> dict[str, bool]:
-        directed = {n: m.direction for n, m in self.shown.items() if m.direction != "human"}
+        directed = {n: m.direction for n, m in self.metrics.items() if m.direction != "human"}
         return {_key(name): direction == "higher" for name, direction in directed.items()}
 
     def _figures(self) -> dict[str, Callable[[Results], float | None]]:
-        """lm-eval's own standard errors treat texts as independent, so ours take their key."""
+        """Map each figure's name to the function that reads it from the results."""
+        # lm-eval's standard errors treat texts as independent, so ours take the name `_stderr`.
         figures: dict[str, Callable[[Results], float | None]] = {}
-        for name, metric in self.shown.items():
-            for suffix, row in [("", 1)] if metric.needs_reference else [("", 1), ("_human", 0)]:
-                figures[_key(name) + suffix] = partial(_read, row, name, "value")
-                figures[f"{_key(name)}{suffix}_stderr"] = partial(
-                    _read, row, name, "standard_error"
-                )
-        for name in (n for n, metric in self.shown.items() if isinstance(metric, DerivedMetric)):
+        for name, metric in self.metrics.items():
+            rows = {"": _MODEL} if metric.needs_reference else {"": _MODEL, "_human": _HUMAN}
+            for suffix, row in rows.items():
+                key = _key(name) + suffix
+                figures[key] = partial(_read, row, name, "value")
+                figures[f"{key}_stderr"] = partial(_read, row, name, "standard_error")
+        for name in (n for n, metric in self.metrics.items() if isinstance(metric, DerivedMetric)):
             figures[f"{_key(name)}_human"] = partial(_read_floor, name, "mean")
             figures[f"{_key(name)}_human_p95"] = partial(_read_floor, name, "p95")
-        figures["length"] = lambda results: results.rows[1].mean_length
-        figures["length_human"] = lambda results: results.rows[0].mean_length
-        figures["empty"] = lambda results: results.rows[1].empty
+        figures["length"] = lambda results: results.rows[_MODEL].mean_length
+        figures["length_human"] = lambda results: results.rows[_HUMAN].mean_length
+        figures["empty"] = lambda results: results.rows[_MODEL].empty
         return figures
 
     def _aggregate(
@@ -128,8 +132,8 @@ class DaemonTask(ConfigurableTask):  # type: ignore[misc]
 
 
 def _notes(results: Results) -> list[str]:
-    """The run's notes, and why any figure is N/A."""
-    figures = results.rows[1].metrics.items()
+    """List the run's notes, and the reason why any figure is N/A."""
+    figures = results.rows[_MODEL].metrics.items()
     return [*results.notes, *(f"No {name} figure: {e.note}." for name, e in figures if e.note)]
 
 
@@ -143,19 +147,21 @@ def _read_floor(metric: str, part: str, results: Results) -> float | None:
 
 
 def _key(spec: str) -> str:
-    """lm-eval ends a metric's name at its first comma."""
+    """Replace a SPEC's commas, since lm-eval ends a metric's name at the first."""
     return spec.replace(",", ";")
 
 
 def _settings(task: str, metadata: Mapping[str, Any]) -> Settings:
-    """Ours are prefixed, since lm-eval mixes the model's arguments into the metadata."""
+    """Read the metadata's `daemon_` settings. lm-eval mixes the model's arguments in with them."""
     given: Any = {
         name.removeprefix("daemon_"): value
         for name, value in metadata.items()
         if name.startswith("daemon_")
     }
-    for name in given.keys() - _OPEN[task]:
-        raise unknown(f"setting of {task},", f"daemon_{name}", [f"daemon_{n}" for n in _OPEN[task]])
+    for name in given.keys() - _ADJUSTABLE[task]:
+        raise unknown(
+            f"setting of {task},", f"daemon_{name}", [f"daemon_{n}" for n in _ADJUSTABLE[task]]
+        )
     if task == "daemon_file":
         if "data" not in given:
             raise UserError("""daemon_file needs --metadata '{"daemon_data": "FILE"}'.""")

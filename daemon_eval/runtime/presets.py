@@ -4,12 +4,20 @@ from typing import Any
 
 from daemon_eval.util.spec import Spec
 
-LOCAL_BACKEND = "transformers"  # runs evaluators, and any model that is trained
-FILE_CORPUS = "files"  # reads a path that is given as the data
+LOCAL_BACKEND = "transformers"  # It runs evaluators, and any model that is trained.
+FILE_CORPUS = "files"  # It reads a path that is given as the data.
 CORPUS = "sotu"
 PLAIN_SAMPLER = "sample"
-FITTED_DECODER = "daemon"  # for `fit`, and as the teacher of `tune`
-TRAINED_DECODER = "trained"  # samples from the model that `tune` saves
+GREEDY_DECODER = "greedy"
+# For each of transformers' truncations, these are the decoder and its name for the value.
+TRUNCATING_DECODERS = {
+    "top_k": ("top-k", "k"),
+    "top_p": ("nucleus", "p"),
+    "typical_p": ("typical", "mass"),
+    "min_p": ("min-p", "p"),
+}
+FITTED_DECODER = "daemon"  # It is the default of `fit`, and the teacher of `tune`.
+TRAINED_DECODER = "trained"  # It samples from the model that `tune` saves.
 TUNING_METRIC = "delta-ref"
 
 _BASELINES = ["greedy", "top-k", "nucleus", "typical"]

@@ -1,9 +1,10 @@
-"""Both directions, on the real lm_eval."""
+"""Our model runs on the real lm_eval."""
 
-import json
 from importlib.metadata import entry_points
 
 import pytest
+import torch
+from transformers import AutoModelForCausalLM
 
 import daemon_eval
 import tiny
@@ -16,76 +17,26 @@ pytest.importorskip("lm_eval")
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import CachingLM
 from lm_eval.api.registry import get_model
-from lm_eval.tasks import TaskManager
 
 from daemon_eval.lm_eval.model import DaemonLM
 
-PLUGIN = """
-from daemon_eval import hookimpl
-@hookimpl
-def register_metrics(register):
-    register("year", lambda prompt, continuation, columns: columns["year"] + len(continuation))
-"""
+TURNS = [{"role": "user", "content": "the ship"}]
+
+THINKING = (
+    "{{ strftime_now('%Y-%m-%d') }} {{ tone }}: {{ messages[0].content }} =>"
+    "{{ '<think></think>' if enable_thinking is false else '<think>' }}"
+)
 
 
-def load(task, **metadata):
-    manager = TaskManager(include_path=TASKS, include_defaults=False, metadata=metadata)
-    return manager.load([task])["tasks"][task]
+@pytest.fixture(scope="module")
+def thinker(tmp_path_factory):
+    folder = tiny.save(tmp_path_factory.mktemp("thinker"))
+    tiny.tokenizer(chat_template=THINKING).save_pretrained(folder)
+    return folder
 
 
 def requests(*prompts, doc=None, **arguments):
     return [Instance("generate_until", doc or {}, (prompt, arguments), 0) for prompt in prompts]
-
-
-@pytest.mark.parametrize("model", ["hf", "daemon"])
-def test_a_tasks_figures_are_those_of_score_on_its_samples(
-    model, tiny_folder, encoder_folder, tmp_path, capsys
-):
-    rows = [{"text": text, "year": n} for n, text in enumerate(tiny.documents(50))]
-    (tmp_path / "own.json").write_text(json.dumps(rows))
-    (tmp_path / "mine.py").write_text(PLUGIN)
-    metrics = ["delta-ref", "exp-entropy", "year", f"mauve:model={tiny_folder},seeds=2"]
-    own = {"data": str(tmp_path / "own.json"), "plugins": [str(tmp_path / "mine.py")]}
-    own |= {"model": tiny_folder, "encoder": encoder_folder, "metrics": metrics}
-    own |= {"prompt_tokens": 4, "max_new_tokens": 8, "eval_size": 100}
-    generator = tiny.save(tmp_path / "llama", "llama")
-    command = ["lm-eval", "run", "--model", model, "--model_args", f"pretrained={generator}"]
-    command += ["--tasks", "daemon_file", "--device", "cpu", "--batch_size", "50", "--log_samples"]
-    command += ["--metadata", json.dumps({f"daemon_{key}": value for key, value in own.items()})]
-    assert main([*command, "--output_path", str(tmp_path / "out")]) == 0
-    assert "↓" in next(
-        line for line in capsys.readouterr().out.splitlines() if "delta-ref " in line
-    )
-
-    (summary,), (samples,) = (tmp_path.rglob(name) for name in ("results_*", "samples_*"))
-    theirs = json.loads(summary.read_text())["results"]["daemon_file"]
-    assert main(["score", str(samples), "--plugin", own["plugins"][0], "--json"]) == 0
-    results = json.loads(capsys.readouterr().out)
-    human, ours = results["rows"]
-    for name in metrics:
-        assert theirs[f"{name.replace(',', ';')},none"] == ours["metrics"][name]["value"]
-    assert theirs["year_human,none"] == human["metrics"]["year"]["value"]
-    assert theirs["year_stderr,none"] == ours["metrics"]["year"]["standard_error"] > 0
-    assert theirs["delta-ref_human,none"] == results["human_floor"]["mean"]
-    assert theirs["delta-ref_human_p95,none"] == results["human_floor"]["p95"]
-    assert theirs["length,none"] <= theirs["length_human,none"] == 8
-
-
-@pytest.mark.real
-def test_the_pinned_tasks_ignore_the_models_arguments(test_data):
-    for task in (
-        load("daemon_sotu", pretrained="other", tokenizer="other"),
-        load("daemon_wikitext", daemon_path=str(test_data)),
-    ):
-        doc = task.eval_docs[0]
-        pair = task.context.tokenizer.encode_pair(doc["prompt"], doc["reference"])
-        assert (len(task.eval_docs), *map(len, pair), task.VERSION) == (256, 32, 128, 2.0)
-        assert task.config.generation_kwargs.items() >= {"top_k": 0, "max_gen_toks": 160}.items()
-
-
-def test_a_pinned_task_cannot_be_unpinned():
-    with pytest.raises(UserError, match="daemon_encoder"):
-        load("daemon_sotu", daemon_encoder="other")
 
 
 def test_the_model_is_registered_beside_lm_evals_own(capsys):
@@ -148,3 +99,63 @@ def test_lm_evals_cache_never_replays_another_decoder(tiny_folder, tmp_path):
         cached.generate_until(requests("the", max_gen_toks=3))
     with pytest.raises(UserError, match="--use_cache"):
         CachingLM(DaemonLM(tiny_folder, "nucleus", p=0.5), str(tmp_path / "cache.db"))
+
+
+@pytest.mark.parametrize("loaded", [False, True])
+def test_log_likelihoods_have_the_precision_asked_for(tmp_path, loaded):
+    module, words = tiny.model("llama").to(torch.bfloat16), tiny.shared_tokenizer()
+    module.save_pretrained(tmp_path)
+    words.save_pretrained(tmp_path)
+    model = DaemonLM((module, words) if loaded else str(tmp_path), dtype="float32", device="cpu")
+    ((found, _),) = model.loglikelihood([Instance("loglikelihood", {}, ("the", " old ship"), 0)])
+    start, ids = words.encode("the"), words.encode(" old ship")
+    exact = tiny.total(tiny.plain_logprobs(module.float(), start, ids), ids)
+    assert found == pytest.approx(exact, abs=1e-4)
+
+
+def test_log_likelihoods_of_an_adapters_folder_are_the_adapted_models(tmp_path):
+    peft, words = pytest.importorskip("peft"), tiny.shared_tokenizer()
+    base = AutoModelForCausalLM.from_pretrained(tiny.save(tmp_path / "base", "llama"))
+    adapted = peft.get_peft_model(base, peft.LoraConfig(init_lora_weights=False)).eval()
+    adapted.save_pretrained(tmp_path / "adapter")
+    model = DaemonLM(str(tmp_path / "adapter"), device="cpu")
+    ((found, _),) = model.loglikelihood([Instance("loglikelihood", {}, ("the", " old ship"), 0)])
+    start, ids = words.encode("the"), words.encode(" old ship")
+    exact = tiny.total(tiny.plain_logprobs(adapted, start, ids), ids)
+    assert found == pytest.approx(exact, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "framed"),
+    [
+        ({}, ": the ship =><think></think>"),
+        ({"enable_thinking": True}, ": the ship =><think>"),
+        ({"chat_template_args": {"tone": "dry"}}, "dry: the ship =><think></think>"),
+        ({"template_options": {"tone": "dry"}, "enable_thinking": True}, "dry: the ship =><think>"),
+    ],
+)
+def test_the_chat_template_takes_options_and_no_date(thinker, arguments, framed):
+    model = DaemonLM(thinker, **arguments)
+    assert model.apply_chat_template(TURNS) == f"2026-01-01 {framed}"
+    assert (model.tokenizer_name == DaemonLM(thinker).tokenizer_name) == (not arguments)
+
+
+def test_an_answers_log_likelihood_is_not_that_of_reasoning(thinker):
+    model = DaemonLM(thinker, enable_thinking=True, device="cpu")
+    framed = model.apply_chat_template(TURNS)
+    asked, closed = (
+        [Instance("loglikelihood", {}, (prompt, "old"), 0) for prompt in (first, "the")]
+        for first in (framed, f"{framed}</think>\n\n")
+    )
+    assert model.loglikelihood(asked) == get_model("hf")(thinker, device="cpu").loglikelihood(
+        closed
+    )
+
+
+def test_template_options_that_cannot_work_are_refused(thinker, tiny_folder):
+    with pytest.raises(UserError, match="as JSON"):
+        DaemonLM.create_from_arg_string(f"pretrained={thinker},chat_template_args=tone")
+    with pytest.raises(UserError, match="no option 'tune'"):
+        DaemonLM(thinker, chat_template_args={"tune": "dry"})
+    with pytest.raises(UserError, match="no chat template"):
+        DaemonLM(tiny_folder).apply_chat_template(TURNS)
