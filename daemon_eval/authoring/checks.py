@@ -1,4 +1,4 @@
-"""What each kind of plugin must do."""
+"""The conformance check for each kind of plugin. Each raises `UserError` at the first fault."""
 
 import math
 from collections.abc import Sequence
@@ -8,8 +8,9 @@ from daemon_eval.api.example import Example
 from daemon_eval.api.metric import DerivedMetric, SetMetric, TextMetric
 from daemon_eval.api.request import Prompt
 from daemon_eval.api.text import Text
-from daemon_eval.authoring.steadiness import check_draws, check_values
+from daemon_eval.authoring.determinism import check_draws, check_values
 from daemon_eval.harness.decoder_run import DecoderRun, decode
+from daemon_eval.harness.scoring import score as score_texts
 from daemon_eval.runtime.context import RunContext
 from daemon_eval.util.errors import excerpt
 
@@ -22,13 +23,13 @@ _EXAMPLES = [
         ("Café prices rose 3%", " in the north of the city."),
     ]
 ]
-_AWKWARD = ["", " ", " word", " naïve 日本語 🙂\n\nNew paragraph.", " a" * 40]
+_EDGE_CASES = ["", " ", " word", " naïve 日本語 🙂\n\nNew paragraph.", " a" * 40]
 
 
-def _metric(spec: str, context: RunContext) -> None:
+def _check_metric(spec: str, context: RunContext) -> None:
     metric = context.metric(spec)
     texts = [example.as_text() for example in _EXAMPLES]
-    texts += [replace(texts[0], continuation=text) for text in _AWKWARD]
+    texts += [replace(texts[0], continuation=text) for text in _EDGE_CASES]
     texts.append(replace(texts[0], prompt=""))
     with metric.blamed("its own check"):
         metric.check(context)
@@ -39,7 +40,7 @@ def _metric(spec: str, context: RunContext) -> None:
 
         check_values(metric, texts, score, lambda text: excerpt(text.continuation))
     elif isinstance(metric, SetMetric):
-        # Enough for a metric that gives no figure for a small set.
+        # Some metrics give no figure for a small set, so this one is made large enough.
         texts += [Text(f"{n}", f" {n} ships", f" {n % 7} boats") for n in range(100)]
         if metric.checked_score(texts, context) != metric.checked_score(texts, context):
             raise metric.fault("gives another figure when it is run again.")
@@ -52,7 +53,7 @@ def _metric(spec: str, context: RunContext) -> None:
         raise metric.fault("must be a TextMetric, a SetMetric or a DerivedMetric.")
 
 
-def _decoder(spec: str, context: RunContext) -> None:
+def _check_decoder(spec: str, context: RunContext) -> None:
     decoder_run = DecoderRun.of(spec, context)
     decoder_run.check(context)
     if decoder_run.needs_fit:
@@ -65,7 +66,7 @@ def _decoder(spec: str, context: RunContext) -> None:
     check_draws(decoder, _prompts(), generate, context)
 
 
-def _backend(spec: str, context: RunContext) -> None:
+def _check_backend(spec: str, context: RunContext) -> None:
     context = replace(context, backend_spec=spec)
     backend, request = context.backend, replace(context.request, count=3)
 
@@ -93,8 +94,28 @@ def _backend(spec: str, context: RunContext) -> None:
         check_values(backend, _EXAMPLES, score, lambda example: excerpt(example.reference))
 
 
+def _check_reporter(spec: str, context: RunContext) -> None:
+    def letters(prompt: str, continuation: str) -> float | None:
+        return len(continuation) or None
+
+    reporter, model = context.registry.build("reporter", spec), context.tokenizer_model
+    prompts, references = [e.prompt for e in _EXAMPLES], [e.reference for e in _EXAMPLES]
+    # The row of empty texts has a figure with no value.
+    rows = {"odd": _EDGE_CASES[1:], "empty": [""] * len(prompts)}
+    source = model.name if model.loaded is None else (model.loaded, model.tokenizer.inner)
+    table = score_texts(rows, prompts, references, model=source, metrics=[letters], progress=False)
+    with reporter.blamed("to write the report"):
+        if not isinstance(content := reporter.render([table], False), str):
+            raise reporter.fault(f"must return the report as text, and gave {type(content)}.")
+
+
 def _prompts() -> list[Prompt]:
     return [*(example.as_prompt() for example in _EXAMPLES), Prompt("empty", "")]
 
 
-CHECKS = {"metric": _metric, "decoder": _decoder, "backend": _backend}
+CHECKS = {
+    "metric": _check_metric,
+    "decoder": _check_decoder,
+    "backend": _check_backend,
+    "reporter": _check_reporter,
+}

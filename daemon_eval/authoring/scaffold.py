@@ -5,11 +5,18 @@ import shlex
 from pathlib import Path
 from string import Template
 
+from daemon_eval.runtime.presets import PLAIN_SAMPLER
 from daemon_eval.runtime.registry import Registry
 from daemon_eval.util.errors import UserError
 from daemon_eval.util.storage import write_atomically
 
 _TEMPLATES = Path(__file__).with_name("templates")
+_USAGE = {
+    "metric": "run --metric {}",
+    "decoder": "run --decoder {}",
+    "backend": f"run --backend {{}} --decoder {PLAIN_SAMPLER} --evaluator gpt2",
+    "reporter": "report RUN_FOLDER --format {}",
+}
 
 
 def new_plugin(folder: Path, kind: str) -> str:
@@ -32,8 +39,7 @@ def new_plugin(folder: Path, kind: str) -> str:
         text = (_TEMPLATES / f"{template}.txt").read_text(encoding="utf-8")
         write_atomically(folder / file, Template(text).substitute(values))
     place = shlex.quote(str(folder if folder.is_absolute() else f"./{folder}"))
-    extra = " --decoder sample --evaluator gpt2" * (kind == "backend")
     return (
         f"Wrote {folder / module}.py, with its test. Next:\n"
-        f"  pip install -e {place}\n  pytest {place}\n  daemon-eval run --{kind} {name}{extra}"
+        f"  pip install -e {place}\n  pytest {place}\n  daemon-eval {_USAGE[kind].format(name)}"
     )

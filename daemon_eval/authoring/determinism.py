@@ -1,4 +1,4 @@
-"""A plugin must give the same results again, in the other order, and one at a time."""
+"""Checking that a plugin gives the same results again, in the other order, and one at a time."""
 
 import math
 from collections import Counter
@@ -21,7 +21,7 @@ _CHANGES: dict[str, Callable[[Any, Sequence[Any]], Sequence[Any]]] = {
     "alone than in a batch": lambda compute, items: [compute([item])[0] for item in items],
 }
 _TRIALS = 12
-# Of those trials, how many must change one prompt's text for that to be more than rounding.
+# If this many of those trials change one prompt's text, the cause is more than rounding.
 _TOO_MANY_IN_FLOAT32, _TOO_MANY = 2, 8
 
 
@@ -31,21 +31,23 @@ def check_values(
     compute: Callable[[Sequence[Item]], Sequence[float | None]],
     describe: Callable[[Item], str],
 ) -> None:
+    """Raise the component's fault if a value changes by more than rounding."""
     first = compute(items)
     for change, repeat in _CHANGES.items():
         for item, one, other in zip(items, first, repeat(compute, items), strict=True):
             if one is None or other is None:
                 is_same = one is other
-            else:  # the tolerance is for a model in half precision
+            else:  # The tolerance allows for a model in half precision.
                 is_same = math.isclose(one, other, rel_tol=0.02, abs_tol=1e-4)
             if not is_same:
-                raise _unsteady(component, describe(item), change, one, other)
+                raise _fault(component, describe(item), change, one, other)
 
 
 def check_draws(
     component: Component, prompts: Sequence[Prompt], draw: Draw, context: RunContext
 ) -> None:
-    """Rounding differs between batches and now and then changes a token, so a fault must recur."""
+    """Raise the component's fault if a text changes in trial after trial."""
+    # Rounding differs between batches and now and then changes a token, so once proves nothing.
     is_float32 = Spec.parse(context.backend_spec).options.get("dtype") == "float32"
     first = draw(prompts)
     for change, repeat in _CHANGES.items():
@@ -59,13 +61,13 @@ def check_draws(
             for place, texts in _differences(draw(others), repeat(draw, others)).items():
                 counts[place] += 1
                 if counts[place] == (_TOO_MANY_IN_FLOAT32 if is_float32 else _TOO_MANY):
-                    raise _unsteady(component, excerpt(others[place[0]].text), change, *texts)
+                    raise _fault(component, excerpt(others[place[0]].text), change, *texts)
 
 
 def _differences(
     first: Sequence[Sequence[str]], second: Sequence[Sequence[str]]
 ) -> dict[tuple[int, int], tuple[str, str]]:
-    """The texts that changed, by prompt and candidate."""
+    """Return the texts that changed, by the indices of their prompt and candidate."""
     return {
         (prompt, candidate): (one, other)
         for prompt, groups in enumerate(zip(first, second, strict=True))
@@ -74,5 +76,5 @@ def _differences(
     }
 
 
-def _unsteady(component: Component, item: str, change: str, one: Any, other: Any) -> Exception:
+def _fault(component: Component, item: str, change: str, one: Any, other: Any) -> Exception:
     return component.fault(f"gives another result for {item} {change}: {other!r}, not {one!r}.")
