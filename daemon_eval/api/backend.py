@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
     from torch import Tensor
 
+#: Something that a backend can do, as listed by `Backend.abilities` and `Decoder.needs`.
+#: `sample`, `score`, `start` and `last_states` mean that it has the method of that name. Each of
+#: the others means that it honours the field of that name in a `Request`.
 Ability = Literal[
     "sample",
     "score",
@@ -28,31 +31,62 @@ Ability = Literal[
 
 
 class Stepper(ABC):
-    """Rows of text, each extended a token at a time."""
+    """Rows of text that a backend extends a token at a time. `Backend.start` returns one.
 
-    logits: "Tensor"  # [rows, vocabulary], float32, valid until the next call
-    # With the ability "states", if the request asks: the last layer's, [rows, tokens, hidden], of
-    # the tokens last read. Those are at first the prompts, padded on the left with zeros.
+    A backend implements this class, and a decoder uses it through `Search`.
+
+    Attributes:
+        logits: Each row's logits for its next token, as float32 of shape [rows, vocabulary]. They
+            are valid until the next call of `step` or `select`.
+        states: The last layer's hidden states of the tokens last read, of shape [rows, tokens,
+            hidden]. At first those are the prompts, padded on the left with zeros. This is needed
+            only if `Request.states` is set.
+    """
+
+    logits: "Tensor"
     states: "Tensor"
 
     @abstractmethod
     def step(self, tokens: "Tensor") -> None:
-        """Append one token to each row."""
+        """Append one token to each row, and update `logits`.
+
+        Args:
+            tokens: The token ids, of shape [rows].
+        """
 
     @abstractmethod
     def select(self, rows: "Tensor") -> None:
-        """Keep these rows, in this order. Naming a row twice forks it."""
+        """Keep only some rows.
+
+        Args:
+            rows: Their indices, in the new order. A row that is named twice is forked.
+        """
 
 
 @dataclass
 class Backend(Component, ABC):
-    """Only `sample` is required. Whatever else a subclass defines is among its abilities."""
+    """The code that runs a language model, in this process or on a server.
+
+    A subclass must define `sample`. If it also defines `score`, `start` or `last_states`, that name
+    joins its `abilities`. Its further dataclass fields are its options.
+
+    Attributes:
+        model: The model to run, as the user named it. It need not be a Hugging Face one.
+    """
 
     model: Model
 
     @abstractmethod
     def sample(self, prompts: Sequence[Prompt], request: Request) -> list[list[Continuation]]:
-        """`request.count` continuations of each prompt."""
+        """Return a list of `request.count` continuations for each prompt.
+
+        Seed each candidate with `request.stream(prompt, candidate)`, so that a text does not depend
+        on its batch. If memory runs out, this is called again with smaller batches.
+
+        Args:
+            prompts: The prompts to continue.
+            request: How to sample.
+        """
 
     def score(
         self,
@@ -61,44 +95,89 @@ class Backend(Component, ABC):
         request: Request,
         under: Sequence[Request] = (),
     ) -> list[Likelihood]:
-        """How likely each text is after its prompt. `under` keep the rules of `request`.
+        """Return how likely each text is after its prompt. Entropy and perplexity need this.
 
-        A backend that has a `tokenizer` may be given a text as its token ids.
+        Args:
+            prompts: The prompt of each text.
+            texts: The continuations. If the backend has a `tokenizer`, any may be token ids.
+            request: The chat settings, length limit and end-of-text rule to read them with.
+            under: Requests that differ from `request` only in how they sample. `Likelihood.under`
+                gives the log-probability of drawing the text with each.
         """
         raise NotImplementedError
 
     def start(self, prompts: Sequence[Prompt], request: Request) -> Stepper:
-        """`request.count` rows for each prompt, with room for `request.max_new_tokens` steps."""
+        """Read the prompts, and return a stepper with `request.count` rows for each, in order.
+
+        Searches such as beam search need this.
+
+        Args:
+            prompts: The prompts. If one has `token_ids`, those are read in place of its text.
+            request: The run's settings. Leave room for `request.max_new_tokens` steps.
+        """
         raise NotImplementedError
 
     def last_states(self, texts: Sequence[str], max_tokens: int) -> "NDArray[Any]":
-        """The final layer's state at the last token of each text."""
+        """Return the last layer's state at each text's last token, of shape [texts, hidden].
+
+        MAUVE compares these.
+
+        Args:
+            texts: The texts to read.
+            max_tokens: The length to which each is cut first.
+        """
         raise NotImplementedError
 
     @property
     def abilities(self) -> set[Ability]:
+        """What this backend can do. Extend it to name the optional `Request` fields you honour."""
         optional: tuple[Ability, ...] = ("score", "start", "last_states")
         defined = [n for n in optional if getattr(type(self), n) is not getattr(Backend, n)]
         return {"sample", *defined}
 
     @property
     def tokenizer(self) -> Tokenizer | None:
-        """The model's own, if it is a Hugging Face one. With a chat template, chat is honoured."""
+        """The model's Hugging Face tokenizer, or None if the backend does not use one.
+
+        If it has a chat template, the backend must apply it when `Request.chat` is set.
+        """
         return None
 
     def reasons(self, request: Request) -> bool:
-        """Tell whether the chat template has the model reason before it answers this request."""
+        """Tell whether the chat template has the model reason before it answers this request.
+
+        :meta private:
+        """
         return self.tokenizer is not None and self.tokenizer.reasons(request)
 
     def check_request(self, request: Request) -> None:
-        """Raise `UserError` if `sample` could not do all that the request asks."""
+        """Raise `UserError` if `sample` could not do all that a request asks.
+
+        Args:
+            request: A request that a decoder is going to make.
+        """
 
     def check_length(self, prompts: Sequence[str], request: Request) -> None:
-        """Raise `UserError` if a prompt and its continuation would not fit the model."""
+        """Raise `UserError` if a prompt and its continuation would not fit the model.
+
+        Args:
+            prompts: The prompts' texts.
+            request: The request, which gives the length of the continuations.
+        """
 
     def batch_rows(self, prompts: Sequence[str], request: Request) -> int:
-        """How many continuations of such prompts are best drawn at once."""
+        """Return how many continuations are best drawn in one call of `sample`.
+
+        Args:
+            prompts: The texts of all the prompts that will be divided into batches.
+            request: The request, which gives the length and the count for each prompt.
+        """
         return 64
 
     def depends_on(self, context: Any) -> Mapping[str, object]:
+        """Return the model's name. Override this to add its revision, precision or device.
+
+        Args:
+            context: The run's `Context`.
+        """
         return {"model": self.model.name}

@@ -8,21 +8,21 @@ from typing import Any
 
 from daemon_eval.util.errors import UserError
 
-# References are replies and not reasoning. A template with no such variable passes over it.
+# Thinking is off, since references hold no reasoning. A template without the variable ignores it.
 DEFAULT_OPTIONS = {"enable_thinking": False}
-TODAY = datetime(2026, 1, 1, tzinfo=UTC)
+_TODAY = datetime(2026, 1, 1, tzinfo=UTC)
 _CLOCK = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 
 
 def render(
-    tokenizer: Any, turns: Sequence[Mapping[str, str]], options: Mapping[str, Any], **how: bool
+    tokenizer: Any, turns: Sequence[Mapping[str, str]], options: Mapping[str, Any], **flags: bool
 ) -> str:
-    """`tokenizer` is a Hugging Face one, and `how` is for its `apply_chat_template`."""
+    """Apply a Hugging Face tokenizer's chat template. `flags` go to `apply_chat_template`."""
     from jinja2 import TemplateError
 
     # The date goes into the source, since transformers lets no function in as a variable.
-    source = _CLOCK.sub(lambda call: repr(TODAY.strftime(call[2])), tokenizer.get_chat_template())
-    arguments = {**DEFAULT_OPTIONS, **options, **how}
+    source = _CLOCK.sub(lambda call: repr(_TODAY.strftime(call[2])), tokenizer.get_chat_template())
+    arguments = {**DEFAULT_OPTIONS, **options, **flags}
     try:
         return str(
             tokenizer.apply_chat_template(turns, chat_template=source, tokenize=False, **arguments)
@@ -32,7 +32,7 @@ def render(
 
 
 def check_options(tokenizer: Any, names: Collection[str]) -> None:
-    """A template ignores a variable that it doesn't use, so a misspelt one would do nothing."""
+    """Refuse an option that the template does not use, since it would silently do nothing."""
     used = set(re.findall(r"\w+", tokenizer.get_chat_template()))
     ours = {"messages", *inspect.signature(tokenizer.apply_chat_template).parameters}
     for name in names:

@@ -70,10 +70,18 @@ class Context(Protocol):
         """
 
     def metric(self, spec: str) -> Any:
-        """Return the `Metric` that a SPEC names, such as `seq-rep-4:unit=token`."""
+        """Return the `Metric` that a SPEC names. It is built once per run.
+
+        Args:
+            spec: A SPEC such as `seq-rep-4:unit=token`.
+        """
 
     def decoder(self, spec: str) -> Any:
-        """Return the `Decoder` that a SPEC names, such as `nucleus:p=0.9`."""
+        """Return the `Decoder` that a SPEC names. It is built once per run.
+
+        Args:
+            spec: A SPEC such as `nucleus:p=0.9`.
+        """
 
     def sample(self, prompts: Sequence[Prompt], request: Request) -> list[list[Continuation]]:
         """Draw candidates from the backend, within the run's limits and without any reasoning.

@@ -10,32 +10,56 @@ from daemon_eval.api.component import Component
 
 @dataclass(frozen=True)
 class Document:
-    """Running text, from which prompts and references are cut."""
+    """Running text, from which prompts and their references are cut.
+
+    Attributes:
+        text: The text.
+        columns: Other data about it, which metrics get as `Text.columns`.
+        document: A name shared by texts that are parts of one document. Fitting and evaluation
+            never share a document. By default each text is one.
+    """
 
     text: str
     columns: Mapping[str, Any] = field(default_factory=dict)
-    document: str | None = None  # texts that share this name are parts of one document
+    document: str | None = None
 
 
 @dataclass(frozen=True)
 class Pair:
-    """A prompt with a human continuation or reply."""
+    """A prompt with a human continuation or reply.
+
+    Attributes:
+        prompt: The text that the model is given.
+        reference: What a person wrote after it.
+        columns: Other data about the pair, which metrics get as `Text.columns`.
+        document: A name shared by pairs that come from one source. Fitting and evaluation never
+            share a document. By default, pairs with the same prompt are one.
+    """
 
     prompt: str
     reference: str
     columns: Mapping[str, Any] = field(default_factory=dict)
-    document: str | None = None  # by default, pairs with the same prompt are one document
+    document: str | None = None
 
 
 class Corpus(Component, ABC):
+    """A source of human text, which `--data` selects. A subclass must define `read`.
+
+    If `depends_on` returns anything, a run's folder keeps the split, and the corpus is not read
+    again until that changes.
+    """
+
     @abstractmethod
     def read(self) -> Iterable[Document | Pair]:
-        """All documents, or all pairs."""
+        """Yield the text, either all as `Document` objects or all as `Pair` objects."""
 
     def read_held_out(self) -> Iterable[Document | Pair] | None:
-        """The corpus's own evaluation split, if it has one. `read` is then for fitting."""
+        """Return the corpus's own evaluation split, or None to have `read`'s text split in two.
+
+        If there is such a split, all that `read` yields is for fitting.
+        """
         return None
 
     def notes(self) -> Sequence[str]:
-        """Say how the text was read, such as from which columns. It is asked after reading."""
+        """Return notes for under the table, such as the columns used. It is called after `read`."""
         return ()

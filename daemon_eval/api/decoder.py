@@ -1,4 +1,4 @@
-"""The decoder contract."""
+"""The decoder contract, and the fits and likelihoods that a decoder may report."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
@@ -18,19 +18,37 @@ from daemon_eval.util.errors import UserError
 
 @dataclass(frozen=True)
 class Constraint:
-    """How a fit did on one metric. `target` and `reached` are in table units."""
+    """How well a fit matched one metric. It is a row of the fit's table.
+
+    Attributes:
+        metric: The metric's SPEC.
+        target: The mean that was wanted, in the table's units. With a goal, it is the bound that
+            matters.
+        reached: The mean that the fit reached on the fitting prompts, in the table's units.
+        mu: The fitted weight, per unit of the raw metric. A positive one lowers the mean.
+        met: Whether the fit came close enough to the target.
+        goal: The user's goal, if one replaced the human mean.
+    """
 
     metric: str
     target: float
     reached: float
     mu: float
     met: bool
-    goal: Goal | None = None  # where the user gave one; `target` is then the bound that matters
+    goal: Goal | None = None
 
 
 @dataclass(frozen=True)
 class Fit:
-    """Plain data. `parameters` is what the decoder needs; the rest is for the report."""
+    """What `Decoder.fit` learned. It must be plain data, since it is saved as JSON.
+
+    Attributes:
+        parameters: What `Decoder.with_fit` needs. The other fields are only reported.
+        constraints: How well each metric was matched.
+        effective_sample_size: How many of a prompt's candidates had a real chance of being kept.
+        generated_tokens: The number of tokens that were generated for the fit.
+        notes: Sentences to print under the fit's table.
+    """
 
     parameters: Mapping[str, Any]
     constraints: Sequence[Constraint] = ()
@@ -41,65 +59,138 @@ class Fit:
 
 @dataclass(frozen=True)
 class HumanLikelihood:
-    """Log-probabilities of one human text. A decoder that knows its own gives it as both."""
+    """The log-probability of one human text under a decoder, from which perplexities are made.
+
+    A decoder that knows the exact value gives it as both `estimate` and `bound`.
+
+    Attributes:
+        tokens: The text's length, with its end-of-text token if that counts.
+        base: The log-probability under plain sampling from the model.
+        estimate: An estimate of the log-probability under the decoder. It may be optimistic.
+        bound: An estimate that, in expectation, is no higher than the truth.
+    """
 
     tokens: int
     base: float
-    estimate: float  # may be optimistic
-    bound: float  # in expectation, no higher than the truth
+    estimate: float
+    bound: float
 
     @classmethod
     def of(cls, scored: Likelihood, estimated_gain: float = 0, bound_gain: float = 0) -> Self:
-        """From `score_references`, with what the decoder gains over its proposal."""
+        """Make one from a result of `score_references`.
+
+        Args:
+            scored: The text's likelihood under plain sampling and under the proposal.
+            estimated_gain: The log-probability that the decoder adds to its proposal's, by the
+                optimistic estimate.
+            bound_gain: The same, by the pessimistic one.
+        """
         base, proposal = scored.under
         tokens = len(scored.token_ids) + scored.ended
         return cls(tokens, base, proposal + estimated_gain, proposal + bound_gain)
 
 
 class Decoder(Component, ABC):
-    is_random: ClassVar[bool] = True  # if not, it runs once however many seeds there are
+    """A way to continue prompts, which gets a row in the table. It must define `generate`.
+
+    A run calls `check`, then `fit` and `with_fit` if the decoder has a fit, and then `generate` for
+    each batch of prompts. Batches may go to other processes, so keep no state between them.
+
+    Attributes:
+        is_random: Whether its texts depend on the seed, which is the default. If they do not, it
+            runs once however many seeds there are.
+    """
+
+    is_random: ClassVar[bool] = True
 
     @abstractmethod
     def generate(self, prompts: Sequence[Prompt], context: Context) -> Sequence[Continuation | str]:
-        """One continuation of each prompt, within `context.request`'s length and rules."""
+        """Return one continuation of each prompt, with its leading space and without the prompt.
+
+        A text that is too long is cut to the run's limit.
+
+        Args:
+            prompts: A batch of prompts.
+            context: The run. Its `request` gives the length, the end-of-text rule and the seed.
+        """
 
     def needs(self, context: Context) -> set[Ability]:
-        """What the backend must be able to do."""
+        """Return the abilities that the backend must have. It is empty if no backend is used.
+
+        Args:
+            context: The run.
+        """
         return {"sample"}
 
     @property
     def width(self) -> int:
-        """The sequences held at once for each prompt. It sets the batch size."""
+        """The number of sequences held at once for each prompt, which sets the batch size."""
         return 1
 
     def aims(self, context: Context) -> Sequence[str]:
-        """The metrics that it picks its texts by, which are then no independent evidence."""
+        """Return the SPECs of the metrics by which the decoder picks its texts.
+
+        The table marks those columns with `*`, since they are no independent evidence.
+
+        Args:
+            context: The run.
+        """
         return ()
 
     def seen_documents(self) -> Collection[str]:
-        """Those that it has learnt from already, as `Example.document` names them."""
+        """Return the documents that it has already learnt from, as `Example.document` names them.
+
+        A run keeps them out of its evaluation.
+        """
         return ()
 
     def fit(self, examples: Sequence[Example], context: Context) -> Fit | Mapping[str, Any]:
-        """Optional. It is given the fitting split only, and may return just the parameters."""
+        """Learn from human text, and return a `Fit` or just its parameters. This is optional.
+
+        A decoder that defines it works with the command `fit`, and gets the option `fit=FILE`.
+
+        Args:
+            examples: The fitting examples. The evaluation examples are never given.
+            context: The run. Its `constraints` are the metrics that the user wants fitted.
+        """
         raise NotImplementedError
 
     def with_fit(self, parameters: Mapping[str, Any], context: Context) -> "Decoder":
-        """The decoder that a fit describes: by default, this dataclass with those fields."""
+        """Return the fitted decoder. By default it is this dataclass with its fields replaced.
+
+        Args:
+            parameters: The fit's parameters, as they come back from JSON.
+            context: The run.
+        """
         return replace(self, **parameters)  # type: ignore[type-var]
 
     def log_probability(
         self, examples: Sequence[Example], generated: Sequence[Continuation], context: Context
     ) -> Sequence[HumanLikelihood] | None:
-        """Optional: of each example's reference, given what was generated for its prompt."""
+        """Return how likely the decoder is to write each reference, or None if that is unknown.
+
+        A decoder that defines this gets the perplexity columns.
+
+        Args:
+            examples: A batch of evaluation examples.
+            generated: What `generate` returned for each example's prompt.
+            context: The run.
+        """
         return None
 
     @classmethod
     def has_fit(cls) -> bool:
+        """Tell whether this class defines `fit`.
+
+        :meta private:
+        """
         return cls.fit is not Decoder.fit
 
     def check_abilities(self, context: Context) -> None:
-        """Raise `UserError` if the backend lacks an ability that `needs` names."""
+        """Raise `UserError` if the backend lacks an ability that `needs` names.
+
+        :meta private:
+        """
         needed = self.needs(context)
         if needed and (missing := " and ".join(sorted(needed - context.backend.abilities))):
             raise UserError(
@@ -111,12 +202,24 @@ class Decoder(Component, ABC):
 
 @dataclass(kw_only=True)
 class Sampler(SelfContained, Decoder):
-    """A decoder that is one request to the backend. Any of them can be DAEMON's proposal."""
+    """A decoder that is a single request to the backend. A subclass need only define `request`.
+
+    Every sampler gets perplexities where they are finite, and can be DAEMON's proposal.
+
+    Attributes:
+        temperature: The number that divides the logits. At 0 the likeliest token is taken.
+    """
 
     temperature: Annotated[float, Ge(0)] = 1.0
 
     def request(self, context: Context) -> Request:
-        """Subclasses add their truncation or logits processors to this."""
+        """Return the request to sample with. A subclass adds its truncation or processors.
+
+        For example: `return dataclasses.replace(super().request(context), top_k=self.k)`.
+
+        Args:
+            context: The run.
+        """
         return replace(context.request, temperature=self.temperature)
 
     def needs(self, context: Context) -> set[Ability]:
@@ -171,12 +274,12 @@ def sample_trained(
     groups = trained.sample(prompts, replace(request, count=count))
     drawn = [each for group in groups for each in group]
     known = {at: each.token_ids for at, each in enumerate(drawn) if each.token_ids is not None}
-    reading = [prompts[at // count].text for at in known], [*known.values()], request, [request]
+    inputs = [prompts[at // count].text for at in known], [*known.values()], request, [request]
     own = [drawn[at].proposal_logprob for at in known]
     # A draw counts only the end-of-text token that it took, and a score counts them all.
     if None in own or (request.stop_at_eos and len(base.model.eos_ids) > 1):
-        own = [each.under[0] for each in trained.backend.score(*reading)]
-    for at, theirs, before in zip(known, own, base.backend.score(*reading), strict=True):
-        ratio = (theirs or 0) - before.under[0]
-        drawn[at] = replace(drawn[at], logprob=before.logprob, log_ratio=ratio)
+        own = [each.under[0] for each in trained.backend.score(*inputs)]
+    for at, in_trained, in_base in zip(known, own, base.backend.score(*inputs), strict=True):
+        ratio = (in_trained or 0) - in_base.under[0]
+        drawn[at] = replace(drawn[at], logprob=in_base.logprob, log_ratio=ratio)
     return drawn

@@ -12,14 +12,26 @@ _OPTIONS = ("target", "at-least", "at-most")
 
 @dataclass(frozen=True)
 class Goal:
-    """Bounds on a metric's mean, in table units. A target is two equal bounds."""
+    """A user's target or bounds for a metric's mean, which replace the human mean.
+
+    Both are in the table's units. A target is two equal bounds.
+
+    Attributes:
+        at_least: The lowest mean that is wanted, or None for no lower bound.
+        at_most: The highest mean that is wanted, or None for no upper bound.
+    """
 
     at_least: float | None = None
     at_most: float | None = None
 
     @classmethod
     def split(cls, wanted: str, reserved: Collection[str]) -> tuple[str, "Goal | None"]:
-        """A constraint's metric, and its goal. `reserved` are the metric's own options."""
+        """Split a constraint's SPEC into its metric's SPEC and its goal, if it has one.
+
+        `reserved` names the metric's own options, which are never read as a goal.
+
+        :meta private:
+        """
         spec = Spec.parse(wanted)
         own = dict(spec.options)
         given = [name for name in _OPTIONS if name in own and name not in reserved]

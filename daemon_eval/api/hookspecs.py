@@ -6,8 +6,15 @@ from typing import Any
 import pluggy
 
 hookspec = pluggy.HookspecMarker("daemon_eval")
+
+#: The decorator that marks a function as one of a plugin's hooks: `register_metrics`,
+#: `register_decoders`, `register_backends`, `register_corpora`, `register_reporters` or
+#: `register_commands`. Each hook takes one argument, `register`. To replace what another plugin
+#: offers under the same name, write `@hookimpl(tryfirst=True)`.
 hookimpl = pluggy.HookimplMarker("daemon_eval")
 
+#: The type of a hook's argument. Call `register(name, thing)` for each class or function that the
+#: plugin offers. A name such as `seq-rep-{n}` takes the option `n` from its last digits.
 Register = Callable[[str, Callable[..., Any]], None]
 
 

@@ -19,6 +19,23 @@ _LARGEST = 1e100  # Its square, summed over any number of texts, is still a floa
 
 
 class Metric(Component):
+    """The base class of metrics, each of which is a column of the table.
+
+    Subclass `TextMetric`, `SetMetric` or `DerivedMetric`, and set any of these class attributes.
+
+    Attributes:
+        direction: Which row is better: the `"higher"`, the `"lower"`, or by default the one nearer
+            to the `"human"` value.
+        needs_reference: Whether the metric reads `Text.reference`. If so, it cannot be a
+            constraint. The default is False.
+        heading: The column's title. By default, and whenever the user gives options, it is the SPEC
+            as the user wrote it.
+        model_setting: Either `"evaluator"` or `"encoder"`, if the flag of that name sets the
+            metric's option `model`. A `model` in the SPEC takes precedence. The default is None.
+        axis: Either `"x"` or `"y"`, to put the metric on that axis of the report's trade-off
+            charts. There is a chart for each pair of an x and a y metric. The default is None.
+    """
+
     direction: ClassVar[Literal["higher", "lower", "human"]] = "human"
     needs_reference: ClassVar[bool] = False
     heading: ClassVar[str | None] = None
@@ -26,30 +43,53 @@ class Metric(Component):
     axis: ClassVar[Literal["x", "y"] | None] = None
 
     def loss(self, figure: Any, human: Any) -> Any:
-        """Turn a figure, or an array of them, so that lower is better.
+        """Convert a row's figure, or an array of them, so that lower is better.
 
-        Args:
-            figure: The figure of a row, in table units.
-            human: The figure of the reference row, or None if there is none.
+        `human` is the reference row's figure, if there is one.
+
+        :meta private:
         """
         if self.direction == "human" and human is not None:
             return abs(figure - human)
         return -figure if self.direction == "higher" else figure
 
     def notes(self, context: Context) -> Sequence[str]:
-        """What a reader of its column should know. It is printed under the table."""
+        """Return what a reader of this column should know. It is printed under the table.
+
+        Args:
+            context: The run.
+        """
         return ()
 
     def prepare(self, texts: Sequence[Text], context: Context) -> None:
-        """Download the models that only some texts need, before a run with no network."""
+        """Download, for `run --prepare`, any model that only some texts need.
+
+        Args:
+            texts: The run's human texts.
+            context: The run.
+        """
 
 
 class TextMetric(Metric, ABC):
-    """A number for each text. It is a column with an interval, and DAEMON can fit it."""
+    """A metric with a number for each text. A subclass must define `score`.
+
+    Its column shows the mean with an interval, and DAEMON can fit it. It has these class attributes
+    besides those of `Metric`.
+
+    Attributes:
+        percent: Whether the table shows the mean × 100. The default is False.
+        good_end: Whether `best-of-n` prefers a `"higher"` value, as by default, or a `"lower"` one.
+            It matters only if `direction` is `"human"`.
+        needs_words: Whether a single word would score perfectly, as it does on repetition. DAEMON
+            then avoids such texts when it fits the metric. The default is False.
+        rewards_noise: Whether a chat model could reach the human value by writing worse replies, as
+            it can on entropy. On a chat, the metric is then fitted only if the user names it in
+            `--constrain`. The default is False.
+    """
 
     percent: ClassVar[bool] = False
-    good_end: ClassVar[Literal["higher", "lower"]] = "higher"  # where one text must be the best
-    needs_words: ClassVar[bool] = False  # a single word scores perfectly, so DAEMON avoids one
+    good_end: ClassVar[Literal["higher", "lower"]] = "higher"
+    needs_words: ClassVar[bool] = False
     rewards_noise: ClassVar[bool] = False
 
     @property
@@ -59,14 +99,28 @@ class TextMetric(Metric, ABC):
 
     @abstractmethod
     def score(self, texts: Sequence[Text], context: Context) -> Sequence[float | None]:
-        """A value for each text, or None where it has none."""
+        """Return a finite number for each text, or None for a text that has no value.
+
+        A value must not depend on the other texts in the batch.
+
+        Args:
+            texts: A batch of texts. A continuation or a prompt may be empty.
+            context: The run.
+        """
 
     def display(self, mean: float) -> float:
-        """The mean in table units. It must rise with the mean."""
+        """Convert a mean to the table's units. An override must rise with the mean.
+
+        Args:
+            mean: A mean of the values that `score` returns.
+        """
         return 100 * mean if self.percent else mean
 
     def mean_shown_as(self, figure: float) -> float:
-        """The inverse of `display`."""
+        """Return the mean that `display` converts to this figure.
+
+        :meta private:
+        """
         from scipy.optimize import brentq
 
         def excess(mean: float) -> float:
@@ -81,7 +135,10 @@ class TextMetric(Metric, ABC):
         raise UserError(f"{self.identity.label} can never be {figure:g}. Choose another goal.")
 
     def wanted_range(self, goal: Goal | None, human: Iterable[float] = ()) -> tuple[float, float]:
-        """Where the raw mean should lie: within the goal, or else at that of the human values."""
+        """Return the range for a fit's raw mean: the goal, or else the mean of the human values.
+
+        :meta private:
+        """
         if goal:
             return (
                 -math.inf if goal.at_least is None else self.mean_shown_as(goal.at_least),
@@ -92,13 +149,25 @@ class TextMetric(Metric, ABC):
         return (fmean(present),) * 2
 
     def valueless(self, example: Text) -> UserError:
+        """Return the error for a fit in which none of the model's texts has a value.
+
+        :meta private:
+        """
         return self.fault(
             f"has no value for any of the model's texts, such as {excerpt(example.continuation)}. "
             "Leave it out of --constrain."
         )
 
     def checked_scores(self, texts: Sequence[Text], context: Context) -> list[float | None]:
-        """`score`, with any fault traced to the text that causes it."""
+        """Call `score` safely, as a plugin that uses another metric should.
+
+        It retries in smaller batches if memory runs out, checks the values, and traces any
+        exception to the text that causes it.
+
+        Args:
+            texts: The texts to score.
+            context: The run.
+        """
         if not texts:
             return []
         values: list[Any] = []
@@ -121,7 +190,7 @@ class TextMetric(Metric, ABC):
         return [self._number(value, text) for value, text in zip(values, texts, strict=True)]
 
     def _number(self, value: Any, text: Text) -> float | None:
-        if getattr(value, "ndim", None) == 0:  # a NumPy or torch scalar
+        if getattr(value, "ndim", None) == 0:  # It is a NumPy or torch scalar.
             value = value.item()
         if value is None:
             return None
@@ -134,13 +203,27 @@ class TextMetric(Metric, ABC):
 
 
 class SetMetric(Metric, ABC):
-    """One figure for a whole set of texts, such as MAUVE."""
+    """A metric with one figure for a whole row of texts, such as MAUVE. It must define `score`.
+
+    With no value for each text, it can be a column but not a constraint.
+    """
 
     @abstractmethod
     def score(self, texts: Sequence[Text], context: Context) -> Estimate | float | None:
-        """Return the figure, or None where the set has none."""
+        """Return the figure in the table's units, or None if the set has none.
+
+        To give an interval too, return an `Estimate`.
+
+        Args:
+            texts: All of a row's texts for one seed. Those that share a `document` are correlated.
+            context: The run.
+        """
 
     def checked_score(self, texts: Sequence[Text], context: Context) -> Estimate:
+        """Call `score`, check its figure, and trace any fault to the plugin.
+
+        :meta private:
+        """
         with self.blamed(f"on the set that starts with {excerpt(texts[0].continuation)}"):
             found = self.score(texts, context)
             if found is None:
@@ -155,7 +238,11 @@ class SetMetric(Metric, ABC):
 
 
 class DerivedMetric(Metric, ABC):
-    """A distance from the reference row over other metrics, such as Δref."""
+    """A distance between a row and the reference row over other metrics, such as Δref.
+
+    A subclass must define `parts` and `combine`. The run works out its interval, and its human
+    floor. Its `direction` is `"lower"`.
+    """
 
     direction = "lower"
     needs_reference = True
@@ -163,14 +250,22 @@ class DerivedMetric(Metric, ABC):
     @property
     @abstractmethod
     def parts(self) -> Sequence[str]:
-        """Specs of per-text metrics. A bare name stands for the run's column of that name."""
+        """The SPECs of its per-text metrics. A bare name means the run's column of that name."""
 
     @abstractmethod
     def combine(self, gaps: Sequence[float]) -> float:
-        """The distance, given each part's absolute gap in table units. It must rise with each."""
+        """Return the distance. It must rise with each gap.
+
+        Args:
+            gaps: For each part, the absolute difference between the row's figure and the reference
+                row's, in the table's units.
+        """
 
     def checked_combine(self, gaps: Sequence[float]) -> float:
-        """Call `combine`, and trace any fault to the plugin."""
+        """Call `combine`, and trace any fault to the plugin.
+
+        :meta private:
+        """
         with self.blamed("to combine gaps"):
             if not abs(distance := float(self.combine(gaps))) < _LARGEST:
                 raise self.fault(f"returned {distance!r} for the gaps {list(gaps)}.")

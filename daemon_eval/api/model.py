@@ -22,12 +22,22 @@ _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
 
 class Model:
-    """Nothing is read until it is asked for, and the weights are left to the backend."""
+    """A model's name and files, which are read only when they are first asked for.
+
+    Loading the weights is left to a backend. For a model that is not from Hugging Face, such as a
+    server's, use only `name`.
+
+    Args:
+        source: A hub id, a folder, a loaded transformers model, or a (model, tokenizer) pair.
+
+    Attributes:
+        name: The hub id or the folder, or whatever else the user gave as the model's name.
+        loaded: The transformers model, if the caller passed one, and otherwise None.
+    """
 
     def __init__(self, source: Any) -> None:
-        """`source` is an id, a folder, a loaded model, or a (model, tokenizer) pair."""
         given, self._tokenizer = source if isinstance(source, tuple) else (source, None)
-        model: Any = getattr(given, "_orig_mod", given)  # what torch.compile wraps
+        model: Any = getattr(given, "_orig_mod", given)  # This undoes torch.compile.
         self.loaded: Any = None if isinstance(model, str | Path) else model
         if self.loaded is None:
             self.name = str(Path(model).expanduser()) if str(model).startswith("~") else str(model)
@@ -43,12 +53,19 @@ class Model:
             )
 
     def cached_if_offline(self) -> AbstractContextManager[None]:
-        """Where this model's hub cannot be reached, the Hugging Face libraries stop trying."""
-        return hub.offline() if self._is_cut_off else nullcontext()
+        """Return a context manager in which only the cache is used, if the hub is out of reach.
+
+        :meta private:
+        """
+        return hub.offline() if self._is_unreachable else nullcontext()
 
     @contextmanager
     def loading(self) -> Iterator[None]:
-        """Around any read of the model's files."""
+        """Return a context manager to put around any code that reads the model's files.
+
+        The time counts against no decoder, the cache is used if the hub is out of reach, and a
+        failure to read becomes a `UserError` that names the model.
+        """
         try:
             with clock.stopped(), self.cached_if_offline():
                 yield
@@ -59,7 +76,7 @@ class Model:
             ) from error
         except (OSError, ValueError) as error:
             reason = str(error).strip().partition("\n")[0]
-            if self._is_cut_off:
+            if self._is_unreachable:
                 reason = "The hub is out of reach. `run --prepare` downloads for such a machine."
             raise UserError(
                 f"Cannot load the model {self.name!r}. Give a Hugging Face id that this machine "
@@ -68,13 +85,14 @@ class Model:
 
     @property
     def has_adapter(self) -> bool:
+        """Whether the model is, or includes, a PEFT adapter."""
         if self.loaded is not None:
             return bool(getattr(self.loaded, "peft_config", None))
         return self._adapter_config is not None
 
     @cached_property
     def base(self) -> "Model | None":
-        """The model that an adapter's files belong on, unless they lie in that model's folder."""
+        """The model that an adapter belongs on, or None if there is no other model to load."""
         if self.loaded is not None or self._adapter_config is None:
             return None
         if any(any(Path(self.name).glob(pattern)) for pattern in hub.WHOLE_WEIGHTS):
@@ -93,10 +111,13 @@ class Model:
 
     @cached_property
     def revision(self) -> str:
-        """Changes whenever the weights, configuration or tokenizer do."""
+        """A name that changes with the weights, configuration or tokenizer, for `depends_on`.
+
+        `run --prepare` downloads each model whose revision was asked for.
+        """
         with self.loading():
             if self.loaded is None:
-                own = self._revision_of(_MODEL_FILES) + self._vocabulary
+                own = self._revision_of(_MODEL_FILES) + self._vocabulary_hash
                 return f"{own}@{self.base.revision}" if self.base else own
             import torch
             import xxhash
@@ -104,8 +125,8 @@ class Model:
             weights = xxhash.xxh3_64()
             for tensor in self.loaded.state_dict().values():
                 weights.update(tensor.cpu().flatten().view(torch.uint8).numpy())
-            words = self.tokenizer.inner
-            rest = [words.get_vocab(), words.chat_template, self.eos_ids]
+            inner = self.tokenizer.inner
+            rest = [inner.get_vocab(), inner.chat_template, self.eos_ids]
             # What an adapter adds also depends on these, which are in no weight.
             for layer in self.loaded.modules():
                 if hasattr(layer, "base_layer"):
@@ -115,19 +136,26 @@ class Model:
 
     @cached_property
     def tokenizer_revision(self) -> str:
-        """Changes whenever the tokenizer does, and reads no weights."""
+        """A name that changes with the tokenizer. Asking for it reads no weights."""
         with self.loading():
             if self.loaded is None:
                 return self._tokenizer_source._revision_of(_TOKENIZER_FILES)
-            words = self.tokenizer.inner
-            return f"memory:{digest(words.get_vocab(), words.chat_template)}"
+            inner = self.tokenizer.inner
+            return f"memory:{digest(inner.get_vocab(), inner.chat_template)}"
 
     @property
     def needs_download(self) -> bool:
-        """Whether it is the hub's, and the run depends on more of it than its tokenizer."""
+        """Whether the model is on the hub, and the run depends on more of it than its tokenizer.
+
+        :meta private:
+        """
         return "revision" in vars(self) and bool(self._parts_on_hub)
 
     def download(self) -> None:
+        """Download the model, and an adapter's base model, into the cache.
+
+        :meta private:
+        """
         for part in self._parts_on_hub:
             with part.loading():
                 hub.download(part.name, part._commit)
@@ -142,7 +170,7 @@ class Model:
 
     @cached_property
     def _tokenizer_source(self) -> "Model":
-        """An adapter is often saved without a tokenizer."""
+        """This model, or its base if it is an adapter that was saved without a tokenizer."""
         return self.base if self.base and not self._find("tokenizer_config.json") else self
 
     def _find(self, file: str) -> Path | None:
@@ -157,7 +185,7 @@ class Model:
         return bool(is_id) and not Path(self.name).is_dir()
 
     @cached_property
-    def _is_cut_off(self) -> bool:
+    def _is_unreachable(self) -> bool:
         with clock.stopped():
             return self._is_on_hub and not hub.is_reachable(self.name)
 
@@ -166,8 +194,8 @@ class Model:
         return hub.latest_commit(self.name)
 
     @property
-    def _vocabulary(self) -> str:
-        """A folder's, where no tokenizer.json stands in for it. Fits of format 1 may lack this."""
+    def _vocabulary_hash(self) -> str:
+        """A suffix for the revision of a folder with no tokenizer.json. Older fits may lack it."""
         folder = Path(self.name)
         files = [path for pattern in _VOCABULARIES for path in sorted(folder.glob(pattern))]
         if not files or (folder / "tokenizer.json").exists():
@@ -177,12 +205,13 @@ class Model:
     def _revision_of(self, suffixes: Collection[str]) -> str:
         if not (folder := Path(self.name)).is_dir():
             return f"hub:{self._commit}"
-        modules = folder.glob("[0-9]_*/*")  # an encoder's
+        modules = folder.glob("[0-9]_*/*")  # An encoder has such modules.
         files = [path for path in sorted([*folder.iterdir(), *modules]) if path.suffix in suffixes]
         return f"folder:{digest(list(map(hash_file, files)))}"
 
     @cached_property
     def config(self) -> Any:
+        """The model's transformers configuration. For an adapter, it is the base model's."""
         if self.loaded is not None:
             return self.loaded.config
         if self.base:
@@ -194,6 +223,7 @@ class Model:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
+        """The model's tokenizer."""
         if self._tokenizer is not None:
             return Tokenizer(self._tokenizer)
         if self._tokenizer_source is not self:
@@ -209,13 +239,13 @@ class Model:
 
     @cached_property
     def eos_ids(self) -> list[int]:
-        """Every token that ends a text. Chat models often have several."""
+        """The ids of all the tokens that end a text. Chat models often have several."""
         generation = getattr(self.loaded, "generation_config", None)
         if self.loaded is None:
             from transformers import GenerationConfig
 
             whole = self.base or self
-            with whole.cached_if_offline(), suppress(OSError):  # the file is optional
+            with whole.cached_if_offline(), suppress(OSError):  # The file is optional.
                 generation = GenerationConfig.from_pretrained(whole.name)
         ids: set[int] = set()
         for source in (generation, self.config.get_text_config(), self.tokenizer.inner):
@@ -225,12 +255,12 @@ class Model:
 
     @property
     def dtype(self) -> Any:
-        """Of the weights as they are stored, or as the caller loaded them."""
+        """The torch dtype of the weights, as they are stored or as the caller loaded them."""
         return (self.config if self.loaded is None else self.loaded).dtype
 
     @property
     def context_length(self) -> int | None:
-        """None where the architecture has no limit."""
+        """The most tokens that the model can read, or None if its architecture has no limit."""
         config = self.config.get_text_config()
         limit = getattr(config, "max_position_embeddings", getattr(config, "max_seq_len", None))
         return limit if limit and limit > 0 else None

@@ -5,11 +5,14 @@ from dataclasses import replace
 
 from daemon_eval.api.request import Continuation
 
-# The keys of `Continuation.details` that say what became of the reasoning.
-FINISHED, UNFINISHED = "finished_reasoning", "unfinished_reasoning"
+#: The key that `Continuation.details` has if reasoning was removed from before the answer.
+FINISHED = "finished_reasoning"
+#: The key that `Continuation.details` has if the model's reasoning never ended, so that the
+#: continuation's text is empty.
+UNFINISHED = "unfinished_reasoning"
 
-FINAL_CHANNEL = "<|channel|>final<|message|>"  # comes before each of gpt-oss's answers
-# The marks that open and close the reasoning, in each family's spelling.
+FINAL_CHANNEL = "<|channel|>final<|message|>"  # gpt-oss writes this before each answer.
+# These marks open and close the reasoning in each family of models.
 _MARKS = (
     ("<think>", "</think>"),  # DeepSeek R1, Qwen3, SmolLM3, GLM
     ("<thinking>", "</thinking>"),
@@ -23,9 +26,12 @@ _CLOSING = re.compile("|".join(re.escape(mark) for _, mark in _MARKS))
 
 
 def answer_of(text: str, opened: bool = False) -> str | None:
-    """Return the text without its reasoning, or None if the reasoning never ends.
+    """Return a model's text without its reasoning, or None if the reasoning never ends.
 
-    `opened` says that the prompt has opened the reasoning already, as some chat templates do.
+    Args:
+        text: All that the model wrote after the prompt.
+        opened: Whether the prompt has opened the reasoning already, as some chat templates do.
+            `Tokenizer.opens_reasoning` tells.
     """
     # This is gpt-oss's form once its special tokens have been dropped.
     if text.startswith("analysis") and "assistantfinal" in text:
@@ -56,13 +62,14 @@ def empty_reasoning(prompt: str) -> str:
 
 
 def has_reasoned(output: Continuation) -> bool:
+    """Tell whether `answer_in` has removed reasoning from this continuation."""
     return FINISHED in output.details or UNFINISHED in output.details
 
 
 def answer_in(output: Continuation, opened: bool = False) -> Continuation:
     """Return the answer alone, which is empty if the reasoning never ends.
 
-    The tokens and their probabilities were the whole text's, so they go. The cost stays.
+    The token ids and probabilities are dropped, since they describe the whole text.
     """
     answer = output.text if has_reasoned(output) else answer_of(output.text, opened)
     if answer == output.text:

@@ -11,7 +11,14 @@ RECORD = "training.json"
 
 
 def training_record(model: str | Path) -> dict[str, Any]:
-    """Its settings, aims and documents, and once it is whole its history. Empty if not `tune`'s."""
+    """Return the record that `tune` left in a model's folder, or an empty dict if there is none.
+
+    It has the training's `settings`, the metrics that were its `aims`, and the `documents` that it
+    saw. Once the training has finished, it also has its `history`.
+
+    Args:
+        model: The model's folder.
+    """
     if not (path := Path(model, RECORD).expanduser()).exists():
         return {}
     try:
