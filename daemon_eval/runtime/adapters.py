@@ -1,4 +1,4 @@
-"""Plain functions and logits processors as metrics and decoders."""
+"""Wrapping plain functions and logits processors as metrics, decoders and reporters."""
 
 import copy
 import inspect
@@ -20,20 +20,26 @@ from daemon_eval.util.options import Option, options_of
 if TYPE_CHECKING:
     from torch import Tensor
 
-Maker = Callable[..., Component]
+Factory = Callable[..., Component]
 
 
-def _wanted(function: Callable[..., Any], offered: Sequence[str]) -> list[str]:
-    return [name for name in offered if name in inspect.signature(function).parameters]
+class _FunctionAdapter:
+    """A function bound to its options. `wanted` lists the `OFFERED` arguments that it names."""
+
+    OFFERED: tuple[str, ...]
+
+    def __init__(self, function: Callable[..., Any], /, **options: object) -> None:
+        self.function = partial(function, **options)
+        self.wanted = [n for n in self.OFFERED if n in inspect.signature(function).parameters]
 
 
-class FunctionMetric(SelfContained, TextMetric):
-    """`function(prompt, continuation)`, which may also ask for these by name."""
+class FunctionMetric(_FunctionAdapter, SelfContained, TextMetric):
+    """A metric made from `function(prompt, continuation)`."""
 
     OFFERED = ("reference", "columns")
 
     def __init__(self, function: Callable[..., Any], /, **options: object) -> None:
-        self.function, self.wanted = partial(function, **options), _wanted(function, self.OFFERED)
+        super().__init__(function, **options)
         self.needs_reference = "reference" in self.wanted  # type: ignore[misc]
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
@@ -43,13 +49,10 @@ class FunctionMetric(SelfContained, TextMetric):
         ]
 
 
-class FunctionDecoder(Decoder):
-    """`function(prompts)`, which may also ask for these by name."""
+class FunctionDecoder(_FunctionAdapter, Decoder):
+    """A decoder made from `function(prompts)`."""
 
     OFFERED = ("max_new_tokens", "seed", "context")
-
-    def __init__(self, function: Callable[..., Any], /, **options: object) -> None:
-        self.function, self.wanted = partial(function, **options), _wanted(function, self.OFFERED)
 
     def needs(self, context: Context) -> set[Ability]:
         return {"sample"} if "context" in self.wanted else set()
@@ -67,22 +70,22 @@ class FunctionDecoder(Decoder):
         return texts
 
 
-class FunctionReporter(Reporter):
-    """A report format made from `function(tables)`, which may also ask for `texts` by name."""
+class FunctionReporter(_FunctionAdapter, Reporter):
+    """A report format made from `function(tables)`."""
 
     OFFERED = ("texts",)
-
-    def __init__(self, function: Callable[..., str], /, **options: object) -> None:
-        self.function, self.wanted = partial(function, **options), _wanted(function, self.OFFERED)
 
     def render(self, tables: Sequence[Any], texts: bool) -> str:
         if texts and not self.wanted:
             raise self.fault("cannot export the texts. Leave out --texts.")
-        return self.function(tables, **dict.fromkeys(self.wanted, texts))
+        report: str = self.function(tables, **dict.fromkeys(self.wanted, texts))
+        return report
 
 
 @dataclass(kw_only=True)
 class ProcessorSampler(Sampler):
+    """A sampler made from a logits processor, whose faults are traced to its plugin."""
+
     make_processor: Callable[[], LogitsProcessor]
 
     def check(self, context: Context) -> None:
@@ -113,11 +116,12 @@ def _processor_sampler(
 
 
 def _fresh_transform(transform: Callable[..., Any], /, **options: object) -> LogitsProcessor:
+    """Copy a transform for one batch, since a callable object may keep state."""
     return partial(copy.deepcopy(transform), **options)
 
 
-def adapt(kind: str, target: Callable[..., Any]) -> tuple[Maker, list[Option]] | None:
-    """How to make a component from what a plugin registered, and the options that it takes."""
+def adapt(kind: str, target: Callable[..., Any]) -> tuple[Factory, list[Option]] | None:
+    """Return a factory and its options for a registered callable, or None if it is unusable."""
     is_class = inspect.isclass(target)
     if kind == "metric" and not is_class:
         return partial(FunctionMetric, target), options_of(target, 2, FunctionMetric.OFFERED)

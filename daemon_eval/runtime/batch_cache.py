@@ -1,4 +1,4 @@
-"""Work units: batches whose results are stored under a hash of their inputs."""
+"""Computing work in batches, and storing each under a hash of its inputs so that runs resume."""
 
 import json
 import math
@@ -21,33 +21,47 @@ from daemon_eval.util.storage import FORMAT, as_plain, check_format, to_json, wr
 Item = TypeVar("Item")
 
 
-class _Unit(NamedTuple):
+class _CacheEntry(NamedTuple):
+    """A computed result, with its time and its warnings. Each file under `units/` holds one."""
+
     seconds: float
     result: Any
     warnings: Sequence[str] = ()
 
 
 class _Batch(NamedTuple):
-    start: int  # the place of its first item
+    """Some consecutive items, of which the first has the index `start`."""
+
+    start: int
     key: str
     items: Sequence[Any]
 
-    def is_answered_by(self, result: object) -> bool:
+    def is_valid_result(self, result: object) -> bool:
         return isinstance(result, list) and len(result) == len(self.items)
 
 
 class BatchCache:
-    """Results pass through JSON whether or not they are stored, so resuming changes nothing."""
+    """A cache of results, in a run's folder or in memory.
+
+    Results pass through JSON whether or not they are stored, so resuming changes nothing.
+
+    Attributes:
+        folder: The run's folder. Each result is stored there as `units/STAGE/KEY.json`.
+        progress: Whether to show progress bars.
+        executor: What computes the batches that are missing.
+        seconds: The time that the results used so far took when they were computed.
+        warnings: The warnings that they gave then, each once.
+    """
 
     def __init__(self, folder: Path | None = None, progress: bool = False) -> None:
         self.folder, self.progress = folder, progress
         self.executor = Executor()
-        self.seconds = 0.0  # what the units used so far took when they were computed
-        self.warnings: list[str] = []  # those that they gave then, each once
-        self._depth = 0  # the units being computed, one inside another
+        self.seconds = 0.0
+        self.warnings: list[str] = []
+        self._depth = 0  # This counts the computations under way, one inside another.
         self._in_memory: dict[str, str] = {}
-        self._reusable = defaultdict[str, list[tuple[list[Any], list[_Unit]]]](list)
-        self._hashed: deque[tuple[list[Any], list[str]]] = deque(maxlen=32)
+        self._reusable = defaultdict[str, list[tuple[list[Any], list[_CacheEntry]]]](list)
+        self._recent_hashes: deque[tuple[list[Any], list[str]]] = deque(maxlen=32)
         if folder:
             marker = folder / "units" / "format.json"
             if isinstance(found := _read(marker), dict) and "format" in found:
@@ -56,18 +70,18 @@ class BatchCache:
                 write_atomically(marker, to_json({"format": FORMAT}))
 
     def once(self, stage: str, inputs: object, compute: Callable[[], object]) -> Any:
-        """The result of `compute`, which runs in this process."""
+        """Return the cached result for these inputs, or else call `compute` in this process."""
         with clock.stopped():
             key = digest(stage, to_json(inputs))
             if self.folder:
-                unit = self._load(stage, key) or self._store(stage, key, self._computed(compute))
+                entry = self._load(stage, key) or self._store(stage, key, self._computed(compute))
             else:
                 if key not in self._in_memory:
                     self._in_memory[key] = to_json(self._computed(compute))
-                unit = _Unit(*json.loads(self._in_memory[key]))
-        self.seconds += unit.seconds
-        self.warn(unit.warnings)
-        return unit.result
+                entry = _CacheEntry(*json.loads(self._in_memory[key]))
+        self.seconds += entry.seconds
+        self.warn(entry.warnings)
+        return entry.result
 
     def warn(self, messages: Sequence[str]) -> None:
         """Give each warning once, and keep it for the results."""
@@ -75,7 +89,7 @@ class BatchCache:
             is_new = message not in self.warnings
             if is_new and not self._depth:
                 self.warnings.append(message)
-            if is_new or self._depth:  # The unit around this one keeps it too.
+            if is_new or self._depth:  # An enclosing computation records it too.
                 warnings.warn(message, stacklevel=1)
 
     @contextmanager
@@ -108,54 +122,61 @@ class BatchCache:
         compute: Callable[[Sequence[Item]], Sequence[object]],
         reuse: bool = False,
     ) -> list[Any]:
-        """A result for each item. Both functions may run in another process.
+        """Return a result for each item, and compute only the batches that are not stored.
 
-        With no folder, the results are kept for a later call only if `reuse` is set.
+        Args:
+            stage: A short name for this kind of work, which names its folder.
+            title: The text of the progress bar.
+            inputs: Plain data that holds all that the results depend on, besides the items.
+            items: The items, as plain data or dataclasses.
+            batch_size: The size, or a function that measures it, perhaps in another process.
+            compute: A function from items to their results, which may run in another process.
+            reuse: Whether to keep the results in memory for a later call, if there is no folder.
         """
         if not items:
             return []
         with clock.stopped():
             key = digest(stage, to_json(inputs))
             earlier = self._reusable[key] if reuse and not self.folder else []
-            units = next((units for own, units in earlier if own == list(items)), None)
-            if units is None:
+            entries = next((entries for own, entries in earlier if own == list(items)), None)
+            if entries is None:
                 hashes = self._hashes(items) if self.folder else []
                 size = self._batch_size(digest(key, "".join(hashes)), batch_size)
                 batches = [
                     _Batch(at, digest(key, "".join(hashes[at : at + size])), items[at : at + size])
                     for at in range(0, len(items), size)
                 ]
-                found: dict[int, _Unit] = {}
+                found: dict[int, _CacheEntry] = {}
                 with bar(title, len(items), self.progress) as advance:
                     job = partial(self._computed_batch, compute, OomRetry())
                     missing = self._missing(stage, batches, found, advance)
-                    for start, unit in self.executor.map(job, missing):
+                    for start, entry in self.executor.map(job, missing):
                         batch = batches[start // size]
-                        found[start] = self._store(stage, batch.key, unit, batch.is_answered_by)
+                        found[start] = self._store(stage, batch.key, entry, batch.is_valid_result)
                         advance(len(batch.items))
-                units = [found[batch.start] for batch in batches]
-                earlier.append((list(items), units))
-        self.seconds += sum(unit.seconds for unit in units)
-        self.warn([message for unit in units for message in unit.warnings])
-        return [result for unit in units for result in unit.result]
+                entries = [found[batch.start] for batch in batches]
+                earlier.append((list(items), entries))
+        self.seconds += sum(entry.seconds for entry in entries)
+        self.warn([message for entry in entries for message in entry.warnings])
+        return [result for entry in entries for result in entry.result]
 
     def _missing(
         self,
         stage: str,
         batches: Sequence[_Batch],
-        found: dict[int, _Unit],
+        found: dict[int, _CacheEntry],
         advance: Callable[[int], object],
     ) -> Iterator[_Batch]:
-        """Look for one batch at a time, since another process may be filling the folder too."""
+        """Load each batch only when its turn comes, since another process may have stored it."""
         for batch in batches:
-            if unit := self._load(stage, batch.key, batch.is_answered_by):
-                found[batch.start] = unit
+            if entry := self._load(stage, batch.key, batch.is_valid_result):
+                found[batch.start] = entry
                 advance(len(batch.items))
             else:
                 yield batch
 
     def _batch_size(self, key: str, wanted: int | Callable[[], int]) -> int:
-        """A size that was measured is stored too, so that a rerun has the same batches."""
+        """Return the batch size. A measured one is stored, so that a rerun has the same batches."""
         if isinstance(wanted, int):
             return wanted
 
@@ -167,29 +188,29 @@ class BatchCache:
         def is_a_size(found: object) -> bool:
             return isinstance(found, int) and found > 0
 
-        if not (unit := self._load("plan", key, is_a_size)):
-            unit = self._computed(partial(self.executor.least, measure))
-        return int(self._store("plan", key, unit, is_a_size).result)
+        if not (entry := self._load("plan", key, is_a_size)):
+            entry = self._computed(partial(self.executor.min_across_workers, measure))
+        return int(self._store("plan", key, entry, is_a_size).result)
 
     def _hashes(self, items: Sequence[Item]) -> list[str]:
-        """One for each item. Every metric is mapped over the same texts, so they are kept."""
+        """Hash each item, and remember the hashes, since every metric gets the same texts."""
         import xxhash
 
-        for own, hashes in self._hashed:
+        for own, hashes in self._recent_hashes:
             if len(own) == len(items) and all(map(operator.is_, own, items)):
                 return hashes
         encode = json.JSONEncoder(default=as_plain).encode
         hashes = [xxhash.xxh3_128_hexdigest(encode(item).encode()) for item in items]
-        self._hashed.appendleft((list(items), hashes))
+        self._recent_hashes.appendleft((list(items), hashes))
         return hashes
 
-    def _computed(self, compute: Callable[[], object]) -> _Unit:
+    def _computed(self, compute: Callable[[], object]) -> _CacheEntry:
         with self._measuring() as finish:
             return finish(compute())
 
     def _computed_batch(
         self, compute: Callable[[Sequence[Any]], Sequence[object]], retry: OomRetry, batch: _Batch
-    ) -> tuple[int, _Unit]:
+    ) -> tuple[int, _CacheEntry]:
         results: list[object] = []
         with self._measuring() as finish:
             for attempt in retry.attempts(len(batch.items)):
@@ -198,17 +219,17 @@ class BatchCache:
             return batch.start, finish(results)
 
     @contextmanager
-    def _measuring(self) -> Iterator[Callable[[object], _Unit]]:
-        """Give the function that makes a unit of the enclosed work's result.
+    def _measuring(self) -> Iterator[Callable[[object], _CacheEntry]]:
+        """Yield a function that makes a cache entry of the enclosed work's result.
 
-        The clock stops for inner units, which count with the time that they first took.
+        Cached work inside it counts with the time that it took when it was first computed.
         """
         before, started = self.seconds, clock.now()
 
-        def finish(result: object) -> _Unit:
+        def finish(result: object) -> _CacheEntry:
             seconds = clock.now() - started + self.seconds - before
             plain = result if _are_scores(result) else json.loads(to_json(result))
-            return _Unit(seconds, plain, caught)
+            return _CacheEntry(seconds, plain, caught)
 
         try:
             with self.catching_warnings() as caught:
@@ -217,29 +238,33 @@ class BatchCache:
             self.seconds = before
 
     def _load(
-        self, stage: str, key: str, is_whole: Callable[[Any], bool] = lambda _: True
-    ) -> _Unit | None:
-        """None for a damaged unit too, which is then computed again."""
+        self, stage: str, key: str, is_valid: Callable[[Any], bool] = lambda _: True
+    ) -> _CacheEntry | None:
+        """Return a stored result, or None if it is missing or damaged."""
         match self.folder and _read(self.folder / "units" / stage / f"{key}.json"):
-            case {"seconds": float(seconds), "result": result, **rest} if is_whole(result):
+            case {"seconds": float(seconds), "result": result, **rest} if is_valid(result):
                 messages = rest.get("warnings")
-                return _Unit(seconds, result, messages if isinstance(messages, list) else ())
+                return _CacheEntry(seconds, result, messages if isinstance(messages, list) else ())
         return None
 
     def _store(
-        self, stage: str, key: str, unit: _Unit, is_whole: Callable[[Any], bool] = lambda _: True
-    ) -> _Unit:
-        """If another process got there first, its unit stands, so that both go on alike."""
-        if theirs := self._load(stage, key, is_whole):
+        self,
+        stage: str,
+        key: str,
+        entry: _CacheEntry,
+        is_valid: Callable[[Any], bool] = lambda _: True,
+    ) -> _CacheEntry:
+        """Store and return a result. If another process stored one first, return that instead."""
+        if theirs := self._load(stage, key, is_valid):
             return theirs
         if self.folder:
             path = self.folder / "units" / stage / f"{key}.json"
-            write_atomically(path, to_json(unit._asdict()), sync=False)
-        return unit
+            write_atomically(path, to_json(entry._asdict()), sync=False)
+        return entry
 
 
 def _are_scores(result: object) -> bool:
-    """JSON would give these back unchanged, and take longer than some metrics do."""
+    """Tell whether a result can skip the trip through JSON, which is slower than some metrics."""
     return type(result) is list and all(
         x is None or (type(x) is float and math.isfinite(x)) for x in result
     )

@@ -32,19 +32,26 @@ _TEXTS_PER_BATCH = 256
 
 @dataclass(frozen=True)
 class RunContext:
-    """The state of one run. `daemon_eval.Context` documents the members that plugins may use."""
+    """The state of one run. `daemon_eval.Context` documents the members that plugins may use.
+
+    Attributes:
+        backend_spec: The SPEC of the backend that runs `model`.
+        pinned_limit: The length limit in the pinned tokenizer's tokens, where `request` lets the
+            model write more of its own.
+        registry: The loaded plugins.
+        cache: The stored batches.
+        loaded: The objects that `shared` has loaded, by key.
+    """
 
     model: Model
     request: Request
     backend_spec: str = LOCAL_BACKEND
     pinned_tokenizer: str | None = None
-    pinned_limit: int | None = (
-        None  # in the pinned tokens, where the model may write more of its own
-    )
+    pinned_limit: int | None = None
     constraints: Constraints = field(default_factory=Constraints)
     registry: Registry = field(default_factory=Registry)
     cache: BatchCache = field(default_factory=BatchCache)
-    loaded: dict[Hashable, Any] = field(default_factory=dict, repr=False)  # what `shared` holds
+    loaded: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     @property
     def folder(self) -> Path | None:
@@ -71,6 +78,7 @@ class RunContext:
         return replace(self, model=model, backend_spec=backend or self.backend_spec)
 
     def with_seed(self, seed: int) -> "RunContext":
+        """Return this context with another seed."""
         return replace(self, request=replace(self.request, seed=seed))
 
     def language_model(self, name: str) -> Backend:
@@ -86,17 +94,19 @@ class RunContext:
         return self.shared((Decoder, spec), build)
 
     def backend_for(self, spec: str, model: Model) -> Backend:
+        """Return the run's one backend for this SPEC and model."""
         build: Callable[[], Backend] = partial(self.registry.build, "backend", spec, model)
         return self.shared((Backend, spec, model), build)
 
     def model_named(self, name: str) -> Model:
+        """Return the run's one `Model` of this name."""
         if name == self.model.name and self.model.loaded is None:
             return self.model
         return self.shared((Model, name), lambda: Model(name))
 
     def sample(self, prompts: Sequence[Prompt], request: Request) -> list[list[Continuation]]:
         backend, count = self.backend, request.count
-        ruled = replace(
+        with_stops = replace(
             self, request=replace(self.request, stops=(*self.request.stops, *request.stops))
         )
         groups: list[list[Continuation]] = [[] for _ in prompts]
@@ -110,13 +120,13 @@ class RunContext:
                 if [len(group) for group in drawn] != [part.count] * len(places):
                     raise backend.fault(f"must return {part.count} continuations for each prompt.")
                 for at, group in zip(places, drawn, strict=True):
-                    words = backend.tokenizer
-                    opened = bool(words and words.opens_reasoning(prompts[at].text, request))
-                    groups[at] += [ruled.within_limits(each, opened) for each in group]
+                    tokenizer, prompt = backend.tokenizer, prompts[at].text
+                    opened = bool(tokenizer and tokenizer.opens_reasoning(prompt, request))
+                    groups[at] += [with_stops.within_limits(each, opened) for each in group]
         # A stop sequence is for the answer, and the backend would have ended the reasoning at it.
         cut = [at for at, group in enumerate(groups) if any(map(has_reasoned, group))]
         if request.stops and cut:
-            again = ruled.sample([prompts[at] for at in cut], replace(request, stops=()))
+            again = with_stops.sample([prompts[at] for at in cut], replace(request, stops=()))
             for at, group in zip(cut, again, strict=True):
                 groups[at] = group
         return groups

@@ -1,4 +1,4 @@
-"""Where batches are computed."""
+"""The default executor, which computes batches in this process."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -8,13 +8,13 @@ Result = TypeVar("Result")
 
 
 class Executor:
-    """Computes in this process. A subclass starts workers on demand, and `with` stops them."""
+    """A way to compute batches. A subclass starts workers on demand, and `with` stops them."""
 
     def map(self, job: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Yield the job's result for each item, in any order."""
         return map(job, items)
 
-    def least(self, measure: Callable[[], int]) -> int:
+    def min_across_workers(self, measure: Callable[[], int]) -> int:
         """Call `measure` in each place where batches are computed, and return the least result."""
         return measure()
 

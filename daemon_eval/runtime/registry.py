@@ -20,7 +20,7 @@ from daemon_eval.api.corpus import Corpus
 from daemon_eval.api.decoder import Decoder
 from daemon_eval.api.metric import Metric
 from daemon_eval.api.reporter import Reporter
-from daemon_eval.runtime.adapters import Maker, adapt
+from daemon_eval.runtime.adapters import Factory, adapt
 from daemon_eval.util.code_hash import hash_code, hash_object, import_file
 from daemon_eval.util.errors import UserError, unknown
 from daemon_eval.util.options import Option, check_options, options_of
@@ -38,25 +38,34 @@ _NAME = re.compile(r"[\w.-]+(\{\w+\})?")
 
 
 @dataclass(frozen=True)
-class Entry:
-    """Something that a plugin offers. A name like `seq-rep-{n}` ends in the value of an option."""
+class RegistryEntry:
+    """Something that a plugin offers.
+
+    Attributes:
+        kind: One of `KINDS`.
+        name: Its name in a SPEC. One such as `seq-rep-{n}` ends in the value of an option.
+        target: The class, function or object that was registered.
+        origin: The plugin's package and version, or its file.
+        source: A function that hashes the plugin's code.
+        priority: 1 if its hook is marked `tryfirst`, -1 if `trylast`, and otherwise 0.
+    """
 
     kind: str
     name: str
     target: Callable[..., Any]
     origin: str
     source: Callable[[], str]
-    priority: int = 0  # 1 for a hook marked `tryfirst`, and -1 for `trylast`
+    priority: int = 0
 
     @cached_property
-    def _recipe(self) -> tuple[Maker, list[Option]]:
+    def _factory_and_options(self) -> tuple[Factory, list[Option]]:
         base, target = KINDS[self.kind][1], self.target
         if inspect.isclass(target) and issubclass(target, base):
             return target, options_of(target, skip=int(base is Backend))
-        if isinstance(target, base):  # a copy, since the caller's own is never changed
+        if isinstance(target, base):  # It is copied, so the caller's own never changes.
             return lambda *_: copy.copy(target), []
-        if callable(target) and (recipe := adapt(self.kind, target)):
-            return recipe
+        if callable(target) and (adapted := adapt(self.kind, target)):
+            return adapted
         raise UserError(
             f"The {self.kind} {self.name!r} from {self.origin} is {target!r}. "
             f"Register a subclass of daemon_eval.{base.__name__}."
@@ -64,7 +73,7 @@ class Entry:
 
     @property
     def options(self) -> list[Option]:
-        return [] if self.kind == "command" else self._recipe[1]
+        return [] if self.kind == "command" else self._factory_and_options[1]
 
     @property
     def has_fit(self) -> bool:
@@ -72,15 +81,18 @@ class Entry:
 
     @property
     def summary(self) -> str:
+        """The first line of the target's docstring."""
         first = (self.target.__doc__ or "").strip().partition("\n")[0]
         # A dataclass with no docstring is given its signature as one.
         return "" if first.startswith(f"{getattr(self.target, '__name__', '')}(") else first
 
     @property
     def option_in_name(self) -> str:
+        """The option that the name ends in, such as `n` for `seq-rep-{n}`, or else ""."""
         return self.name.rstrip("}").partition("{")[2]
 
     def answers_to(self, name: str) -> bool:
+        """Tell whether a SPEC's name means this entry, as `seq-rep-4` means `seq-rep-{n}`."""
         return name == self.name or bool(self._option_from(name))
 
     def _option_from(self, name: str) -> dict[str, str]:
@@ -90,10 +102,11 @@ class Entry:
         return {}
 
     def build(self, spec: Spec, label: str, *arguments: object) -> Any:
+        """Check the SPEC's options, and construct the component with `arguments` before them."""
         given = {**spec.options, **self._option_from(spec.name)}
         values = check_options(spec.name, self.options, given)
         try:
-            component = self._recipe[0](*arguments, **values)
+            component = self._factory_and_options[0](*arguments, **values)
         except UserError:
             raise
         except (Exception, SystemExit) as error:
@@ -118,7 +131,7 @@ class Registry:
     """
 
     def __init__(self, files: Iterable[str | Path] = ()) -> None:
-        self.entries: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
+        self.entries: dict[str, dict[str, RegistryEntry]] = {kind: {} for kind in KINDS}
         self.models: Mapping[str, str | None] = {}
         self.broken: list[str] = []
         manager = pluggy.PluginManager("daemon_eval")
@@ -133,7 +146,8 @@ class Registry:
             message = f"The plugin {origin} registers nothing. Is each hook marked @hookimpl?"
             warnings.warn(message, stacklevel=1)
 
-    def find(self, kind: str, name: str) -> Entry:
+    def find(self, kind: str, name: str) -> RegistryEntry:
+        """Return the entry that a name means, or raise an error that lists the choices."""
         entries = self.entries[kind]
         for entry in entries.values():
             if entry.answers_to(name):
@@ -141,6 +155,7 @@ class Registry:
         raise unknown(kind, name, entries)
 
     def build(self, kind: str, wanted: str | Spec, *arguments: object) -> Any:
+        """Construct the component that a SPEC names. A backend needs its model in `arguments`."""
         spec = Spec.parse(wanted) if isinstance(wanted, str) else wanted
         entry = self.find(kind, spec.name)
         if model := self.models.get(getattr(entry.target, "model_setting", None) or ""):
@@ -157,13 +172,13 @@ class Registry:
         while any(entry.answers_to(name) for entry in self.entries[kind].values()):
             copies += 1
             name = f"{stem}.{copies}"
-        self.entries[kind][name] = Entry(
+        self.entries[kind][name] = RegistryEntry(
             kind, name, thing, "the caller", partial(hash_object, thing)
         )
         return name
 
     def _imported(self, load: Callable[[], object], title: str) -> object:
-        """One plugin that cannot be imported must not stop the others."""
+        """Import a plugin. If that fails, warn and return None, so that the others still work."""
         try:
             return load()
         except (Exception, SystemExit) as error:
@@ -192,10 +207,10 @@ class Registry:
                 raise UserError(f"The plugin {origin} failed in {hook}: {error!r}") from error
             source, priority = partial(hash_code, plugin), impl.tryfirst - impl.trylast
             for name, target in offered:
-                self._add(Entry(kind, name, target, origin, source, priority))
+                self._add(RegistryEntry(kind, name, target, origin, source, priority))
                 yield plugin
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, entry: RegistryEntry) -> None:
         kind, name, origin = entry.kind, entry.name, entry.origin
         if not isinstance(name, str) or not _NAME.fullmatch(name):
             raise UserError(

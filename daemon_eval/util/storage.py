@@ -83,9 +83,10 @@ def check_output(path: Path) -> None:
 @contextmanager
 def explaining_write_errors(place: Path | str, *others: type[Exception]) -> Iterator[None]:
     """Turn an `OSError`, or one of `others`, into the `UserError` "Cannot write PLACE: ..."."""
+    expected: tuple[type[Exception], ...] = (OSError, *others)
     try:
         yield
-    except (OSError, *others) as error:
+    except expected as error:
         reason = getattr(error, "strerror", None) or error
         raise UserError(
             f"Cannot write {place}: {reason}. Once that is mended, run the command again."

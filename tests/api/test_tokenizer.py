@@ -3,8 +3,7 @@ import math
 import pytest
 
 import tiny
-from daemon_eval import Request
-from daemon_eval.api.tokenizer import Tokenizer
+from daemon_eval import Request, Tokenizer
 
 TEMPLATE = "{{ bos_token }}{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}reply:"
 
@@ -24,7 +23,7 @@ def test_a_boundary_inside_a_word_still_gets_a_score(prompt, text):
 
 
 @pytest.mark.parametrize("chat", [False, True])
-def test_exactly_one_bos_in_sampling_and_in_scoring(chat):
+def test_sampling_and_scoring_both_read_exactly_one_bos(chat):
     tokenizer = Tokenizer(tiny.tokenizer(bos=True, chat_template=TEMPLATE))
     sampled = tokenizer.encode_prompt("the ship", Request(1, chat=chat))
     context, text = tokenizer.encode_pair("the ship", " was old", Request(1, chat=chat))

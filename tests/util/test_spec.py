@@ -20,7 +20,7 @@ from daemon_eval import Spec, UserError
         ),
     ],
 )
-def test_parsing(text, options):
+def test_nested_quoted_and_listed_values_are_parsed(text, options):
     assert Spec.parse(text) == Spec("x", options)
 
 

@@ -24,7 +24,7 @@ _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False
 
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
-    """To the cluster, or to a new local instance. A caller's own connection is used as it is."""
+    """Join a cluster, or start a local one. A connection of the caller's is used as it is."""
     if ray.is_initialized():
         yield
         return
@@ -47,7 +47,7 @@ def connected(address: str | None) -> Iterator[None]:
 
 
 def _print_notice(notice: Any, *_: object) -> None:
-    """Ray prints its own, as of a worker's death, on standard output, which is for results."""
+    """Print Ray's notices, as of a worker's death, on standard error and not among the results."""
     for line in notice["lines"]:
         print(printable(f"Ray: {line}"), file=sys.stderr)
 
@@ -62,7 +62,7 @@ def _start() -> None:
         ray.init(
             "local",
             include_dashboard=False,
-            resources={"TPU": 0},  # a TPU that Ray detects is looked up at a metadata address
+            resources={"TPU": 0},  # Ray would look up a detected TPU at a metadata address.
             _system_config={"enable_metrics_collection": False},
             **_QUIET,
         )
@@ -70,7 +70,7 @@ def _start() -> None:
 
 def _join(address: str) -> None:
     try:
-        if address != "auto":  # Ray itself would go on trying for many minutes
+        if address != "auto":  # Ray itself would go on trying for many minutes.
             place = urlsplit(f"//{address}")
             if place.port is None:
                 raise ValueError("It has no port.")
@@ -84,20 +84,25 @@ def _join(address: str) -> None:
         ) from error
 
 
-def shares(nodes: Sequence[Mapping[str, float]], count: int | None) -> list[dict[str, float]]:
-    """What each worker asks for. By default there is one for each GPU, or else for each node."""
+def worker_resources(
+    nodes: Sequence[Mapping[str, float]], count: int | None
+) -> list[dict[str, float]]:
+    """Return what each worker asks Ray for. By default each GPU, or else each node, gets one."""
     usable = [node for node in nodes if node.get("CPU")]
     if not usable:
         raise UserError("The Ray cluster has no node with a CPU to give. Add one.")
     if gpus := int(sum(node.get("GPU", 0) for node in usable)):
-        places, cores = gpus, min(node["CPU"] / node["GPU"] for node in usable if node.get("GPU"))
+        devices, cores = gpus, min(node["CPU"] / node["GPU"] for node in usable if node.get("GPU"))
     else:
-        places, cores = len(usable), min(node["CPU"] for node in usable)
-    crowd = math.ceil((count or places) / places)
-    share = {"num_cpus": _round_down(cores / crowd), "num_gpus": gpus and _round_down(1 / crowd)}
-    return [share] * (count or places)
+        devices, cores = len(usable), min(node["CPU"] for node in usable)
+    per_device = math.ceil((count or devices) / devices)
+    share = {
+        "num_cpus": _round_down(cores / per_device),
+        "num_gpus": gpus and _round_down(1 / per_device),
+    }
+    return [share] * (count or devices)
 
 
 def _round_down(amount: float) -> float:
-    """Ray takes a whole number, or a fraction of one."""
+    """Round down to an amount that Ray accepts: a whole number, or a fraction below one."""
     return math.floor(amount) or math.floor(1000 * amount) / 1000

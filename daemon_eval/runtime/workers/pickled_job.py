@@ -1,4 +1,4 @@
-"""Objects on their way to a worker, with the user's own Python files that they need."""
+"""Pickling an object for a worker, with the user's own Python files that it needs."""
 
 import inspect
 import io
@@ -20,28 +20,34 @@ from daemon_eval.util.errors import UserError
 
 @dataclass
 class PickledJob(MetaPathFinder, SourceLoader):  # type: ignore[misc]
-    """It is also the importer of its files, which the worker's machine may not have."""
+    """A pickled object. It is also the importer of its files, which a worker's machine may lack.
+
+    Attributes:
+        pickled: The object's bytes.
+        paths: The path of each of the user's modules, by its name.
+        sources: The content of each of those files, by its path.
+    """
 
     pickled: bytes
-    paths: dict[str, str]  # by module
-    sources: dict[str, bytes]  # by path
+    paths: dict[str, str]
+    sources: dict[str, bytes]
 
     @classmethod
-    def of(cls, thing: object, stand_ins: Mapping[int, object]) -> "PickledJob":
-        """The objects with those ids are left behind, and their stand-ins go instead."""
+    def of(cls, thing: object, persistent_ids: Mapping[int, object]) -> "PickledJob":
+        """Pickle an object. A part whose `id` is in `persistent_ids` is sent as that value."""
         modules: set[str] = set()
 
-        class Packer(Pickler):
+        class JobPickler(Pickler):
             def persistent_id(self, part: object) -> object:
                 if inspect.ismodule(part):
                     modules.add(part.__name__)
                 elif inspect.isfunction(part) or inspect.isclass(part):
                     modules.add(part.__module__)
-                return stand_ins.get(id(part))
+                return persistent_ids.get(id(part))
 
         pickled = io.BytesIO()
         try:
-            Packer(pickled).dump(thing)  # type: ignore[no-untyped-call]
+            JobPickler(pickled).dump(thing)  # type: ignore[no-untyped-call]
         except (pickle.PicklingError, TypeError, RuntimeError) as error:
             raise UserError(
                 f"A function or object of yours cannot be sent to the workers: {error}. Make that "
@@ -52,16 +58,16 @@ class PickledJob(MetaPathFinder, SourceLoader):  # type: ignore[misc]
         return cls(pickled.getvalue(), paths, sources)
 
     def open(self, find: Callable[[Any], object]) -> Any:
-        """`find` gives the worker's own object for a stand-in."""
+        """Unpickle the object. `find` returns the worker's own object for a persistent id."""
 
-        class Unpacker(pickle.Unpickler):
-            def persistent_load(self, stand_in: object) -> object:
-                return find(stand_in)
+        class JobUnpickler(pickle.Unpickler):
+            def persistent_load(self, persistent_id: object) -> object:
+                return find(persistent_id)
 
         if self.paths.keys() - sys.modules.keys():
-            sys.meta_path.insert(0, self)  # it stays, for imports inside functions
+            sys.meta_path.insert(0, self)  # It stays there, for imports inside functions.
         try:
-            return Unpacker(io.BytesIO(self.pickled)).load()
+            return JobUnpickler(io.BytesIO(self.pickled)).load()
         except ImportError as error:
             raise UserError(
                 f"A worker cannot import {error.name}. Install the same packages on every node."
@@ -78,7 +84,7 @@ class PickledJob(MetaPathFinder, SourceLoader):  # type: ignore[misc]
 
 
 def _own_files(name: str) -> dict[str, str]:
-    """Of a module that is a loose file. A script's functions are pickled whole, so need none."""
+    """Return the paths of a module and its neighbours, unless it is a script or is installed."""
     module = sys.modules.get(name)
     file = Path(getattr(module, "__file__", None) or "")
     is_library = name in sys.stdlib_module_names or file.parent.name.endswith("-packages")

@@ -20,6 +20,8 @@ from daemon_eval.util.errors import UserError
 
 @dataclass
 class Reply:
+    """A job's result or error, with its warnings and what the worker's backends depend on."""
+
     result: Any = None
     error: UserError | None = None
     warnings: list[str] = field(default_factory=list)
@@ -27,47 +29,53 @@ class Reply:
 
 
 class Worker:
+    """A Ray actor that runs jobs, in the run's working folder and with its import paths."""
+
     def __init__(self, folder: str, import_paths: Sequence[str]) -> None:
         self._job_number = -1
         sys.path += [path for path in import_paths if path not in sys.path]
-        with suppress(OSError):  # another node may not have it
+        with suppress(OSError):  # Another node may not have the folder.
             os.chdir(folder)
 
     @cached_property
     def context(self) -> RunContext:
-        context: RunContext = ray.get(self._home).open(self._find)
+        context: RunContext = ray.get(self._context_ref).open(self._find)
         return context
 
-    def run(self, home: list[Any], number: int, job: PickledJob, *arguments: object) -> Reply:
-        """`home` holds a reference to the context's parcel, in a list so that Ray leaves it be."""
-        (self._home,), reply = home, Reply()
+    def run(
+        self, context_ref: list[Any], number: int, job: PickledJob, *arguments: object
+    ) -> Reply:
+        """Run a job. `context_ref` is in a list, so that Ray does not fetch it for each call."""
+        (self._context_ref,), reply = context_ref, Reply()
         with warnings.catch_warnings(record=True) as caught:
             try:
                 context = self.context
-                if number != self._job_number:  # kept, with what it learns about memory
+                if number != self._job_number:  # A job is kept, since it learns what fits.
                     self._job, self._job_number = job.open(self._find), number
                 reply.result = self._job(*arguments)
-                reply.backends = backends(context)
+                reply.backends = backend_dependencies(context)
             except UserError as error:
                 reply.error = UserError(str(error))
                 reply.error.add_note(f"On a worker:\n{traceback.format_exc()}")
         reply.warnings = [str(each.message) for each in caught]
         return reply
 
-    def _find(self, stand_in: tuple[Any, ...]) -> object:
-        """A stand-in names an attribute of the context, or a method and its arguments."""
-        name, *arguments = stand_in
+    def _find(self, persistent_id: tuple[Any, ...]) -> object:
+        """Resolve a persistent id: an attribute of the context, or a method with its arguments."""
+        name, *arguments = persistent_id
         found = getattr(self.context, name)
         return found(*arguments) if arguments else found
 
 
-def backends(
+def backend_dependencies(
     context: RunContext, only: Container[object] | None = None
 ) -> dict[tuple[str, str], object]:
-    """What each one's results depend on, by SPEC and model."""
+    """Return what each loaded backend's results depend on, by its SPEC and model."""
     found: dict[tuple[str, str], object] = {}
     for backend in context.loaded_of(Backend):  # type: ignore[type-abstract]
         key = backend.identity.label, backend.model.name
         if only is None or key in only:
-            found[key] = context.shared((backends, key), partial(backend.depends_on, context))
+            found[key] = context.shared(
+                (backend_dependencies, key), partial(backend.depends_on, context)
+            )
     return found

@@ -78,7 +78,7 @@ def register_metrics(register):
 
 @pytest.fixture(scope="module")
 def assets(tmp_path_factory):
-    """In place of the user's cache, here and in the workers."""
+    """Replace the user's cache with a temporary folder, here and in the workers."""
     folder = tmp_path_factory.mktemp("assets")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_ASSETS_CACHE", str(folder))
@@ -86,12 +86,12 @@ def assets(tmp_path_factory):
         yield folder
 
 
-EARLIER_SOCKETS = []  # other tests may have left one to the hub open
+EARLIER_SOCKETS = []  # Other tests may have left a connection to the hub open.
 
 
 @pytest.fixture(scope="module")
 def instance(assets):
-    """One for all tests, which then use it as they would a caller's own."""
+    """Start one Ray for all the tests, which then use it as they would a caller's own."""
     others = set(psutil.Process().children(recursive=True))
     EARLIER_SOCKETS.extend(each.laddr for each in psutil.Process().net_connections("inet"))
     with cluster.connected(None):
@@ -134,12 +134,12 @@ def test_two_workers_give_one_processs_results_though_one_is_killed(
     alone, calls = daemon_eval.run(**settings), len(events(tmp_path)("sample"))
 
     (tmp_path / "kill").touch()
-    spread = daemon_eval.run(**settings, workers=2, out=tmp_path / "out")
-    assert figures(spread) == figures(alone)
+    on_workers = daemon_eval.run(**settings, workers=2, out=tmp_path / "out")
+    assert figures(on_workers) == figures(alone)
     assert capsys.readouterr().out == ""
     by = events(tmp_path)
     assert len(by("killed")) == 1 and len(by("sample")) == calls + 1
-    # The two and the killed one's successor, once each, and never this process.
+    # Both workers and the killed one's successor load once each, and this process never does.
     assert len(by("load")) == len(set(by("load"))) == 3 and os.getpid() not in by("load")
     assert len(set(by("sample"))) == 3
     assert not psutil.wait_procs([p for p in instance() if p.pid in by("load")], timeout=30)[1]
@@ -211,10 +211,12 @@ def test_a_biased_proposal_is_fitted_and_run_on_a_worker(instance, small, encode
         "constraints": ["coherence"],
         "encoder": encoder_folder,
     }
-    spread = daemon_eval.run(**small, workers=1)
-    assert spread.rows[1].fit.fit.parameters["proposal"] == "biased:topic=4.0,end=2.0"
-    assert list(assets.rglob("*.npy"))  # the worker embedded the vocabulary
-    ours, theirs = ([x["text"] for x in each.texts] for each in (daemon_eval.run(**small), spread))
+    on_workers = daemon_eval.run(**small, workers=1)
+    assert on_workers.rows[1].fit.fit.parameters["proposal"] == "biased:topic=4.0,end=2.0"
+    assert list(assets.rglob("*.npy"))  # The worker embedded the vocabulary.
+    ours, theirs = (
+        [x["text"] for x in each.texts] for each in (daemon_eval.run(**small), on_workers)
+    )
     assert ours == theirs
 
 
@@ -237,7 +239,7 @@ def test_without_ray_the_error_says_how_to_get_it(small, monkeypatch):
 
 
 def test_an_address_with_no_cluster_is_refused_at_once():
-    with socket.socket() as deaf:  # bound, and not listening
+    with socket.socket() as deaf:  # It is bound, but does not listen.
         deaf.bind(("127.0.0.1", 0))
         for address in (f"127.0.0.1:{deaf.getsockname()[1]}", "127.0.0.1"):
             with pytest.raises(UserError, match=f"Cannot join the Ray cluster at {address}"):
@@ -256,4 +258,4 @@ def test_an_address_with_no_cluster_is_refused_at_once():
     ],
 )
 def test_the_hardware_is_shared_out(nodes, asked, count, cpus, gpus):
-    assert cluster.shares(nodes, asked) == [{"num_cpus": cpus, "num_gpus": gpus}] * count
+    assert cluster.worker_resources(nodes, asked) == [{"num_cpus": cpus, "num_gpus": gpus}] * count

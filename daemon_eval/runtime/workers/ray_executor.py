@@ -23,17 +23,17 @@ from daemon_eval.runtime.context import RunContext
 from daemon_eval.runtime.executor import Executor, Item, Result
 from daemon_eval.runtime.workers import cluster
 from daemon_eval.runtime.workers.pickled_job import PickledJob
-from daemon_eval.runtime.workers.worker import Reply, Worker, backends
+from daemon_eval.runtime.workers.worker import Reply, Worker, backend_dependencies
 from daemon_eval.util.errors import UserError
 
-_TRIES = 3  # of a batch whose worker dies
+_TRIES = 3  # A batch is given up once its worker has died this many times.
 
 
-class Pool(Executor):
-    """The workers stop at the end of a `with` block, or else when the pool is let go."""
+class RayExecutor(Executor):
+    """An executor whose workers stop when a `with` block ends, or when it is garbage-collected."""
 
     def __init__(self, context: RunContext, model: Any, count: int | None, address: str | None):
-        # No reference to the run's work, since that cycle would keep the workers running.
+        # The run's cache is left out, since a reference cycle would keep the workers running.
         self._context, self._cache_id = replace(context, cache=BatchCache()), id(context.cache)
         self._model, self._count, self._address = model, count, address
         self._workers: list[Any] = []
@@ -44,8 +44,8 @@ class Pool(Executor):
     def __exit__(self, *_: object) -> None:
         self._started.close()
 
-    def least(self, measure: Callable[[], int]) -> int:
-        """Every worker measures, so they all load the model at the same time."""
+    def min_across_workers(self, measure: Callable[[], int]) -> int:
+        """Have every worker measure, which also makes them all load the model at the same time."""
         self._start()
         return min(self.map(lambda _: measure(), range(len(self._workers))))
 
@@ -54,8 +54,8 @@ class Pool(Executor):
         if not (first := list(itertools.islice(waiting, 1))):
             return
         self._start()
-        pickled = PickledJob.of(job, {**_stand_ins(self._context), self._cache_id: ("cache",)})
-        sent = [self._home], next(self._numbers), ray.put(pickled)
+        pickled = PickledJob.of(job, {**_persistent_ids(self._context), self._cache_id: ("cache",)})
+        sent = [self._context_ref], next(self._numbers), ray.put(pickled)
         waiting, idle = itertools.chain(first, waiting), list(self._workers)
         running: dict[Any, Any] = {}
         errors: list[UserError] = []
@@ -96,7 +96,7 @@ class Pool(Executor):
             warnings.warn(message, stacklevel=1)
         if reply.error:
             raise reply.error
-        for key, ours in backends(self._context, only=reply.backends).items():
+        for key, ours in backend_dependencies(self._context, only=reply.backends).items():
             if (theirs := reply.backends[key]) != ours:
                 raise UserError(
                     f"A worker has {theirs}, but the results would be stored as those of {ours}. "
@@ -109,25 +109,26 @@ class Pool(Executor):
         if self._workers and ray.is_initialized():
             return
         self._started.close()
-        home = PickledJob.of(self._fresh_context(), {})
+        pickled_context = PickledJob.of(self._fresh_context(), {})
         self._started.enter_context(cluster.connected(self._address))
         self._started.callback(_kill, self._workers)
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
-        self._home = ray.put(home)  # goes with every call, since a worker may have been restarted
+        # This goes with every call, since a worker may have been restarted.
+        self._context_ref = ray.put(pickled_context)
         actor: Any = ray.remote(Worker)
-        for share in cluster.shares(nodes, self._count):
+        for share in cluster.worker_resources(nodes, self._count):
             options = actor.options(max_restarts=-1, max_task_retries=_TRIES - 1, **share)
             self._workers.append(options.remote(str(Path.cwd()), sys.path))
 
     def _fresh_context(self) -> RunContext:
-        """With nothing loaded, and no corpus, which may be large."""
+        """Return a worker's context, with nothing loaded and no corpus, which may be large."""
         registry = copy.copy(self._context.registry)
         registry.entries = {**registry.entries, "corpus": {}, "reporter": {}, "command": {}}
         model = Model(self._model)
         return replace(self._context, model=model, registry=registry, cache=BatchCache(), loaded={})
 
 
-def _stand_ins(context: RunContext) -> dict[int, tuple[object, ...]]:
+def _persistent_ids(context: RunContext) -> dict[int, tuple[object, ...]]:
     """Say how a worker gets its own copy of each thing that the context shares.
 
     The key is the thing's id. The value names an attribute, or a method and then its arguments.
