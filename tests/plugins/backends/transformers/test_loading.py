@@ -10,13 +10,13 @@ import peft
 import pytest
 import torch
 import transformers
-from harness.test_preparing import Hub
 from huggingface_hub import constants
 from huggingface_hub.utils import _http
 
 import tiny
 from daemon_eval import Model, Request, UserError
 from daemon_eval.runtime.context import RunContext
+from harness.test_preparing import Hub
 
 PROMPTS = tiny.prompts("the old ship was built near the river", "a", "good morning")
 DEFAULT, MAPPED = "transformers:device=cpu", "transformers:device=cpu,device-map=auto"
