@@ -3,12 +3,10 @@ import sys
 
 import pytest
 
-from daemon_eval.authoring.conformance import check_plugins
-from daemon_eval.authoring.scaffold import new_plugin
 from daemon_eval.cli import main
 
 
-@pytest.mark.parametrize("kind", ["metric", "decoder", "backend"])
+@pytest.mark.parametrize("kind", ["metric", "decoder", "backend", "reporter"])
 def test_a_new_plugin_registers_its_name_and_conforms(kind, tmp_path, tiny_folder, capsys):
     assert main(["plugins", "new", str(tmp_path / "my-own"), "--kind", kind]) == 0
     (source,) = (tmp_path / "my-own").glob("daemon_eval_*.py")
@@ -31,10 +29,3 @@ def test_new_overwrites_nothing_and_refuses_bad_names(tmp_path, name):
     (tmp_path / "taken" / "pyproject.toml").write_text("mine")
     assert main(["plugins", "new", str(tmp_path / name)]) == 2
     assert [path.read_text() for path in tmp_path.glob("*/*")] == ["mine"]
-
-
-def test_a_new_reporter_registers_its_name_and_conforms(tmp_path, tiny_folder):
-    assert new_plugin(tmp_path / "my-own", "reporter").endswith("--format my-own")
-    (source,) = (tmp_path / "my-own").glob("daemon_eval_*.py")
-    checked = check_plugins(plugins=[source], model=tiny_folder)
-    assert list(map(str, checked)) == ["ok      reporter my-own"]
