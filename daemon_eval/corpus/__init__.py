@@ -1,4 +1,4 @@
-"""Files and datasets to examples, and the split. Corpus plugins may use the readers here."""
+"""Readers that turn files into rows, and rows into documents or pairs, for corpus plugins."""
 
 from daemon_eval.corpus.fields import Row
 from daemon_eval.corpus.layout import Layout

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -15,12 +15,18 @@ USUAL_NAMES: Mapping[str, Sequence[str]] = {
     "reference": ("reference", "completion", "continuation", "response", "reference_text"),
     "output": ("output", "generation", "generated", "generated_text", "prediction"),
 }
+ALL_USUAL_NAMES = [name for names in USUAL_NAMES.values() for name in names]
 _ABSENT = object()
-_MAPPINGS = (dict, Mapping)  # the first is much the quicker to test for
+_MAPPINGS = (dict, Mapping)  # Testing for a dict first is much quicker.
 
 
 class Row(dict[str, Any]):
-    """A row that knows where it came from, for messages."""
+    """A row of a table, as a dict that also knows where it came from.
+
+    Args:
+        cells: The row's values, by the names of their columns.
+        where: The row's place, for error messages, such as `a.csv, line 3`.
+    """
 
     __slots__ = ("where",)
 
@@ -30,32 +36,38 @@ class Row(dict[str, Any]):
 
     @property
     def is_blank(self) -> bool:
+        """Whether every cell is None, empty or only spaces."""
         return all(cell is None or not str(cell).strip() for cell in self.values())
 
 
 @lru_cache(maxsize=4096)
 def simplified(name: object) -> str:
+    """Return a column's name in lower case, without spaces, hyphens or underscores."""
     return re.sub(r"[\s_-]+", "", str(name).casefold())
 
 
-def has_usual_name(column: object) -> bool:
-    return simplified(column) in {simplified(n) for names in USUAL_NAMES.values() for n in names}
+def columns_with_names(columns: Iterable[str], names: Iterable[str]) -> list[str]:
+    """Return the columns that have one of these names, whatever their case and spacing."""
+    wanted = set(map(simplified, names))
+    return [column for column in columns if simplified(column) in wanted]
 
 
 @dataclass(frozen=True)
 class Field:
+    """The path to a value in a row, as a column's name followed by any nested keys."""
+
     path: tuple[str, ...]
 
     def __str__(self) -> str:
         return repr(".".join(self.path))
 
     def is_missing(self, row: Row) -> bool:
-        """Whether the row has no value here. An empty text is a value."""
+        """Tell whether the row has no value here. An empty text is a value."""
         value = _follow(row, self.path)
         return value is _ABSENT or value is None or (isinstance(value, float) and math.isnan(value))
 
     def text(self, row: Row) -> str:
-        """Empty where the row has no value."""
+        """Return the row's value as text, which is empty if the row has no value here."""
         value = _follow(row, self.path)
         if type(value) is str:
             return value
@@ -70,7 +82,7 @@ class Field:
         return str(value)
 
     def removed_from(self, cells: Any) -> Any:
-        """A copy without this field."""
+        """Return the cells without this field, and leave the given ones unchanged."""
         key = _key(cells, self.path[0])
         if key is _ABSENT:
             return cells
@@ -85,25 +97,27 @@ class Field:
         return list(copy.values()) if is_list else copy
 
 
+def without_fields(cells: Mapping[str, Any], fields: Iterable[Field]) -> dict[str, Any]:
+    for field in fields:
+        cells = field.removed_from(cells)
+    return dict(cells)
+
+
 def find_field(row: Row, role: str, given: str | None = None) -> Field:
-    """The field at the path `given`, or else the one with a usual name for `role`."""
-    if given is None:
-        if field := usual_field(row, role):
-            return field
-        missing = f"no column for the {role}"
-    else:
-        for path in ((given,), tuple(given.split("."))):
-            if _follow(row, path) is not _ABSENT:
-                return Field(path)
-        missing = f"no field {given!r}"
+    """Return the field at the path `given`, or else the one with a usual name for `role`."""
+    if given is None and (field := usual_field(row, role)):
+        return field
+    for path in () if given is None else ((given,), tuple(given.split("."))):
+        if _follow(row, path) is not _ABSENT:
+            return Field(path)
+    missing = f"no column for the {role}" if given is None else f"no field {given!r}"
     raise UserError(f"{row.where} has {missing}. {columns_of(row)} Name one with {role}-field.")
 
 
 def usual_field(row: Row, role: str) -> Field | None:
-    """A column named after the role wins. Between other usual names, the user must choose."""
+    """Find the column that is named after the role, or else the only one with a usual name."""
     for names in ([role], USUAL_NAMES.get(role, ())):
-        wanted = set(map(simplified, names))
-        found = [column for column in row if simplified(column) in wanted]
+        found = columns_with_names(row, names)
         if len(found) > 1:
             raise UserError(
                 f"{row.where}: the {role} could be {' or '.join(map(repr, found))}. "
@@ -115,6 +129,7 @@ def usual_field(row: Row, role: str) -> Field | None:
 
 
 def columns_of(row: Row) -> str:
+    """Return a sentence that lists the row's columns, for an error message."""
     names = [repr(name)[:60] for name in row]
     return f"Its columns: {', '.join(names[:40])}{', …' * (len(names) > 40)}."
 

@@ -1,22 +1,39 @@
-"""Rows as documents, or as prompt and reference pairs."""
+"""Turning rows into documents, or into prompt and reference pairs."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from daemon_eval.api.corpus import Document, Pair
-from daemon_eval.corpus.fields import Field, Row, columns_of, find_field, usual_field
+from daemon_eval.corpus.fields import (
+    Field,
+    Row,
+    columns_of,
+    find_field,
+    usual_field,
+    without_fields,
+)
 from daemon_eval.util.errors import UserError
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The fields that the user named. The others are found by their usual names."""
+    """The fields of a row that hold its text. One that is None is found by its usual names.
+
+    A field is a column's name, or a dotted path such as `messages.1.content`.
+
+    Attributes:
+        text: The field that holds a document. It cannot be given with `prompt` or `reference`.
+        prompt: The field that holds a pair's prompt.
+        reference: The field that holds a pair's reference.
+        document: The field that names a row's source. Rows of one source are one document.
+        notes: Sentences that say which fields have been read so far, for `Corpus.notes`.
+    """
 
     text: str | None = None
     prompt: str | None = None
     reference: str | None = None
     document: str | None = None
-    notes: list[str] = field(default_factory=list, compare=False)  # which fields were read so far
+    notes: list[str] = field(default_factory=list, compare=False)
 
     def __post_init__(self) -> None:
         if self.text and (self.prompt or self.reference):
@@ -27,19 +44,24 @@ class Layout:
 
     @property
     def names(self) -> list[str]:
+        """The fields that were given, by which `read_rows` can find a table's header."""
         return [name for name in (self.text, self.prompt, self.reference, self.document) if name]
 
     def read(self, rows: Iterable[Row]) -> Iterator[Document | Pair]:
-        """The first row that holds anything decides which fields are read."""
+        """Yield a document or a pair for each row.
+
+        Args:
+            rows: The rows. The first that is not blank decides which fields are read.
+        """
         convert = None
         for row in rows:
             if convert is None and row.is_blank:
                 yield Document("")
             else:
-                convert = convert or self.converter(row)
+                convert = convert or self._converter(row)
                 yield convert(row)
 
-    def converter(self, first: Row) -> Callable[[Row], Document | Pair]:
+    def _converter(self, first: Row) -> Callable[[Row], Document | Pair]:
         fields = self._fields(first)
         document = find_field(first, "document", self.document) if self.document else None
         roles = ("prompt", "reference") if len(fields) == 2 else ("text",)
@@ -50,13 +72,11 @@ class Layout:
         hidden = [*fields, Field(("text",))] if len(fields) == 2 else fields
 
         def convert(row: Row) -> Document | Pair:
-            columns = row
-            for each in hidden:
-                columns = each.removed_from(columns)
+            columns = without_fields(row, hidden)
             name = (document.text(row).strip() or None) if document else None
             if len(fields) == 2:
-                return Pair(fields[0].text(row), fields[1].text(row), dict(columns), name)
-            return Document(fields[0].text(row), dict(columns), name)
+                return Pair(fields[0].text(row), fields[1].text(row), columns, name)
+            return Document(fields[0].text(row), columns, name)
 
         return convert
 

@@ -1,4 +1,4 @@
-"""Texts that are already in Python."""
+"""Making a corpus of texts that are already in memory."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,10 +27,10 @@ class _InMemory(Corpus):
 
 
 def corpus_of(items: Iterable[Any]) -> Corpus:
-    """From texts, pairs, dicts, `Document`s or `Pair`s, a DataFrame or a `datasets.Dataset`."""
+    """Wrap texts, tuples, dicts, `Document`s, `Pair`s, a DataFrame or a `datasets.Dataset`."""
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         raise UserError(f"The data is a {type(items).__name__}. {_ACCEPTED}")
-    if hasattr(items, "notna"):  # pandas, with its several kinds of missing value
+    if hasattr(items, "notna"):  # pandas has several kinds of missing value.
         table: Any = items
         table = table.astype(object).where(table.notna(), None)
         items = table.to_dict("records") if table.ndim == 2 else table

@@ -13,16 +13,21 @@ from typing import Any, BinaryIO, TextIO
 from daemon_eval.util import limits
 from daemon_eval.util.errors import UserError
 
-_START = 200  # bytes
+_BYTES_CHECKED = 200
 
 
 def format_of(path: Path) -> str:
-    """The extension, in lower case, without the dot or a final `.gz`."""
+    """Return a file's extension in lower case, without the dot or a final `.gz`.
+
+    Args:
+        path: The file, which need not exist.
+    """
     return Path(path.name.lower().removesuffix(".gz")).suffix.removeprefix(".")
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read the file into a `UserError` that names it."""
     try:
         yield
     except FileNotFoundError as error:
@@ -34,7 +39,7 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
 
 
-class _Unpacked(io.RawIOBase):
+class _LimitedGzip(io.RawIOBase):
     """A gzip file that is refused as soon as it has grown more than text can."""
 
     def __init__(self, packed: BinaryIO, path: Path) -> None:
@@ -52,22 +57,28 @@ class _Unpacked(io.RawIOBase):
 
 
 def _unpacked(packed: BinaryIO, path: Path) -> io.BufferedReader:
-    """Reads far ahead, since parsing all that a bomb gives until it is noticed takes minutes."""
-    return io.BufferedReader(_Unpacked(packed, path), 3 * limits.FREE_EXPANSION)
+    """Unpack far ahead, so that a gzip bomb is noticed before minutes go into parsing it."""
+    return io.BufferedReader(_LimitedGzip(packed, path), 3 * limits.FREE_EXPANSION)
 
 
 @contextmanager
 def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
-    """Without a byte-order mark, and with every line ending in `\\n`.
+    """Open a text file, without its byte-order mark and with every line ending in `\\n`.
 
-    An `encoding` of None is UTF-8, for a file whose encoding the user has no way to name.
+    Args:
+        path: The file. It is unpacked if its name ends in `.gz`.
+        encoding: The encoding that the user chose. None means UTF-8, and that errors should not
+            suggest `--encoding`.
+
+    Raises:
+        UserError: The file cannot be read, or is not text in that encoding.
     """
     codec = _codec(encoding or "utf-8")
     try:
         with reading(path), path.open("rb") as file:
             content = _unpacked(file, path) if path.suffix.lower() == ".gz" else file
             # UTF-16 without a byte-order mark passes for UTF-8.
-            if "\0" in content.peek()[:_START].decode(codec, "ignore"):
+            if "\0" in content.peek()[:_BYTES_CHECKED].decode(codec, "ignore"):
                 raise wrong_encoding(path, encoding, ": it holds NUL characters")
             with io.TextIOWrapper(content, codec) as text:
                 yield text
@@ -76,7 +87,12 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIO]:
 
 
 def lines_of(file: TextIO, path: Path) -> Iterator[str]:
-    """Never holding more of a line than a row may have."""
+    """Yield a file's lines, and refuse one that is over the limit for a row before it is held.
+
+    Args:
+        file: The open file.
+        path: The file's path, for the error message.
+    """
     longest = limits.LONGEST_ROW
     for number, line in enumerate(iter(partial(file.readline, longest + 1), ""), 1):
         if len(line) > longest:
@@ -85,6 +101,13 @@ def lines_of(file: TextIO, path: Path) -> Iterator[str]:
 
 
 def wrong_encoding(path: Path, encoding: str | None, sign: str = "") -> UserError:
+    """Return the error for a file that is not text in the expected encoding.
+
+    Args:
+        path: The file.
+        encoding: The encoding, as it was given to `open_text`.
+        sign: Words to add to the first sentence, such as `: it holds NUL characters`.
+    """
     flag = ", or name its encoding, as in --encoding cp1252 or --encoding utf-16" * bool(encoding)
     return UserError(
         f"{path} is not {(encoding or 'utf-8').upper()} text{sign}. Save it as UTF-8{flag}."
@@ -93,7 +116,7 @@ def wrong_encoding(path: Path, encoding: str | None, sign: str = "") -> UserErro
 
 def _codec(encoding: str) -> str:
     try:
-        "".encode(encoding)  # refuses what is no text encoding too, such as base64
+        "".encode(encoding)  # This also refuses codecs that are not for text, such as base64.
     except (LookupError, ValueError) as error:
         raise UserError(
             f"Unknown encoding {encoding!r}. Give --encoding one such as utf-8, utf-16 or cp1252."

@@ -1,4 +1,4 @@
-"""A file of prompts that have no references."""
+"""Reading a file of prompts that have no references."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from daemon_eval.util.errors import UserError
 
 
 def read_prompts(path: Path, encoding: str) -> list[str]:
-    """A table's prompt column, or each line of a text file."""
+    """Return a table's prompt column, or each line of a text file."""
     if format_of(path) not in ROW_FORMATS:
         with open_text(path, encoding) as file:
             return [line.removesuffix("\n") for line in lines_of(file, path)]

@@ -1,4 +1,4 @@
-"""Tables, JSON, Parquet files and workbooks, as rows."""
+"""Reading tables, JSON, Parquet files and workbooks as rows."""
 
 import gzip
 from collections.abc import Collection, Iterator
@@ -14,13 +14,23 @@ from daemon_eval.util import limits
 from daemon_eval.util.errors import UserError
 
 ROW_FORMATS = ("jsonl", "ndjson", "json", "csv", "tsv", "parquet", "xlsx")
-_PARQUET_BYTES = 1 << 22  # read and decoded at a time
+_PARQUET_BYTES = 1 << 22  # About this much is read and decoded at a time.
 
 
 def read_rows(
     path: str | Path, encoding: str = "utf-8", *, names: Collection[str] = (), quoted: bool = True
 ) -> Iterator[Row]:
-    """`names` are columns to know a table's header by, besides the usual ones."""
+    """Yield the rows of a file, one at a time.
+
+    Args:
+        path: The file. Its extension is one of `ROW_FORMATS`, with or without `.gz`.
+        encoding: The encoding of a text file.
+        names: Column names by which to find a table's header, besides the usual ones.
+        quoted: False for a table in which quotation marks are plain text.
+
+    Raises:
+        UserError: The file cannot be read, or is malformed. The message names the place.
+    """
     path = Path(path)
     kind = format_of(path)
     if kind not in ROW_FORMATS:

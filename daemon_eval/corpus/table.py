@@ -1,4 +1,4 @@
-"""Comma-, semicolon- and tab-separated tables."""
+"""Reading tables whose cells are separated by commas, semicolons, tabs or bars."""
 
 import csv
 from collections import Counter
@@ -7,14 +7,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-from daemon_eval.corpus.fields import USUAL_NAMES, Row, simplified
+from daemon_eval.corpus.fields import ALL_USUAL_NAMES, Row, simplified
 from daemon_eval.corpus.opening import format_of, lines_of
 from daemon_eval.util import limits
 from daemon_eval.util.errors import UserError
 
-_HEADER_WITHIN = 20  # lines
-_HEADER_CHARACTERS = 100_000  # of each of those, to know the header by
-_SEPARATORS = {"csv": ",;\t|", "tsv": "\t,;|", "xlsx": ","}  # the likeliest first
+_HEADER_LINES = 20  # The header is among this many lines at the top.
+_HEADER_CHARACTERS = 100_000  # Only this much of each line is searched for column names.
+_SEPARATORS = {"csv": ",;\t|", "tsv": "\t,;|", "xlsx": ","}  # The likeliest comes first.
 # Mechanical Turk ends its header with two columns that its rows have no cells for.
 _MAY_BE_ABSENT = ("", "Approve", "Reject")
 _QUOTING = "Put a cell that holds a separator, a line break or a quotation mark in double quotes"
@@ -23,7 +23,7 @@ _QUOTING = "Put a cell that holds a separator, a line break or a quotation mark 
 def read_table(file: TextIO, path: Path, names: Collection[str], quoted: bool) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.LONGEST_ROW))
     lines = lines_of(file, path)
-    head = list(islice(lines, _HEADER_WITHIN))
+    head = list(islice(lines, _HEADER_LINES))
     if not any(map(str.strip, head)):
         return
     above, separator = _find_header(head, _SEPARATORS[format_of(path)], names)
@@ -37,17 +37,17 @@ def read_table(file: TextIO, path: Path, names: Collection[str], quoted: bool) -
         strict=True,
     )
     header: list[str] = []
-    line, named, name = above + 1, 0, str(path)
+    line, required, name = above + 1, 0, str(path)
     try:
         for cells in records:
             where, line = f"{name}, line {line}", above + records.line_num + 1
             if not header:
                 header = _checked_header(cells, where)
                 places = (at for at, cell in enumerate(header, 1) if cell not in _MAY_BE_ABSENT)
-                named = max(places, default=0)
+                required = max(places, default=0)
             # Files that were joined repeat their header.
             elif cells and (_name(cells[0]) != header[0] or list(map(_name, cells)) != header):
-                yield _row(header, named, cells, where)
+                yield _row(header, required, cells, where)
     except csv.Error as error:
         if "field limit" in str(error):
             raise limits.row_too_long(f"{path}, line {line}") from error
@@ -59,8 +59,8 @@ def read_table(file: TextIO, path: Path, names: Collection[str], quoted: bool) -
 
 
 def _find_header(lines: list[str], separators: str, names: Collection[str]) -> tuple[int, str]:
-    """The first line that shows a known column, or else the first line; and its separator."""
-    known = set(map(simplified, chain(names, *USUAL_NAMES.values())))
+    """Return the index and separator of the first line with a known column, or of the first."""
+    known = set(map(simplified, chain(names, ALL_USUAL_NAMES)))
     candidates = []
     for separator in separators:
         widest, lone = 0, None
@@ -91,10 +91,10 @@ def _checked_header(cells: list[str], where: str) -> list[str]:
     return header
 
 
-def _row(header: list[str], named: int, cells: list[str], where: str) -> Row:
-    """`named` counts the header's cells up to the last that has a name."""
+def _row(header: list[str], required: int, cells: list[str], where: str) -> Row:
+    """Make a row, which must have at least `required` cells and none beyond the header's."""
     # Too few cells are refused too: they may be a row that a bare line break has cut in two.
-    if any(map(str.strip, cells if len(cells) < named else cells[len(header) :])):
+    if any(map(str.strip, cells if len(cells) < required else cells[len(header) :])):
         raise UserError(
             f"{where} does not have the header's {len(header)} cells, but {len(cells)}. "
             f"{_QUOTING}, and remove any line that is not a row."

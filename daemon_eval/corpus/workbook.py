@@ -1,4 +1,4 @@
-"""Excel workbooks, as rows."""
+"""Reading Excel workbooks as rows."""
 
 import csv
 import io

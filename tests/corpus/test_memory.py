@@ -18,7 +18,7 @@ def test_a_generator_can_be_read_twice(items, expected):
     assert list(corpus.read()) == list(corpus.read()) == expected
 
 
-def test_tables():
+def test_data_frames_and_datasets_are_read_with_their_missing_values():
     import datasets
     import pandas as pd
 
@@ -38,6 +38,6 @@ def test_tables():
         ([{"words": "a"}], "Its columns: 'words'"),
     ],
 )
-def test_refusals(items, message):
+def test_data_of_another_shape_is_refused(items, message):
     with pytest.raises(UserError, match=message):
         corpus_of(items)

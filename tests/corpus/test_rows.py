@@ -4,8 +4,7 @@ import json
 import pytest
 
 from daemon_eval import UserError
-from daemon_eval.corpus.fields import Row, find_field
-from daemon_eval.corpus.rows import read_rows
+from daemon_eval.corpus import read_rows
 
 ROWS = [{"id": "1", "text": 'Café, body, "fine";\n東京 🙂'}, {"id": "2", "text": "NA"}]
 CSV = 'id,text\n1,"Café, body, ""fine"";\n東京 🙂"\n2,NA\n'
@@ -42,13 +41,13 @@ SAVED = {
 
 
 @pytest.mark.parametrize("name", SAVED)
-def test_files_as_people_save_them(tmp_path, name):
+def test_files_read_the_same_however_people_save_them(tmp_path, name):
     content = SAVED[name].encode()
     (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
     assert list(read_rows(tmp_path / name)) == ROWS
 
 
-def test_parquet(tmp_path):
+def test_a_parquet_file_is_read(tmp_path):
     import pyarrow
     import pyarrow.parquet
 
@@ -56,7 +55,7 @@ def test_parquet(tmp_path):
     assert list(read_rows(tmp_path / "a.parquet")) == ROWS
 
 
-def test_a_long_cell_and_a_lone_column_with_commas(tmp_path):
+def test_a_long_cell_and_a_lone_column_with_commas_are_read_whole(tmp_path):
     (tmp_path / "a.tsv").write_text("text\n" + "a, " * 100_000 + "\n")
     assert list(read_rows(tmp_path / "a.tsv")) == [{"text": "a, " * 100_000}]
 
@@ -110,21 +109,3 @@ def test_a_broken_file_is_named_with_its_line(tmp_path, name):
     with pytest.raises(UserError, match=message) as raised:
         list(read_rows(tmp_path / name))
     assert name in str(raised.value)
-
-
-def test_fields_by_usual_name_or_path():
-    row = Row({"Prefix Text": "a", "a.b": "b", "out": [{"0": "c"}], "gap": float("nan")}, "here")
-    assert find_field(row, "prompt").text(row) == "a"
-    paths = ["prefix-text", "a.b", "out.0.0", "gap"]
-    assert [find_field(row, "text", path).text(row) for path in paths] == ["a", "b", "c", ""]
-    with pytest.raises(UserError, match="here: 'out' holds a list"):
-        find_field(row, "text", "out").text(row)
-    with pytest.raises(UserError, match=r"no field 'out\.1'.*'Prefix Text', 'a\.b'.*text-field"):
-        find_field(row, "text", "out.1")
-
-
-def test_rival_usual_names_are_not_guessed_between():
-    row = Row({"completion": "a", "response": "b"}, "here")
-    with pytest.raises(UserError, match="'completion' or 'response'"):
-        find_field(row, "reference")
-    assert find_field(Row({**row, "Reference": "c"}, "here"), "reference").path == ("Reference",)

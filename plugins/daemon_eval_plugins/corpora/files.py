@@ -1,4 +1,4 @@
-"""Local files and folders."""
+"""The `files` corpus, which reads local files and folders."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -17,7 +17,17 @@ _PARTS_IN_ONE_DOCUMENT = 16
 
 @dataclass
 class Files(Corpus):
-    """A txt, jsonl, json, csv, tsv, parquet or xlsx file, or a folder of files."""
+    """A txt, jsonl, json, csv, tsv, parquet or xlsx file, or a folder of files.
+
+    Attributes:
+        path: The file or the folder. A folder is read with its subfolders, in order of name.
+        text_field: The column that holds a document, if it has no usual name.
+        prompt_field: The column that holds a pair's prompt, if it has no usual name.
+        reference_field: The column that holds a pair's reference, if it has no usual name.
+        document_field: The column that names a row's source. Rows of one source are one document.
+        encoding: The encoding of the files.
+        quoted: False for a table in which quotation marks are plain text.
+    """
 
     path: str
     text_field: str | None = None
@@ -25,7 +35,7 @@ class Files(Corpus):
     reference_field: str | None = None
     document_field: str | None = None
     encoding: str = "utf-8"
-    quoted: bool = True  # false for a table in which quotation marks are plain text
+    quoted: bool = True
 
     @cached_property
     def _layout(self) -> Layout:
@@ -72,7 +82,7 @@ class Files(Corpus):
         return sorted(found, key=lambda path: path.parts)
 
     def _texts(self, path: Path) -> Iterator[str]:
-        """The whole file, or its parts if it is too long to hold as one document."""
+        """Yield the whole file, or its parts if it is too long to hold as one document."""
         with open_text(path, self.encoding) as file:
             parts = iter(lambda: file.read(_PART_CHARACTERS) + file.readline(_PART_CHARACTERS), "")
             head = list(islice(parts, _PARTS_IN_ONE_DOCUMENT + 1))

@@ -1,4 +1,4 @@
-"""Datasets on the Hugging Face hub."""
+"""The `hub` corpus, which reads datasets from the Hugging Face hub."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,12 +13,23 @@ _REMEDY = "Check its name, config and split, or download its files and pass them
 
 @dataclass
 class Hub(Corpus):
-    """Any dataset that `datasets` can load, by hub id or folder."""
+    """Any dataset that `datasets` can load, by hub id or folder.
+
+    Attributes:
+        name: The dataset's hub id, or its folder.
+        config: The dataset's configuration, if it has several.
+        split: The split to read.
+        eval_split: The split to evaluate on. By default, half of `split` is used.
+        text_field: The column that holds a document, if it has no usual name.
+        prompt_field: The column that holds a pair's prompt, if it has no usual name.
+        reference_field: The column that holds a pair's reference, if it has no usual name.
+        document_field: The column that names a row's source. Rows of one source are one document.
+    """
 
     name: str
     config: str | None = None
     split: str = "train"
-    eval_split: str | None = None  # by default, half of `split`
+    eval_split: str | None = None
     text_field: str | None = None
     prompt_field: str | None = None
     reference_field: str | None = None
@@ -42,6 +53,7 @@ class Hub(Corpus):
 
 
 def hub_rows(name: str, config: str | None, split: str, remedy: str) -> Iterator[Row]:
+    """Yield a split's rows, or raise an error that suggests `remedy` if it cannot be loaded."""
     from unittest.mock import patch
 
     import datasets
@@ -53,10 +65,10 @@ def hub_rows(name: str, config: str | None, split: str, remedy: str) -> Iterator
             patch("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True),
         ):
             dataset = datasets.load_dataset(name, config, split=split)
-    except Exception as error:  # its errors, and its HTTP client's, have no common base
+    except Exception as error:  # Its errors, and its HTTP client's, have no common base.
         reason = " ".join(str(error).split())[:400]
         raise UserError(f"Cannot load the dataset {name!r}. {remedy} ({reason})") from error
-    # As Arrow, so that images and sound are not decoded.
+    # The rows are read as Arrow, so that images and sound are not decoded.
     batches = dataset.with_format("arrow").iter(batch_size=256)
     for number, cells in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
         yield Row(cells, f"{name}, {split} row {number}")

@@ -11,10 +11,10 @@ from importlib.metadata import version
 
 from daemon_eval import Context, Corpus, Document, Register, hookimpl
 
-# What the transcribers added, in the order in which it is removed.
+# These edits remove what the transcribers added, and their order matters.
 _EDITS = [
     (r"\bAudience [Mm]embers?\. .*", ""),
-    (r"(?m)^Rep(\.|resentative)( [A-Z][\w.]*){1,4}\w\. .*", ""),  # hecklers
+    (r"(?m)^Rep(\.|resentative)( [A-Z][\w.]*){1,4}\w\. .*", ""),  # These are hecklers.
     (r"(?m)^The President\. ", ""),
     (r"(—|--) ?\[[^\]]*\] ?(—|--)", r"\1"),
     (r" ?\[[^\]]*\]", ""),
@@ -25,10 +25,15 @@ _EDITS = [
 
 @dataclass
 class Sotu(Corpus):
-    """State of the Union addresses, from the American Presidency Project. Works offline."""
+    """State of the Union addresses, from the American Presidency Project. Works offline.
+
+    Attributes:
+        since: The first year whose addresses are read.
+        until: The last year whose addresses are read.
+    """
 
     since: int = 1945
-    until: int = 2026  # so that a new address in the package changes no split
+    until: int = 2026  # The year is fixed, so that a new address in the package changes no split.
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
         return {"sotu": version("sotu")}
@@ -43,6 +48,7 @@ class Sotu(Corpus):
 
 
 def as_spoken(transcript: str) -> str:
+    """Remove the notes, speaker labels and interjections from a transcript."""
     for pattern, replacement in _EDITS:
         transcript = re.sub(pattern, replacement, transcript)
     return transcript.strip()

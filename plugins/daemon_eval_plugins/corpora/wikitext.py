@@ -17,18 +17,18 @@ _SINGLE_QUOTES = (
     r"(?:(?<!\w\w[^\Wu]s)|(?= ' [^'.,;()]{0,40}[^s] ' )) ' ((?:(?! ' ).){1,300}) '(?= )"
 )
 
-# In order. Every token of the raw text has a space on each side.
+# These are applied in order. Every token of the raw text has a space on each side.
 _JOINS = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r" @([-.,])@ ", r"\1"),
         (r" (['’]) (s|t|d|m|re|ve|ll) ", r"\1\2 "),  # noqa: RUF001
-        (r" '(?=[^\W\d])", "'"),  # 's, 't, and names such as K 'inich
+        (r" '(?=[^\W\d])", "'"),  # This joins 's, 't, and names such as K 'inich.
         (r" ' (?=\d0s )", " '"),
         (_SINGLE_QUOTES, r" '\1'"),
         (r" '(?= )", "'"),
         (r' " (.*?) "(?= )', r' "\1"'),
-        (r'^ " ', '"'),  # a quotation that goes on in the next paragraph
+        (r'^ " ', '"'),  # A quotation may go on in the next paragraph.
         (r' " $', '"'),
         (r' " ', ' "'),
         (r"(?<=\d) : (?=\d\d\b)", ":"),
@@ -43,9 +43,15 @@ _JOINS = [
 
 @dataclass
 class WikiText(Corpus):
-    """Wikipedia articles, detokenised: fits on WikiText-103's validation, evaluates on test."""
+    """Wikipedia articles, detokenised: fits on WikiText-103's validation, evaluates on test.
 
-    path: str | None = None  # a raw file, or a folder with wiki.valid.raw and wiki.test.raw
+    Attributes:
+        path: One raw file, or a folder with `wiki.valid.raw` and `wiki.test.raw`. By default, the
+            text comes from the Hugging Face hub.
+        encoding: The encoding of the local files.
+    """
+
+    path: str | None = None
     encoding: str = "utf-8"
 
     def read(self) -> Iterator[Document]:
@@ -81,7 +87,7 @@ class WikiText(Corpus):
 
 
 def articles(lines: Iterable[str]) -> Iterator[Document]:
-    """Each article's paragraphs, a line each, without the headings."""
+    """Yield each article's paragraphs, a line each, without the headings."""
     title = ""
     paragraphs: list[str] = []
     previous = ""
@@ -99,6 +105,7 @@ def articles(lines: Iterable[str]) -> Iterator[Document]:
 
 
 def detokenise(line: str) -> str:
+    """Undo the raw files' spacing around punctuation, and their `@-@`."""
     line = f" {line} "
     for pattern, replacement in _JOINS:
         line = pattern.sub(replacement, line)

@@ -31,7 +31,7 @@ def test_pairs_are_found_and_their_columns_do_not_show_the_reference(read):
     assert read("a.csv", table) == [Document(""), Pair("It was", " null", {"topic": "x"})]
 
 
-def test_named_fields(read):
+def test_named_fields_are_read(read):
     row = {"turns": [{"say": "Hi", "by": "me"}, {"say": "Hello"}], "chat": 7}
     fields = {"prompt_field": "turns.0.say", "reference_field": "turns.1.say"}
     (pair,) = read("a.jsonl", json.dumps(row), **fields, document_field="chat")
@@ -51,18 +51,18 @@ def test_named_fields(read):
         ("a.txt", "a\0b\0", {}, "not UTF-8"),
     ],
 )
-def test_refusals(read, name, content, options, message):
+def test_a_file_that_does_not_match_the_options_is_refused(read, name, content, options, message):
     with pytest.raises(UserError, match=message):
         read(name, content, **options)
 
 
 @pytest.mark.parametrize("name", ["gone.txt", "gone.csv", "gone.parquet", "gone"])
-def test_a_missing_file(tmp_path, name):
+def test_a_missing_file_is_named(tmp_path, name):
     with pytest.raises(UserError, match=f"no file or folder .*{name}"):
         list(Files(str(tmp_path / name)).read())
 
 
-def test_a_folder_without_text(tmp_path):
+def test_a_folder_without_text_is_refused(tmp_path):
     with pytest.raises(UserError, match="holds no file"):
         list(Files(str(tmp_path)).read())
 

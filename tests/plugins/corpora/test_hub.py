@@ -30,7 +30,7 @@ def publish(tmp_path, monkeypatch):
     return write
 
 
-def test_splits_and_fields_with_no_download_count(publish):
+def test_splits_and_fields_are_read_with_no_download_count(publish):
     train, test = [{"q": "a", "r": " b", "n": 1}], [{"q": "c", "r": " d", "n": 2}]
     requests = publish("lab/quiz", "easy", train=train, test=test)
     corpus = Hub("lab/quiz", "easy", eval_split="test", prompt_field="q", reference_field="r")

@@ -14,7 +14,7 @@ def test_only_the_presidents_words_are_kept():
     )
 
 
-def test_the_addresses_since_1945():
+def test_the_addresses_since_1945_are_read_without_notes():
     addresses = list(Sotu().read())
     assert len(addresses) >= 82
     assert min(address.columns["year"] for address in addresses) == 1945

@@ -19,7 +19,7 @@ from daemon_eval_plugins.corpora.wikitext import WikiText, detokenise
         ("the ' 80s — [ sic ] ... a .5 share", "the '80s—[sic] ... a .5 share"),
     ],
 )
-def test_detokenise(raw, text):
+def test_the_raw_spacing_is_undone(raw, text):
     assert detokenise(raw) == text
 
 
@@ -45,7 +45,7 @@ def test_one_raw_file_is_articles_without_headings(tmp_path):
     assert corpus.read_held_out() is None
 
 
-def test_a_folder_without_the_raw_files(tmp_path):
+def test_a_folder_without_the_raw_files_is_refused(tmp_path):
     with pytest.raises(UserError, match=r"wiki\.valid\.raw"):
         list(WikiText(str(tmp_path)).read())
 

@@ -1,30 +1,35 @@
-"""Drawing examples evenly from documents, tokenising no more than is drawn from."""
+"""Drawing examples evenly from documents, and tokenising only the text that is drawn from."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import TypeVar
 
 from daemon_eval.api.corpus import Document, Pair
 from daemon_eval.api.example import Example
-from daemon_eval.corpus.plain import plain
-from daemon_eval.corpus.reservoir import Entry, copy_id
-from daemon_eval.corpus.windows import Cutter, divide
+from daemon_eval.corpus.normalize import to_json_value
+from daemon_eval.corpus.split.identity import row_id
+from daemon_eval.corpus.split.reservoir import HeldDocument
+from daemon_eval.corpus.split.windows import WindowCutter, divide
 from daemon_eval.util.digest import digest
 from daemon_eval.util.limits import check_prompt
 
 T = TypeVar("T")
 
-_PASSAGE_CHARACTERS_PER_TOKEN = 64  # about 14 windows are tokenised at a time
+_PASSAGE_CHARACTERS_PER_TOKEN = 64  # About 14 windows are then tokenised at a time.
 
 
 def draw(
-    entries: Iterable[Entry], cutter: Cutter, skipped: Counter[str], fitting: Iterable[Example] = ()
+    documents: Iterable[HeldDocument],
+    cutter: WindowCutter,
+    skipped: Counter[str],
+    fitting: Iterable[Example] = (),
 ) -> Iterator[Example]:
-    """One example from each document in turn, leaving out repeats and copies of `fitting`."""
+    """Yield an example from each document in turn, but no duplicate or copy of `fitting`."""
     seen = {(example.prompt, example.reference): "also in fitting" for example in fitting}
     prompts: Counter[str] = Counter()
-    for example in _round_robin(_examples(entry, cutter, skipped) for entry in entries):
+    for example in _round_robin(_examples(document, cutter, skipped) for document in documents):
         if reason := seen.get((example.prompt, example.reference)):
             skipped[reason] += 1
             continue
@@ -33,24 +38,28 @@ def draw(
         prompts[example.prompt] += 1
 
 
-def _examples(entry: Entry, cutter: Cutter, skipped: Counter[str]) -> Iterator[Example]:
+def _examples(held: HeldDocument, cutter: WindowCutter, skipped: Counter[str]) -> Iterator[Example]:
     def from_row(row: Document | Pair) -> Iterator[Example]:
+        def example(prompt: str, reference: str) -> Example:
+            columns = to_json_value(row.columns)
+            return Example(prompt, reference, held.id, columns, source=row_id(row))
+
         if isinstance(row, Document):
             found = False
-            for prompt, reference in _windows(row.text, cutter, entry.position):
+            for window in _windows(row.text, cutter, held.position):
                 found = True
-                yield Example(prompt, reference, entry.id, plain(row.columns), source=copy_id(row))
+                yield example(*window)
             skipped["too short"] += not found
         elif (reference := cutter.tokenizer.cut(row.reference, cutter.max_new_tokens)).strip():
             check_prompt(row.prompt)
-            yield Example(row.prompt, reference, entry.id, plain(row.columns), source=copy_id(row))
+            yield example(row.prompt, reference)
         else:
             skipped["empty"] += 1
 
-    return _round_robin(map(from_row, _shuffled(entry.rows, entry.position)))
+    return _round_robin(map(from_row, _shuffled(held.rows, held.position)))
 
 
-def _windows(text: str, cutter: Cutter, seed: int) -> Iterator[tuple[str, str]]:
+def _windows(text: str, cutter: WindowCutter, seed: int) -> Iterator[tuple[str, str]]:
     def from_passage(index: int, passage: str) -> Iterator[tuple[str, str]]:
         for window in _shuffled(list(cutter.windows(passage)), seed, index):
             if cutter.is_exact(*window):
@@ -62,16 +71,16 @@ def _windows(text: str, cutter: Cutter, seed: int) -> Iterator[tuple[str, str]]:
 
 
 def _shuffled(items: Sequence[T], *seed: int) -> list[T]:
-    """By hashes, which unlike `random.shuffle` are the same in every version of Python."""
+    """Shuffle by hashes, which unlike `random.shuffle` are the same in every version of Python."""
     return [items[i] for i in sorted(range(len(items)), key=lambda i: digest(seed, i))]
 
 
 def _round_robin(sources: Iterable[Iterator[T]]) -> Iterator[T]:
-    """An item from each in turn. A source is not started before its first turn."""
-    waiting: deque[Iterator[T]] = deque()
-    unstarted = iter(sources)
-    while source := next(unstarted, None) or (waiting.popleft() if waiting else None):
-        for item in source:
-            yield item
-            waiting.append(source)
-            break
+    """Yield an item from each source in turn, and start no source before its first turn."""
+    while sources:
+        unfinished = []
+        for source in sources:
+            for item in islice(source, 1):
+                yield item
+                unfinished.append(source)
+        sources = unfinished

@@ -7,9 +7,8 @@ import pytest
 
 from daemon_eval import Corpus, Document, Model, Pair, UserError
 from daemon_eval.api.tokenizer import Tokenizer
-from daemon_eval.corpus import reservoir as half
 from daemon_eval.corpus.memory import corpus_of
-from daemon_eval.corpus.split import make_split
+from daemon_eval.corpus.split import make_split, reservoir
 
 WORDS = ["the", "of", "river", "lobsters", "unhurriedly", "café", "city,", "ran.\n", "don’t", "🙂"]  # noqa: RUF001
 
@@ -56,7 +55,7 @@ def split(tokenizer):
 
 
 def word_prefix_tokenizer():
-    """Like Llama 2's: a BOS token, and a word's space written even at the start of a text."""
+    """Make a tokenizer that, like Llama 2's, starts each text with a BOS token and a space."""
     from tokenizers import Tokenizer as Inner
     from tokenizers import models, pre_tokenizers, processors, trainers
     from transformers import PreTrainedTokenizerFast
@@ -106,7 +105,7 @@ def test_other_scripts_are_cut_between_characters(split, tokenizer, words):
         assert list(map(len, ids)) == [8, 24]
 
 
-def test_draws_evenly_from_documents_and_from_all_over_each(split):
+def test_examples_are_drawn_evenly_from_documents_and_from_all_over_each(split):
     corpus = [prose(0, 20_000), *texts(39, words=2000, first=1)]
     result = split(corpus, fit=40, evaluate=40)
     assert not documents(result.fit) & documents(result.evaluation)
@@ -118,7 +117,7 @@ def test_draws_evenly_from_documents_and_from_all_over_each(split):
     assert min(quarters[quarter] for quarter in range(4)) >= 10
 
 
-def test_tokenises_only_what_it_draws_from(split, tokenizer):
+def test_only_the_text_that_is_drawn_from_is_tokenised(split, tokenizer):
     class Counting(Tokenizer):
         characters = 0
 
@@ -236,7 +235,7 @@ def test_a_half_that_is_too_small_borrows_documents(split, fit, evaluate):
     assert len(documents(result.fit + result.evaluation)) == 40
 
 
-def test_too_little_text(split):
+def test_too_little_text_is_noted_or_refused_with_a_remedy(split):
     pairs = [(f"Prompt {i}", " reply") for i in range(40)]
     result = split(pairs, fit=None, evaluate=None)
     assert len(result.fit) == len(result.evaluation) == 20
@@ -284,7 +283,7 @@ def test_columns_become_plain_data(split):
 def test_a_corpus_too_large_to_hold_gives_the_same_examples(split, monkeypatch):
     corpus = texts(400)
     whole = split(corpus)
-    monkeypatch.setattr(half, "HELD_CHARACTERS", 40_000)
+    monkeypatch.setattr(reservoir, "HELD_CHARACTERS", 40_000)
     sampled = split(corpus)
     assert (sampled.fit, sampled.evaluation) == (whole.fit, whole.evaluation)
     assert "sample" in sampled.notes[0]

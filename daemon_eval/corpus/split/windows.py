@@ -9,18 +9,20 @@ from itertools import pairwise
 from daemon_eval.api.tokenizer import Tokenizer
 
 _WORD_START = re.compile(r"(?<!\S)\S")
-_LONGEST_WORD = 40  # with no space for this long, the script has no words
+_LONGEST_WORD = 40  # If there is no space in this many characters, the script has no words.
 _TRIES = 50
 
 
 def divide(text: str, count: int) -> list[str]:
-    """`count` contiguous parts of about equal length, cut between words."""
+    """Cut a text between words into `count` contiguous parts of about equal length."""
     cuts = [_word_start(text, len(text) * part // count) for part in range(1, count)]
     return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
 
 
 @dataclass(frozen=True)
-class Cutter:
+class WindowCutter:
+    """Cuts windows, each of which is a prompt followed by its reference."""
+
     tokenizer: Tokenizer
     prompt_tokens: int
     max_new_tokens: int
@@ -30,7 +32,7 @@ class Cutter:
         return self.prompt_tokens + self.max_new_tokens
 
     def windows(self, text: str) -> Iterator[tuple[str, str]]:
-        """Prompts and references, in the text's order, with no overlap."""
+        """Yield prompts and references in the text's order, with no overlap."""
         start, failures = _word_start(text, 0), 0
         while failures < _TRIES and (ends := self._ends(text, start)):
             middle, end = ends
@@ -41,13 +43,13 @@ class Cutter:
                 start, failures = _word_start(text, end), 0
 
     def is_exact(self, prompt: str, reference: str) -> bool:
-        """Whether the window, taken out of its text, still has the lengths it was cut to."""
+        """Tell whether the window, taken out of its text, still has the lengths it was cut to."""
         alone, joined = self.tokenizer.encode([prompt, prompt + reference])
         return len(joined) == self.tokens and alone == joined[: self.prompt_tokens]
 
     def _ends(self, text: str, start: int) -> list[int | None]:
-        """Where a prompt and a reference from `start` end. Empty if the text runs out first."""
-        # Tokenised afresh from `start`, since a word's tokens change without its leading space.
+        """Find where a prompt and a reference from `start` end, or nothing if the text runs out."""
+        # A word's tokens change without its leading space, so the text is tokenised afresh.
         reach = 6 * self.tokens
         while True:
             (spans,) = self.tokenizer.spans([text[start : start + reach]])
@@ -77,5 +79,5 @@ def _word_start(text: str, position: int) -> int:
 
 
 def _is_mark(text: str, position: int) -> bool:
-    """Whether the character is an accent or a vowel sign that belongs to the one before it."""
+    """Tell whether the character is an accent or a vowel sign that belongs to the one before it."""
     return position < len(text) and unicodedata.category(text[position]).startswith("M")

@@ -55,7 +55,7 @@ def test_it_asks_for_a_prompt_under_another_name(score):
 
 
 @pytest.mark.parametrize(("column", "values"), [("System", "ab"), ("temp", [0.5, 1.0])])
-def test_several_systems_in_one_table(score, column, values, tiny_folder, tmp_path, capsys):
+def test_several_systems_in_one_table_need_by(score, column, values, tiny_folder, tmp_path, capsys):
     table = {"prompt": PROMPTS * 2, "output": HUMAN + OWN, column: sorted([*values] * 16)}
     with pytest.raises(UserError, match=f"--by '{column}'"):
         score(table)
@@ -97,7 +97,7 @@ def test_a_batch_apis_failed_requests_are_missing_and_not_empty(score, failure, 
 
 
 @pytest.mark.parametrize("name", ["a.json", "a.xlsx"])
-def test_parallel_lists_and_workbooks(name, tiny_folder, tmp_path):
+def test_parallel_lists_and_workbooks_are_scored(name, tiny_folder, tmp_path):
     table, path = {"prompt": PROMPTS, "reference": HUMAN, "output": OWN}, tmp_path / name
     if name.endswith("json"):
         path.write_text(json.dumps({"arguments": {"seed": 0}, **table}))

@@ -1,4 +1,4 @@
-"""The special tokens that a tool leaves around a text when it decodes a whole padded batch."""
+"""Removing the special tokens that a tool leaves when it decodes a whole padded batch."""
 
 import re
 
@@ -15,6 +15,6 @@ def without_padding(text: str) -> str:
     """Remove start, end and padding tokens from both ends. Any within the text stay."""
     if len(parts := _TOKEN.split(text)) == 1:
         return text
-    # The parts at odd places are the tokens.
-    filled = [place for place in range(0, len(parts), 2) if parts[place].strip()]
+    # The parts at odd indices are the tokens.
+    filled = [index for index in range(0, len(parts), 2) if parts[index].strip()]
     return "".join(parts[filled[0] : filled[-1] + 1]) if filled else ""
