@@ -1,1 +1,1 @@
-"""Results as people read them."""
+"""This package turns results into tables, charts and exported files."""

@@ -11,7 +11,7 @@ import daemon_eval
 from daemon_eval import UserError
 from daemon_eval.cli import main
 
-STORED = Path(__file__).parents[1] / "harness" / "format-1" / "run"
+STORED = Path(__file__).parents[1] / "results" / "format-1" / "run"
 
 
 @pytest.fixture(scope="module")
