@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCHMARKS := $(filter-out %/common.py,$(wildcard tests/benchmarks/*.py))
 
-.PHONY: install demo test lint docs test-docs benchmark
+.PHONY: install demo test lint docs test-docs test-benchmarks benchmark $(BENCHMARKS)
 
 install: .venv/installed
 
@@ -29,8 +30,19 @@ docs: install
 test-docs: install
 	$(BIN)/pytest tests/docs/run_examples.py
 
-benchmark: install
-	$(BIN)/pip install --quiet ctranslate2
-	for name in sampling searching metrics interfaces harness wide; do \
+# CTranslate2 is one of the samplers that the benchmarks compare ours with.
+.venv/peers-installed: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt ctranslate2
+	touch $@
+
+# Runs every benchmark at its smallest size, two at a time, to check that it still works.
+test-benchmarks: .venv/peers-installed
+	$(MAKE) --no-print-directory --jobs 2 --output-sync --keep-going $(BENCHMARKS)
+
+$(BENCHMARKS):
+	OMP_NUM_THREADS=1 $(BIN)/python $@ --tiny
+
+benchmark: .venv/peers-installed
+	for name in sampling searching metrics interfaces harness scaling; do \
 		$(BIN)/python tests/benchmarks/$$name.py || exit; \
 	done

@@ -1,9 +1,10 @@
-"""Drawing candidates on a GPU, beside a compiled `generate()`. It downloads nothing.
+"""Time the drawing of candidates on a GPU, beside a compiled `generate()`. Nothing is downloaded.
 
-python tests/benchmarks/gpu.py [--shape llama-1b] [--dtype float16] [--no-peer]
+python tests/benchmarks/gpu.py [--shape llama-1b] [--dtype float16] [--variants] [--no-peer]
+
+With --tiny it takes both shapes and the variants, and it uses the CPU if there is no GPU.
 """
 
-import argparse
 import copy
 import itertools
 import os
@@ -12,28 +13,36 @@ import string
 import tempfile
 from dataclasses import replace
 
-import timing
+import common
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from daemon_eval import Model, Prompt, Request
+from daemon_eval import Model, Request
 from daemon_eval_plugins.backends.transformers import Transformers
 
-PROMPT_TOKENS = 32
 SHAPES = {
-    "gpt2-xl": transformers.GPT2Config(n_embd=1600, n_layer=48, n_head=25),
+    "gpt2-xl": transformers.GPT2Config(
+        n_embd=common.size(1600, tiny=64),
+        n_layer=common.size(48, tiny=2),
+        n_head=common.size(25, tiny=2),
+    ),
     "llama-1b": transformers.LlamaConfig(
-        vocab_size=128_256,
-        hidden_size=2048,
-        intermediate_size=8192,
-        num_hidden_layers=16,
-        num_attention_heads=32,
-        num_key_value_heads=8,
+        vocab_size=common.size(128_256, tiny=1000),
+        hidden_size=common.size(2048, tiny=128),
+        intermediate_size=common.size(8192, tiny=128),
+        num_hidden_layers=common.size(16, tiny=2),
+        num_attention_heads=common.size(32, tiny=4),
+        num_key_value_heads=common.size(8, tiny=2),
         tie_word_embeddings=True,
     ),
 }
 VARIANTS = {"stopping at EOS": {"stop_at_eos": True}, "nucleus": {"top_p": 0.95}}
+HAS_GPU = torch.cuda.is_available()
+SKIPPED_ON_A_CPU = (
+    "There is no GPU, so this skips the CUDA graphs, the Triton kernels, the compiling of "
+    "generate() and the peak memory."
+)
 
 
 def made_up_tokenizer(size):
@@ -44,15 +53,18 @@ def made_up_tokenizer(size):
     return transformers.PreTrainedTokenizerFast(tokenizer_object=inner)
 
 
-def seconds(work):
-    torch.cuda.synchronize()
-    return timing.seconds(lambda: (work(), torch.cuda.synchronize()))
+def report(name, repeats, draw, *arguments):
+    """Time `draw`, which returns the number of tokens that it drew. Its first call warms it up."""
+    synchronize = torch.get_device_module("cuda" if HAS_GPU else "cpu").synchronize
 
+    def draw_and_wait():
+        tokens = draw(*arguments)
+        synchronize()
+        return tokens
 
-def report(name, work, repeats):
-    """`work` returns the number of tokens that it drew."""
-    tokens = []
-    first, *later = (seconds(lambda: tokens.append(work())) for _ in range(1 + repeats))
+    synchronize()
+    calls = [common.timed(draw_and_wait) for _ in range(1 + repeats)]
+    tokens, (first, *later) = zip(*calls, strict=True)
     median = statistics.median(later)
     print(
         f"{name:36} {tokens[-1] / median:7.0f} tokens/s {median:6.3f} s "
@@ -61,62 +73,68 @@ def report(name, work, repeats):
     )
 
 
-def ours(backend, prompts, request):
-    def work():
-        return sum(c.generated_tokens for group in backend.sample(prompts, request) for c in group)
-
-    return work
+def draw_with_backend(backend, prompts, request):
+    return sum(c.generated_tokens for group in backend.sample(prompts, request) for c in group)
 
 
-def peer(module, ids, request):
-    """With no log-probabilities, which would cost it more. A static cache makes it compile."""
-    torch.compiler.reset()
-    module = copy.deepcopy(module)
-
-    def work():
-        shape = (request.count, request.max_new_tokens)
-        return timing.generate(module, ids, *shape, cache_implementation="static").numel()
-
-    return work
+def draw_with_generate(module, ids, request):
+    """Keep no log-probabilities, which would cost it more. A static cache makes it compile."""
+    shape = (request.count, request.max_new_tokens)
+    return common.generate(module, ids, *shape, cache_implementation="static").numel()
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shape", choices=SHAPES, default="gpt2-xl")
-    parser.add_argument("--dtype", default="bfloat16")
-    parser.add_argument("--prompts", type=int, nargs="+", default=[20, 1])
-    parser.add_argument("--candidates", type=int, default=25)
-    parser.add_argument("--tokens", type=int, default=256)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--variants", action="store_true", help="with EOS, and with truncation")
-    parser.add_argument("--no-peer", action="store_true")
-    arguments = parser.parse_args()
-
+def compare(config, arguments):
+    device = "cuda" if HAS_GPU else "cpu"
     torch.manual_seed(0)
-    config = SHAPES[arguments.shape]
-    with torch.device("cuda"):
+    with torch.device(device):
         module = transformers.AutoModelForCausalLM.from_config(config, dtype=arguments.dtype).eval()
+        ids = torch.randint(config.vocab_size, (max(arguments.prompts), common.PROMPT_TOKENS))
     tokenizer = made_up_tokenizer(config.vocab_size)
+    prompts = common.as_prompts(tokenizer, ids)
     request = Request(arguments.tokens, arguments.candidates, stop_at_eos=False)
-    ids = torch.randint(config.vocab_size, (max(arguments.prompts), PROMPT_TOKENS), device="cuda")
-    prompts = [Prompt(str(n), text) for n, text in enumerate(tokenizer.batch_decode(ids))]
-    print(torch.cuda.get_device_name(), torch.__version__, transformers.__version__, arguments)
 
     backend = Transformers(Model((module, tokenizer)), dtype=arguments.dtype)
     for count in arguments.prompts:
-        for name, changes in {"": {}, **(VARIANTS if arguments.variants else {})}.items():
-            work = ours(backend, prompts[:count], replace(request, **changes))
-            report(f"{count} × {request.count} daemon-eval {name}", work, arguments.repeats)
-    print(f"captured: {backend.network.graphs is not None}")
-    print(f"peak memory: {torch.cuda.max_memory_allocated() / 2**30:.1f} GiB")
+        for variant, changes in {"": {}, **(VARIANTS if arguments.variants else {})}.items():
+            name = f"{count} × {request.count} daemon-eval {variant}"
+            varied = replace(request, **changes)
+            report(name, arguments.repeats, draw_with_backend, backend, prompts[:count], varied)
+    print(f"captured: {backend.runner.graphs is not None}")
+    if HAS_GPU:
+        print(f"peak memory: {torch.cuda.max_memory_allocated() / 2**30:.1f} GiB")
     for count in [] if arguments.no_peer else arguments.prompts:
         torch.cuda.empty_cache()
-        name = f"{count} × {request.count} generate()"
-        report(name, peer(module, ids[:count], request), arguments.repeats)
+        torch.compiler.reset()
+        name, peer = f"{count} × {request.count} generate()", copy.deepcopy(module)
+        report(name, arguments.repeats, draw_with_generate, peer, ids[:count], request)
+        del peer  # Its cache must be freed before the next one is made.
+
+
+def main():
+    parser = common.new_parser(__doc__)
+    parser.add_argument("--shape", choices=SHAPES, default=common.size("gpt2-xl", tiny=None))
+    parser.add_argument("--dtype", default="bfloat16")
+    parser.add_argument("--prompts", type=int, nargs="+", default=common.size([20, 1], tiny=[2, 1]))
+    parser.add_argument("--candidates", type=int, default=common.size(25, tiny=2))
+    parser.add_argument("--tokens", type=int, default=common.size(256, tiny=4))
+    parser.add_argument("--repeats", type=int, default=common.size(3, tiny=1))
+    parser.add_argument(
+        "--variants", action="store_true", default=common.TINY, help="with EOS and truncation too"
+    )
+    parser.add_argument("--no-peer", action="store_true")
+    arguments = parser.parse_args()
+    if not (HAS_GPU or common.TINY):
+        parser.error("There is no GPU. Only --tiny runs without one.")
+
+    print(torch.cuda.get_device_name() if HAS_GPU else SKIPPED_ON_A_CPU)
+    print(torch.__version__, transformers.__version__, arguments)
+    # The compilers' caches start empty, so that the warm-ups are those of a first run.
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["TRITON_CACHE_DIR"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
+        for shape in [arguments.shape] if arguments.shape else SHAPES:
+            print(shape)
+            compare(SHAPES[shape], arguments)
 
 
 if __name__ == "__main__":
-    # Empty compiler caches, so that the warm-ups are those of a first run.
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["TRITON_CACHE_DIR"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
-        main()
+    main()

@@ -1,20 +1,28 @@
-"""`human rank` on made-up judgments of known strengths: its time, or its intervals' coverage.
+"""Run `human rank` on made-up judgments of known strengths, to measure its speed and its errors.
 
-python tests/benchmarks/judgments.py time|coverage|ratings
+python tests/benchmarks/judgments.py [time] [coverage] [ratings]
 """
 
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
+import common
 import numpy as np
 from pandas import DataFrame
 
+from daemon_eval.human import rank
 
-def write(path, strengths, items, annotators, seed):
-    """Half of the time an annotator follows the item's own verdict, so items are clusters."""
+# A design lists, for each annotator, the systems that they rate.
+DESIGNS = {
+    "all rate all": [[0, 1, 2, 3]] * 6,
+    "overlapping pairs": [[0, 1], [1, 2], [2, 3]] * 2,
+    "two separate halves": [[0, 1], [2, 3]] * 3,
+    "one system each": [[0], [1], [2], [3]] * 3,
+}
+
+
+def write_comparisons(path, strengths, items, annotators, seed):
+    """Write pairwise judgments. Half follow the item's own verdict, so that items are clusters."""
     random = np.random.default_rng(seed)
     a = random.integers(len(strengths), size=items)
     b = (a + random.integers(1, len(strengths), size=items)) % len(strengths)
@@ -26,50 +34,41 @@ def write(path, strengths, items, annotators, seed):
     table.to_csv(path, index=False)
 
 
-def timing(path):
-    for systems, items, annotators in ((20, 25_000, 4), (50, 100_000, 1)):
-        write(path, np.linspace(-1, 1, systems), items, annotators, 0)
-        started = time.perf_counter()
-        command = [sys.executable, "-m", "daemon_eval.cli", "human", "rank", str(path)]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        print(f"{systems} systems, {items:,} items: {time.perf_counter() - started:.1f} s")
+def write_ratings(path, design, means, seed):
+    """Write ratings. The standard deviation is 1 for annotators and noise, and 0.5 for items."""
+    random = np.random.default_rng(seed)
+    offsets, items = random.normal(size=len(design)), random.normal(0, 0.5, 30)
+    rows = [
+        (system, item, who, means[system] + offsets[who] + items[item] + random.normal())
+        for who, systems in enumerate(design)
+        for system in systems
+        for item in range(len(items))
+    ]
+    DataFrame(rows, columns=["system", "item", "annotator", "rating"]).to_csv(path, index=False)
 
 
-def coverage(path, studies=100):
-    from daemon_eval.human import rank
+def speed(path):
+    sizes = common.size([(20, 25_000, 4), (50, 100_000, 1)], tiny=[(4, 60, 4), (5, 200, 1)])
+    for systems, items, annotators in sizes:
+        write_comparisons(path, np.linspace(-1, 1, systems), items, annotators, 0)
+        seconds = common.seconds(common.run_command, "human", "rank", path)
+        print(f"{systems} systems, {items:,} items: {seconds:.1f} s")
 
+
+def coverage(path):
     strengths, covered = np.linspace(-1, 1, 4), []
-    for seed in range(studies):
-        write(path, strengths, 60, 4, seed)
+    for seed in range(common.size(100, tiny=2)):
+        write_comparisons(path, strengths, 60, 4, seed)
         covered += [s.low <= np.exp(strengths[int(s.name)]) <= s.high for s in rank(path).systems]
     print(f"{np.mean(covered):.1%} of {len(covered)} intervals hold the true strength")
 
 
-# For each annotator, the systems that they rate.
-DESIGNS = {
-    "all rate all": [[0, 1, 2, 3]] * 6,
-    "overlapping pairs": [[0, 1], [1, 2], [2, 3]] * 2,
-    "two separate halves": [[0, 1], [2, 3]] * 3,
-    "one system each": [[0], [1], [2], [3]] * 3,
-}
-
-
-def ratings(path, studies=200):
-    """Annotators' offsets and the noise have a standard deviation of 1, and items' of 0.5."""
-    from daemon_eval.human import rank
-
+def ratings(path):
     def study(design, means, seed):
-        random = np.random.default_rng(seed)
-        offsets, items = random.normal(size=len(design)), random.normal(0, 0.5, 30)
-        rows = [
-            (system, item, who, means[system] + offsets[who] + items[item] + random.normal())
-            for who, own in enumerate(design)
-            for system in own
-            for item in range(len(items))
-        ]
-        DataFrame(rows, columns=["system", "item", "annotator", "rating"]).to_csv(path, index=False)
+        write_ratings(path, design, means, seed)
         return rank(path)
 
+    studies = common.size(200, tiny=2)
     for name, design in DESIGNS.items():
         equal = [study(design, np.zeros(4), seed) for seed in range(studies)]
         apart = [study(design, [0, 0.5, 1, 1.5], studies + seed) for seed in range(studies)]
@@ -79,7 +78,12 @@ def ratings(path, studies=200):
         print(f"{name}: a false * {marked:.1%}, coverage {covered:.1%}, right order {ordered:.1%}")
 
 
-if __name__ == "__main__":
+def main():
+    parts = {"time": speed, "coverage": coverage, "ratings": ratings}
     with tempfile.TemporaryDirectory() as folder:
-        studies = {"time": timing, "coverage": coverage, "ratings": ratings}
-        studies[sys.argv[1]](Path(folder) / "judgments.csv")
+        for name in common.parse_parts(common.new_parser(__doc__), parts).parts:
+            parts[name](Path(folder, "judgments.csv"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,42 +1,51 @@
-"""Drawing candidates: our backend beside `generate()` and CTranslate2, in one process.
+"""Time the drawing of candidates by our backend, `generate()` and CTranslate2, in one process.
 
-python tests/benchmarks/sampling.py [--prompts 1 4] [--dtype float32]
+python tests/benchmarks/sampling.py [--prompts 1 4] [--dtype float32] [--every-peer]
 
-The peers keep no log-probabilities, which would cost them more. CTranslate2 runs if installed.
+The peers keep no log-probabilities, which would cost them more. CTranslate2 runs if it is
+installed.
 """
 
-import argparse
 import platform
 import tempfile
+from functools import partial
 from importlib.util import find_spec
 
-import timing
+import common
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, MaxLengthCriteria
 
-from daemon_eval import Model, Prompt, Request
+from daemon_eval import Model, Request
 from daemon_eval_plugins.backends.transformers import Transformers
 
-PROMPT_TOKENS = 32
 
-
-def transformers_peer(module, ids, arguments, compiled=False, **options):
+def time_generate(module, ids, arguments, compiled=False, **options):
     forward = module.forward
     if compiled:
         module.forward = torch.compile(forward, dynamic=False)
-
-    def generate(**more):
-        timing.generate(module, ids, arguments.candidates, arguments.tokens, **options, **more)
-
-    # A few steps at the full cache size, to compile and warm up.
-    generate(stopping_criteria=[MaxLengthCriteria(PROMPT_TOKENS + 4)])
-    taken = timing.seconds(generate, arguments.repeats)
+    draw = partial(common.generate, module, ids, arguments.candidates, arguments.tokens, **options)
+    # A few steps with a cache of the full size compile the model and warm it up.
+    draw(stopping_criteria=[MaxLengthCriteria(common.PROMPT_TOKENS + 4)])
+    seconds = common.seconds(draw, repeats=arguments.repeats)
     module.forward = forward
-    return taken
+    return seconds
 
 
-def ctranslate2_peers(prompts, arguments):
+def time_ctranslate2(prompts, arguments):
+    """Yield a name and the seconds for each precision. Each prompt is a list of tokens."""
     import ctranslate2
+
+    def draw(generator, tokens):
+        results = generator.generate_batch(
+            prompts,
+            num_hypotheses=arguments.candidates,
+            sampling_topk=0,
+            min_length=tokens,
+            max_length=tokens,
+            include_prompt_in_result=False,
+        )
+        drawn = sum(len(ids) for each in results for ids in each.sequences_ids)
+        assert drawn == len(prompts) * arguments.candidates * tokens
 
     with tempfile.TemporaryDirectory() as folder:
         ctranslate2.converters.TransformersConverter(arguments.model).convert(folder, force=True)
@@ -44,85 +53,73 @@ def ctranslate2_peers(prompts, arguments):
             generator = ctranslate2.Generator(
                 folder, compute_type=precision, intra_threads=torch.get_num_threads()
             )
-
-            def generate(tokens=arguments.tokens, generator=generator):
-                results = generator.generate_batch(
-                    prompts,
-                    num_hypotheses=arguments.candidates,
-                    sampling_topk=0,
-                    min_length=tokens,
-                    max_length=tokens,
-                    include_prompt_in_result=False,
-                )
-                drawn = sum(len(ids) for each in results for ids in each.sequences_ids)
-                assert drawn == len(prompts) * arguments.candidates * tokens
-
-            generate(2)
-            yield f"CTranslate2, {precision}", timing.seconds(generate, arguments.repeats)
+            draw(generator, 2)
+            seconds = common.seconds(draw, generator, arguments.tokens, repeats=arguments.repeats)
+            yield f"CTranslate2, {precision}", seconds
 
 
-def ours(backend, prompts, arguments):
+def time_backend(backend, prompts, arguments):
     request = Request(arguments.tokens, arguments.candidates, stop_at_eos=False)
     backend.sample(prompts, Request(2))
-    return timing.seconds(lambda: backend.sample(prompts, request), arguments.repeats)
+    return common.seconds(backend.sample, prompts, request, repeats=arguments.repeats)
 
 
-def products_alone(backend, rows, arguments):
-    """The model's linear layers and nothing else, which no sampler on them can beat."""
-    calls, stepper = [], backend.network.start([[0]], rows, 1)
-    layers = [layer for layer in backend.network.module.modules() if hasattr(layer, "product")]
+def time_matrix_products(backend, rows, arguments):
+    """Time the model's linear layers alone. No sampler that uses them can be faster."""
+    calls, stepper = [], backend.runner.start([[0]], rows, 1)
+    layers = [layer for layer in backend.runner.module.modules() if hasattr(layer, "product")]
     hooks = [each.register_forward_pre_hook(lambda *call: calls.append(call)) for each in layers]
     stepper.step(torch.zeros(rows, dtype=torch.long))
     for hook in hooks:
         hook.remove()
-    return arguments.tokens * timing.seconds(lambda: [m.product(*x) for m, x in calls], 9)
+    assert calls, "The backend has replaced none of this model's linear layers."
+    step = common.seconds(lambda: [layer.product(*inputs) for layer, inputs in calls], repeats=9)
+    return arguments.tokens * step
 
 
 def compare(module, tokenizer, ids, arguments):
-    static = {"cache_implementation": "static"}
-    yield (
-        "generate(), static cache",
-        transformers_peer(module, ids, arguments, disable_compile=True, **static),
-    )
+    """Yield each sampler's name and seconds."""
+    peer = partial(time_generate, module, ids, arguments)
+    yield "generate(), static cache", peer(cache_implementation="static", disable_compile=True)
     if arguments.every_peer:
-        yield "generate()", transformers_peer(module, ids, arguments)
-        yield "generate(), compiled", transformers_peer(module, ids, arguments, True, **static)
+        yield "generate()", peer()
+        yield "generate(), compiled", peer(cache_implementation="static", compiled=True)
     if find_spec("ctranslate2"):
-        yield from ctranslate2_peers(
-            [*map(tokenizer.convert_ids_to_tokens, ids.tolist())], arguments
-        )
-    prompts = [Prompt(str(n), text) for n, text in enumerate(tokenizer.batch_decode(ids))]
+        tokens = [tokenizer.convert_ids_to_tokens(row) for row in ids.tolist()]
+        yield from time_ctranslate2(tokens, arguments)
+    else:
+        print("CTranslate2 is skipped, since it is not installed.")
+    prompts, rows = common.as_prompts(tokenizer, ids), len(ids) * arguments.candidates
     for dtype in (arguments.dtype, "auto"):
         backend = Transformers(Model((module, tokenizer)), dtype=dtype, device="cpu")
-        yield (
-            f"daemon-eval, {dtype} ({backend.placement.precision})",
-            ours(backend, prompts, arguments),
-        )
-        rows = len(ids) * arguments.candidates
-        yield "  its matrix products alone", products_alone(backend, rows, arguments)
+        name = f"daemon-eval, {dtype} ({backend.placement.precision})"
+        yield name, time_backend(backend, prompts, arguments)
+        yield "  its matrix products alone", time_matrix_products(backend, rows, arguments)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = common.new_parser(__doc__)
     parser.add_argument("--model", default="gpt2")
     parser.add_argument("--dtype", default="float32")
-    parser.add_argument("--prompts", type=int, nargs="+", default=[1, 4])
-    parser.add_argument("--candidates", type=int, default=25)
-    parser.add_argument("--tokens", type=int, default=128)
+    parser.add_argument("--prompts", type=int, nargs="+", default=common.size([1, 4], tiny=[2]))
+    parser.add_argument("--candidates", type=int, default=common.size(25, tiny=2))
+    parser.add_argument("--tokens", type=int, default=common.size(128, tiny=4))
     parser.add_argument("--repeats", type=int, default=1)
-    parser.add_argument("--every-peer", action="store_true", help="generate()'s slower set-ups too")
+    parser.add_argument(
+        "--every-peer", action="store_true", default=common.TINY, help="slower set-ups too"
+    )
     arguments = parser.parse_args()
 
-    tokenizer = AutoTokenizer.from_pretrained(arguments.model)
-    module = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=arguments.dtype).eval()
-    speech = tokenizer.encode(timing.speech()[:20_000], verbose=False)
     print(platform.machine(), torch.backends.cpu.get_cpu_capability(), torch.get_num_threads())
-    for count in arguments.prompts:
-        ids = torch.tensor(speech[: count * PROMPT_TOKENS]).view(count, PROMPT_TOKENS)
-        tokens = count * arguments.candidates * arguments.tokens
-        print(f"\n{count} × {arguments.candidates}, {PROMPT_TOKENS} + {arguments.tokens} tokens")
-        for name, spent in compare(module, tokenizer, ids, arguments):
-            print(f"{name:36} {tokens / spent:7.0f} tokens/s", flush=True)
+    with common.working_folder():
+        tokenizer = AutoTokenizer.from_pretrained(arguments.model)
+        module = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=arguments.dtype).eval()
+        for count in arguments.prompts:
+            ids = common.speech_ids(tokenizer, count)
+            tokens = count * arguments.candidates * arguments.tokens
+            print(f"\n{count} × {arguments.candidates}, {ids.shape[1]} + {arguments.tokens} tokens")
+            for name, seconds in compare(module, tokenizer, ids, arguments):
+                print(f"{name:36} {tokens / seconds:7.0f} tokens/s", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,52 +1,46 @@
-"""The search decoders beside a one-prompt cached loop, and beam search beside `generate()`.
+"""Time the contrastive decoders beside a plain cached loop, and beam search beside `generate()`.
 
 python tests/benchmarks/searching.py [--tokens 64]
+
+It exits with 1 if a decoder and its peer give different texts.
 """
 
-import argparse
 import sys
-from pathlib import Path
 
-import timing
-import torch
+import common
 from transformers import AutoModelForCausalLM
 
-from daemon_eval import Model, Prompt, Request
-from daemon_eval.runtime.context import RunContext
-
-sys.path.append(str(Path(__file__).parents[1]))
 import slow
+from daemon_eval import Request
 
-PROMPTS, LOOPED_PROMPTS, PROMPT_TOKENS = 25, 2, 32
+PROMPTS = common.size(25, tiny=3)
+LOOPED_PROMPTS = 2  # A loop's time for each prompt does not depend on their number.
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tokens", type=int, default=64)
-    steps = parser.parse_args().tokens
-    request = Request(steps, stop_at_eos=False)
-    context = RunContext(Model("gpt2"), request, "transformers:dtype=float32,device=cpu")
-    words, (eos,) = context.tokenizer, context.model.eos_ids
-    speech = words.encode([timing.speech()[:20_000]])[0]
-    ids = torch.tensor(speech[: PROMPTS * PROMPT_TOKENS]).view(PROMPTS, -1)
-    prompts = [Prompt(str(n), words.decode(row)) for n, row in enumerate(ids.tolist())]
-    expert, amateur = map(AutoModelForCausalLM.from_pretrained, ("gpt2", "distilbert/distilgpt2"))
-    looped = ids[:LOOPED_PROMPTS].tolist()  # a loop's time per prompt doesn't depend on how many
+def compare(steps):
+    """Print each decoder's speed, and yield the claim that it agrees with its peer."""
+    context = common.new_context(steps, "transformers:dtype=float32,device=cpu")
+    tokenizer, (eos,) = context.tokenizer.inner, context.model.eos_ids
+    ids = common.speech_ids(tokenizer, PROMPTS)
+    prompts, looped = common.as_prompts(tokenizer, ids), ids[:LOOPED_PROMPTS].tolist()
+    models = ["gpt2", common.DISTILGPT2]
+    expert, amateur = map(AutoModelForCausalLM.from_pretrained, models)
     lengths = {"min_new_tokens": steps, "max_new_tokens": steps, "pad_token_id": eos}
+    beams = {"num_beams": 5, "attention_mask": ids.new_ones(ids.shape), **lengths}
     peers = {
         "contrastive-search": lambda: [
-            slow.contrastive_search(expert, x, steps, eos, False) for x in looped
+            slow.contrastive_search(expert, row, steps, eos, False) for row in looped
         ],
         "contrastive-decoding": lambda: [
-            slow.contrastive_decoding(expert, amateur, x, steps, eos) for x in looped
+            slow.contrastive_decoding(expert, amateur, row, steps, eos) for row in looped
         ],
-        "beam": lambda: expert.generate(ids, num_beams=5, **lengths)[:, PROMPT_TOKENS:].tolist(),
+        "beam": lambda: expert.generate(ids, **beams)[:, ids.shape[1] :].tolist(),
     }
-    for name in ("gpt2", "distilbert/distilgpt2"):
+    for name in models:
         context.language_model(name).sample(prompts[:1], Request(1))
     for name, peer in peers.items():
-        theirs, their_time = timing.timed(peer)
-        ours, our_time = timing.timed(lambda n=name: context.decoder(n).generate(prompts, context))
+        theirs, their_time = common.timed(peer)
+        ours, our_time = common.timed(context.decoder(name).generate, prompts, context)
         before, after = steps * len(theirs) / their_time, steps * PROMPTS / our_time
         same = sum(a == list(b.token_ids) for a, b in zip(theirs, ours, strict=False))
         print(
@@ -54,7 +48,16 @@ def main():
             f"{same} of {len(theirs)} texts the same",
             flush=True,
         )
+        yield f"{name} gives the same texts as its peer", same == len(theirs)
+
+
+def main():
+    parser = common.new_parser(__doc__)
+    parser.add_argument("--tokens", type=int, default=common.size(64, tiny=6))
+    steps = parser.parse_args().tokens
+    with common.working_folder():
+        return common.check_claims(compare(steps))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

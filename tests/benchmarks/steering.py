@@ -1,23 +1,27 @@
-"""SmolLM2 steered to short replies by two metrics. The replies were written by a model.
+"""Steer SmolLM2 to short replies with two metrics. The example replies were written by a model.
 
 python tests/benchmarks/steering.py [sentence] [terse]
 """
 
+from functools import partial
 from pathlib import Path
 
-from timing import run_named
+import common
 
 import daemon_eval
 
+HERE = Path(__file__).resolve().parent
 
-def steer(name):
+
+def steer(style):
     results = daemon_eval.run(
-        model="HuggingFaceTB/SmolLM2-135M-Instruct",
-        data=Path(__file__).with_name(f"{name}_replies.tsv"),
+        model=common.SMOLLM2,
+        data=HERE / f"{style}_replies.tsv",
         decoders=["sample", "daemon"],
         constraints=["length", "reading-ease"],
         metrics=["length", "reading-ease", "cut-off"],
-        out=Path("runs/steering") / name,
+        out=Path("runs/steering", style),
+        **common.size({}, tiny={"fit_size": 12, "eval_size": 4, "progress": False}),
     )
     print(results)
     for text in results.texts:
@@ -25,13 +29,5 @@ def steer(name):
             print(repr(text["prompt"]), repr(text["text"]))
 
 
-def sentence():
-    steer("sentence")
-
-
-def terse():
-    steer("terse")
-
-
 if __name__ == "__main__":
-    run_named([sentence, terse])
+    common.run_parts(__doc__, {style: partial(steer, style) for style in ("sentence", "terse")})
