@@ -20,7 +20,7 @@ _ABSENT = object()
 _MAPPINGS = (dict, Mapping)  # Testing for a dict first is much quicker.
 
 
-class Row(dict[str, Any]):
+class DataRow(dict[str, Any]):
     """A row of a table, as a dict that also knows where it came from.
 
     Args:
@@ -61,12 +61,12 @@ class Field:
     def __str__(self) -> str:
         return repr(".".join(self.path))
 
-    def is_missing(self, row: Row) -> bool:
+    def is_missing(self, row: DataRow) -> bool:
         """Tell whether the row has no value here. An empty text is a value."""
         value = _follow(row, self.path)
         return value is _ABSENT or value is None or (isinstance(value, float) and math.isnan(value))
 
-    def text(self, row: Row) -> str:
+    def text(self, row: DataRow) -> str:
         """Return the row's value as text, which is empty if the row has no value here."""
         value = _follow(row, self.path)
         if type(value) is str:
@@ -103,7 +103,7 @@ def without_fields(cells: Mapping[str, Any], fields: Iterable[Field]) -> dict[st
     return dict(cells)
 
 
-def find_field(row: Row, role: str, given: str | None = None) -> Field:
+def find_field(row: DataRow, role: str, given: str | None = None) -> Field:
     """Return the field at the path `given`, or else the one with a usual name for `role`."""
     if given is None and (field := usual_field(row, role)):
         return field
@@ -114,7 +114,7 @@ def find_field(row: Row, role: str, given: str | None = None) -> Field:
     raise UserError(f"{row.where} has {missing}. {columns_of(row)} Name one with {role}-field.")
 
 
-def usual_field(row: Row, role: str) -> Field | None:
+def usual_field(row: DataRow, role: str) -> Field | None:
     """Find the column that is named after the role, or else the only one with a usual name."""
     for names in ([role], USUAL_NAMES.get(role, ())):
         found = columns_with_names(row, names)
@@ -128,7 +128,7 @@ def usual_field(row: Row, role: str) -> Field | None:
     return None
 
 
-def columns_of(row: Row) -> str:
+def columns_of(row: DataRow) -> str:
     """Return a sentence that lists the row's columns, for an error message."""
     names = [repr(name)[:60] for name in row]
     return f"Its columns: {', '.join(names[:40])}{', …' * (len(names) > 40)}."

@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
-from daemon_eval.corpus.fields import ALL_USUAL_NAMES, Row, columns_with_names
+from daemon_eval.corpus.fields import ALL_USUAL_NAMES, DataRow, columns_with_names
 from daemon_eval.corpus.json_stream import JsonStream, too_deep
 from daemon_eval.corpus.opening import lines_of
 from daemon_eval.util import limits
@@ -16,7 +16,7 @@ from daemon_eval.util.errors import UserError
 _decode = json.JSONDecoder().raw_decode
 
 
-def read_json_lines(file: TextIO, path: Path) -> Iterator[Row]:
+def read_json_lines(file: TextIO, path: Path) -> Iterator[DataRow]:
     name = str(path)
     for number, line in enumerate(lines_of(file, path), 1):
         try:
@@ -30,7 +30,7 @@ def read_json_lines(file: TextIO, path: Path) -> Iterator[Row]:
                 yield _row(value, f"{name}, line {number}")
 
 
-def read_json(file: TextIO, path: Path) -> Iterator[Row]:
+def read_json(file: TextIO, path: Path) -> Iterator[DataRow]:
     """Read a list, an object around one list or around parallel lists, or objects in a row."""
     name = str(path)
     for number, item in enumerate(_items(JsonStream(file, path), path), 1):
@@ -62,9 +62,9 @@ def _zipped(columns: dict[str, list[Any]], path: Path) -> Iterator[dict[str, Any
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
-def _row(value: Any, where: str) -> Row:
+def _row(value: Any, where: str) -> DataRow:
     if value is None or isinstance(value, str):
-        return Row({"text": value}, where)
+        return DataRow({"text": value}, where)
     if not isinstance(value, dict):
         raise UserError(
             f"{where} is not a row. Write each row as a JSON object, "
@@ -73,6 +73,6 @@ def _row(value: Any, where: str) -> Row:
     level: Any = value.values()
     for _ in range(limits.DEEPEST_JSON):
         if not (nested := [each for each in level if isinstance(each, (dict, list))]):
-            return Row(value, where)
+            return DataRow(value, where)
         level = chain.from_iterable(x.values() if isinstance(x, dict) else x for x in nested)
     raise too_deep(where)

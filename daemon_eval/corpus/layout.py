@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from daemon_eval.api.corpus import Document, Pair
 from daemon_eval.corpus.fields import (
+    DataRow,
     Field,
-    Row,
     columns_of,
     find_field,
     usual_field,
@@ -47,7 +47,7 @@ class Layout:
         """The fields that were given, by which `read_rows` can find a table's header."""
         return [name for name in (self.text, self.prompt, self.reference, self.document) if name]
 
-    def read(self, rows: Iterable[Row]) -> Iterator[Document | Pair]:
+    def read(self, rows: Iterable[DataRow]) -> Iterator[Document | Pair]:
         """Yield a document or a pair for each row.
 
         Args:
@@ -61,7 +61,7 @@ class Layout:
                 convert = convert or self._converter(row)
                 yield convert(row)
 
-    def _converter(self, first: Row) -> Callable[[Row], Document | Pair]:
+    def _converter(self, first: DataRow) -> Callable[[DataRow], Document | Pair]:
         fields = self._fields(first)
         document = find_field(first, "document", self.document) if self.document else None
         roles = ("prompt", "reference") if len(fields) == 2 else ("text",)
@@ -71,7 +71,7 @@ class Layout:
         # Beside a pair, a `text` column is the two joined, and would show decoders the reference.
         hidden = [*fields, Field(("text",))] if len(fields) == 2 else fields
 
-        def convert(row: Row) -> Document | Pair:
+        def convert(row: DataRow) -> Document | Pair:
             columns = without_fields(row, hidden)
             name = (document.text(row).strip() or None) if document else None
             if len(fields) == 2:
@@ -80,7 +80,7 @@ class Layout:
 
         return convert
 
-    def _fields(self, row: Row) -> list[Field]:
+    def _fields(self, row: DataRow) -> list[Field]:
         if self.text:
             return [find_field(row, "text", self.text)]
         if self.prompt or self.reference:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from daemon_eval.api.corpus import Corpus, Document, Pair
-from daemon_eval.corpus.fields import Row
+from daemon_eval.corpus.fields import DataRow
 from daemon_eval.corpus.layout import Layout
 from daemon_eval.util.errors import UserError
 
@@ -42,12 +42,12 @@ def corpus_of(items: Iterable[Any]) -> Corpus:
     return _InMemory(rows, layout.notes * has_columns)
 
 
-def _rows(items: list[Any]) -> Iterator[Row]:
+def _rows(items: list[Any]) -> Iterator[DataRow]:
     kinds = set()
     for index, item in enumerate(items):
         where = f"Item {index} of the data"
         if item is None:
-            yield Row({}, where)
+            yield DataRow({}, where)
             continue
         if isinstance(item, str):
             kind, cells = "texts", {"text": item}
@@ -60,4 +60,4 @@ def _rows(items: list[Any]) -> Iterator[Row]:
         kinds.add(kind)
         if len(kinds) > 1:
             raise UserError(f"{where} mixes {' and '.join(sorted(kinds))}. Pass one kind only.")
-        yield Row(cells, where)
+        yield DataRow(cells, where)

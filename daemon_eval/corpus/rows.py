@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from itertools import count
 from pathlib import Path
 
-from daemon_eval.corpus.fields import Row
+from daemon_eval.corpus.fields import DataRow
 from daemon_eval.corpus.json_rows import read_json, read_json_lines
 from daemon_eval.corpus.opening import format_of, open_text, reading
 from daemon_eval.corpus.table import read_table
@@ -19,7 +19,7 @@ _PARQUET_BYTES = 1 << 22  # About this much is read and decoded at a time.
 
 def read_rows(
     path: str | Path, encoding: str = "utf-8", *, names: Collection[str] = (), quoted: bool = True
-) -> Iterator[Row]:
+) -> Iterator[DataRow]:
     """Yield the rows of a file, one at a time.
 
     Args:
@@ -55,7 +55,7 @@ def read_rows(
             yield from read_json_lines(file, path)
 
 
-def _parquet(path: Path) -> Iterator[Row]:
+def _parquet(path: Path) -> Iterator[DataRow]:
     import pyarrow
     import pyarrow.parquet
 
@@ -70,7 +70,7 @@ def _parquet(path: Path) -> Iterator[Row]:
             places = (f"{path}, row {number}" for number in count(1))
             for batch in table.iter_batches(batch_size, use_threads=False):
                 is_large = batch.nbytes > limits.LONGEST_ROW
-                for row in map(Row, batch.to_pylist(), places):
+                for row in map(DataRow, batch.to_pylist(), places):
                     if is_large and len(str(row)) > limits.LONGEST_ROW:
                         raise limits.row_too_long(row.where)
                     yield row

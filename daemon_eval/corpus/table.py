@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-from daemon_eval.corpus.fields import ALL_USUAL_NAMES, Row, simplified
+from daemon_eval.corpus.fields import ALL_USUAL_NAMES, DataRow, simplified
 from daemon_eval.corpus.opening import format_of, lines_of
 from daemon_eval.util import limits
 from daemon_eval.util.errors import UserError
@@ -20,7 +20,7 @@ _MAY_BE_ABSENT = ("", "Approve", "Reject")
 _QUOTING = "Put a cell that holds a separator, a line break or a quotation mark in double quotes"
 
 
-def read_table(file: TextIO, path: Path, names: Collection[str], quoted: bool) -> Iterator[Row]:
+def read_table(file: TextIO, path: Path, names: Collection[str], quoted: bool) -> Iterator[DataRow]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.LONGEST_ROW))
     lines = lines_of(file, path)
     head = list(islice(lines, _HEADER_LINES))
@@ -91,7 +91,7 @@ def _checked_header(cells: list[str], where: str) -> list[str]:
     return header
 
 
-def _row(header: list[str], required: int, cells: list[str], where: str) -> Row:
+def _row(header: list[str], required: int, cells: list[str], where: str) -> DataRow:
     """Make a row, which must have at least `required` cells and none beyond the header's."""
     # Too few cells are refused too: they may be a row that a bare line break has cut in two.
     if any(map(str.strip, cells if len(cells) < required else cells[len(header) :])):
@@ -99,4 +99,4 @@ def _row(header: list[str], required: int, cells: list[str], where: str) -> Row:
             f"{where} does not have the header's {len(header)} cells, but {len(cells)}. "
             f"{_QUOTING}, and remove any line that is not a row."
         )
-    return Row({name: cell for name, cell in zip(header, cells, strict=False) if name}, where)
+    return DataRow({name: cell for name, cell in zip(header, cells, strict=False) if name}, where)

@@ -7,14 +7,14 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
-from daemon_eval.corpus.fields import Row
+from daemon_eval.corpus.fields import DataRow
 from daemon_eval.corpus.opening import reading
 from daemon_eval.corpus.table import read_table
 from daemon_eval.util import limits
 from daemon_eval.util.errors import UserError
 
 
-def read_workbook(path: Path, names: Collection[str]) -> Iterator[Row]:
+def read_workbook(path: Path, names: Collection[str]) -> Iterator[DataRow]:
     """Read the one sheet that holds anything, as if it had been saved as CSV."""
     from openpyxl.utils.escape import unescape
     from pandas import read_excel

@@ -130,7 +130,9 @@ def load_outputs(rows: Mapping[str, Outputs], given: Settings, echo: bool | None
     # lm-eval's model writes past the limit only in case its tokens are finer than ours.
     keep_uncut = "max_new_tokens" not in of_task
     if not (references := aligned.reference_texts(keep_uncut)):
-        aligned.notes.append("With no references, there is no human row, MAUVE or Δref.")
+        aligned.notes.append(
+            "With no references, there is no human row, and no column that needs one."
+        )
     return Plan(
         context=context,
         metrics=metrics,

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 from typing import Literal
 
-from daemon_eval.corpus import Row
+from daemon_eval.corpus import DataRow
 from daemon_eval.corpus.fields import columns_of, simplified
 from daemon_eval.util.errors import UserError, unknown
 
@@ -60,9 +60,9 @@ def roles_of(fields: Mapping[str, str]) -> dict[str, str]:
     return {roles[simplified(name)]: column for name, column in fields.items()}
 
 
-def find_columns(rows: Sequence[Row], given: Mapping[str, str]) -> tuple[Kind, dict[str, str]]:
+def find_columns(rows: Sequence[DataRow], given: Mapping[str, str]) -> tuple[Kind, dict[str, str]]:
     """Return the kind, and each role's column. A role that is given as "" is not read."""
-    header = Row(dict.fromkeys(chain.from_iterable(rows)), rows[0].where)
+    header = DataRow(dict.fromkeys(chain.from_iterable(rows)), rows[0].where)
     named = {role: _find_named(name, header) for role, name in given.items() if name}
     free = [c for c in header if c not in {named.get(role) for role in NAMES}]
     candidates = {role: _matching(_SPELLINGS[role], free) for role in NAMES if role not in given}
@@ -91,14 +91,14 @@ def _matching(names: Collection[str], columns: Collection[str]) -> list[str]:
     return [column for column in columns if simplified(column) in wanted]
 
 
-def _find_named(name: str, header: Row) -> str:
+def _find_named(name: str, header: DataRow) -> str:
     found = [name] if name in header else _matching([name], header)
     if len(found) != 1:
         raise unknown(f"column of {header.where},", name, header)
     return found[0]
 
 
-def _detect_kind(present: Collection[str], named: Collection[str], header: Row) -> Kind:
+def _detect_kind(present: Collection[str], named: Collection[str], header: DataRow) -> Kind:
     asked = [kind for kind, needed in REQUIRED_ROLES.items() if needed[-1] in named]
     kinds = [kind for kind in asked or REQUIRED_ROLES if set(REQUIRED_ROLES[kind]) <= set(present)]
     if not kinds:

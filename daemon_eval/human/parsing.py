@@ -7,7 +7,7 @@ from itertools import chain
 
 from pandas import DataFrame
 
-from daemon_eval.corpus import Row
+from daemon_eval.corpus import DataRow
 from daemon_eval.corpus.fields import simplified
 from daemon_eval.corpus.normalize import normalize_text
 from daemon_eval.human.columns import NAMES, REQUIRED_ROLES, Kind
@@ -26,7 +26,7 @@ _NUMBER = re.compile(r"[+-]?(\d+,\d\d?|(\d+\.?\d*|\.\d+)([eE][+-]?\d\d?)?)")
 
 
 def parse_rows(
-    rows: Sequence[Row], kind: Kind, columns: Mapping[str, str], notes: list[str]
+    rows: Sequence[DataRow], kind: Kind, columns: Mapping[str, str], notes: list[str]
 ) -> DataFrame:
     """Return a column of text for each role, and the answers as `value`. Remarks go to `notes`."""
     present = dict.fromkeys(chain.from_iterable(rows))
@@ -50,7 +50,7 @@ def parse_rows(
     return table
 
 
-def _cells(rows: Sequence[Row], name: str, verbatim: bool) -> list[str]:
+def _cells(rows: Sequence[DataRow], name: str, verbatim: bool) -> list[str]:
     values = (row.get(name) for row in rows)
     # Only NaN differs from itself.
     cells = ["" if value is None or value != value else str(value) for value in values]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pandas import DataFrame, concat
 
-from daemon_eval.corpus import ROW_FORMATS, Row, format_of, read_rows
+from daemon_eval.corpus import ROW_FORMATS, DataRow, format_of, read_rows
 from daemon_eval.human.columns import KNOWN_COLUMNS, as_field_flags, find_columns, roles_of
 from daemon_eval.human.items import first_spellings, number_items
 from daemon_eval.human.judgments import Judgments
@@ -114,7 +114,7 @@ def _paths(given: Paths) -> list[Path]:
 
 def _rows_by_source(
     files: Sequence[Path], keys: Sequence[Path], encoding: str, given: Iterable[str]
-) -> tuple[dict[str, list[Row]], list[str]]:
+) -> tuple[dict[str, list[DataRow]], list[str]]:
     """Return the rows of each sheet and of each other file, by name, and notes on the reading."""
     names = [*KNOWN_COLUMNS, *ANSWER_FIELDS, *given]
     sources, answers, notes = {}, [], []

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from daemon_eval.corpus import Row
+from daemon_eval.corpus import DataRow
 from daemon_eval.util.digest import digest
 from daemon_eval.util.errors import UserError
 from daemon_eval.util.storage import FORMAT, check_format, to_json, write_atomically
@@ -60,7 +60,7 @@ class SheetKey:
                 f"{path} is not a sheet's key. Give --key the run's folder, or a file in its keys/."
             ) from error
 
-    def judgment(self, answer: Row) -> Row:
+    def judgment(self, answer: DataRow) -> DataRow:
         """Turn a rater's answer into the row that any other file of judgments would have."""
         number, given = str(answer["question"]), str(answer["answer"])
         allowed = map(str, range(1, self.scale + 1)) if self.scale else _WINNERS
@@ -72,16 +72,18 @@ class SheetKey:
         systems, texts = cells.pop("systems"), cells.pop("texts")
         cells |= {f"columns.{name}": cell for name, cell in question.columns.items()}
         if self.scale:
-            return Row(
+            return DataRow(
                 cells | {"system": systems[0], "text": texts[0], "rating": given}, answer.where
             )
         sides = zip(("model_a", "model_b", "text_a", "text_b"), [*systems, *texts], strict=True)
-        return Row(cells | dict(sides) | {"winner": _WINNERS[given]}, answer.where)
+        return DataRow(cells | dict(sides) | {"winner": _WINNERS[given]}, answer.where)
 
 
-def unblind(answers: Iterable[Row], places: Sequence[Path]) -> list[tuple[SheetKey, list[Row]]]:
+def unblind(
+    answers: Iterable[DataRow], places: Sequence[Path]
+) -> list[tuple[SheetKey, list[DataRow]]]:
     """Return each sheet's key and judgments. If a rater saved several times, the latest counts."""
-    sheets: dict[str, dict[tuple[str, ...], Row]] = {}
+    sheets: dict[str, dict[tuple[str, ...], DataRow]] = {}
     for answer in sorted(answers, key=lambda answer: str(answer["saved"])):
         asked = tuple(str(answer[name]) for name in ("session", "question", "trait"))
         sheets.setdefault(str(answer["sheet"]), {})[asked] = answer

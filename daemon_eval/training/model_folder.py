@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +12,12 @@ from safetensors import SafetensorError
 
 from daemon_eval.api.training_record import RECORD, training_record
 from daemon_eval.util.errors import UserError
-from daemon_eval.util.storage import FORMAT, to_json, write_atomically
+from daemon_eval.util.storage import FORMAT, explaining_write_errors, to_json, write_atomically
 
 
-@contextmanager
-def writing_in(folder: str | Path) -> Iterator[None]:
-    """Turn a failure to write in the folder into a `UserError`."""
-    try:
-        yield
-    except (OSError, SafetensorError, RuntimeError) as error:  # torch raises the last one.
-        raise UserError(
-            f"Cannot write in {folder}: {error}. Once that is mended, run the command again."
-        ) from error
+def writing_in(folder: str | Path) -> AbstractContextManager[None]:
+    """Turn a failure to write in the folder into a `UserError`. torch raises a `RuntimeError`."""
+    return explaining_write_errors(f"in {folder}", SafetensorError, RuntimeError)
 
 
 class ModelFolder:

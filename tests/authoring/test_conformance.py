@@ -7,10 +7,15 @@ import pytest
 
 import tiny
 from daemon_eval import Backend, Continuation, Decoder
-from daemon_eval.authoring.conformance import check_plugins
+from daemon_eval.authoring.conformance import (
+    check_backend,
+    check_decoder,
+    check_metric,
+    check_plugins,
+    check_reporter,
+)
 from daemon_eval.cli import main
 from daemon_eval.runtime.registry import Registry
-from daemon_eval.testing import check_backend, check_decoder, check_metric, check_reporter
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import pytest
 
 from daemon_eval import Backend, Continuation
-from daemon_eval.testing import check_backend, check_decoder
+from daemon_eval.authoring.conformance import check_backend, check_decoder
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,11 +1,13 @@
 import pytest
 
 from daemon_eval import UserError
-from daemon_eval.corpus.fields import Row, find_field
+from daemon_eval.corpus.fields import DataRow, find_field
 
 
 def test_a_field_is_found_by_its_usual_name_or_its_path():
-    row = Row({"Prefix Text": "a", "a.b": "b", "out": [{"0": "c"}], "gap": float("nan")}, "here")
+    row = DataRow(
+        {"Prefix Text": "a", "a.b": "b", "out": [{"0": "c"}], "gap": float("nan")}, "here"
+    )
     assert find_field(row, "prompt").text(row) == "a"
     paths = ["prefix-text", "a.b", "out.0.0", "gap"]
     assert [find_field(row, "text", path).text(row) for path in paths] == ["a", "b", "c", ""]
@@ -16,7 +18,9 @@ def test_a_field_is_found_by_its_usual_name_or_its_path():
 
 
 def test_rival_usual_names_are_not_guessed_between():
-    row = Row({"completion": "a", "response": "b"}, "here")
+    row = DataRow({"completion": "a", "response": "b"}, "here")
     with pytest.raises(UserError, match="'completion' or 'response'"):
         find_field(row, "reference")
-    assert find_field(Row({**row, "Reference": "c"}, "here"), "reference").path == ("Reference",)
+    assert find_field(DataRow({**row, "Reference": "c"}, "here"), "reference").path == (
+        "Reference",
+    )

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from daemon_eval.corpus.fields import (
     USUAL_NAMES,
+    DataRow,
     Field,
-    Row,
     columns_of,
     columns_with_names,
     find_field,
@@ -53,11 +53,13 @@ class OutputColumns:
         return ", ".join(f"the {r} from {f}" if f else f"no {r}" for r, f in roles.items())
 
 
-def find_columns(rows: Sequence[Row], names: ColumnNames) -> OutputColumns:
+def find_columns(rows: Sequence[DataRow], names: ColumnNames) -> OutputColumns:
     """Find the columns that were not named, and ask wherever there are two readings."""
     given = {role: _named(rows, role, name) for role, name in vars(names).items() if name}
     sample = longest_cells(rows)
-    unused = Row(without_fields(sample, (Field(f.path[:1]) for f in given.values())), sample.where)
+    unused = DataRow(
+        without_fields(sample, (Field(f.path[:1]) for f in given.values())), sample.where
+    )
     prompt = _take(unused, "prompt") if names.prompt is None else given.get("prompt")
     text = given.get("text") or _take_text(unused, sample, names.reference is None)
     reference = _take(unused, "reference") if names.reference is None else given.get("reference")
@@ -69,17 +71,17 @@ def find_columns(rows: Sequence[Row], names: ColumnNames) -> OutputColumns:
     return OutputColumns(text, prompt, reference, given.get("document"), given.get("by"))
 
 
-def longest_cells(rows: Sequence[Row]) -> Row:
+def longest_cells(rows: Sequence[DataRow]) -> DataRow:
     """Make a row of each column's longest value, since the first row may be a failed request."""
     cells: dict[str, object] = {}
     for row in rows[:_ROWS_LOOKED_AT]:
         for name, value in row.items():
             if cells.get(name) is None or len(str(value or "")) > len(str(cells[name])):
                 cells[name] = value
-    return Row(cells, rows[0].where)
+    return DataRow(cells, rows[0].where)
 
 
-def _named(rows: Sequence[Row], role: str, name: str) -> Field:
+def _named(rows: Sequence[DataRow], role: str, name: str) -> Field:
     """Find the field that the user named, in whichever row has it."""
     for field in (Field((name,)), Field(tuple(name.split(".")))):
         if not all(map(field.is_missing, rows)):
@@ -89,14 +91,14 @@ def _named(rows: Sequence[Row], role: str, name: str) -> Field:
     return find_field(rows[0], role, name)
 
 
-def _take(unused: Row, role: str) -> Field | None:
+def _take(unused: DataRow, role: str) -> Field | None:
     """Remove from `unused` the column that has a usual name for the role, if there is one."""
     if field := usual_field(unused, role):
         del unused[field.path[0]]
     return field
 
 
-def _take_text(unused: Row, sample: Row, needs_reference: bool) -> Field:
+def _take_text(unused: DataRow, sample: DataRow, needs_reference: bool) -> Field:
     """Remove from `unused` the column of generated text, unless another could as well be it."""
     usual = columns_with_names(unused, USUAL_NAMES["output"])
     usual = usual or columns_with_names(unused, USUAL_NAMES["text"])
@@ -118,7 +120,7 @@ def _take_text(unused: Row, sample: Row, needs_reference: bool) -> Field:
     return Field((usual[0],))
 
 
-def _possible_answers(unused: Row, needs_reference: bool) -> list[str]:
+def _possible_answers(unused: DataRow, needs_reference: bool) -> list[str]:
     """List the columns that may hold the model's text, if `output` or `text` is the human's."""
     references = columns_with_names(unused, USUAL_NAMES["reference"]) if needs_reference else []
     # With no reference in sight, even a column that is named after a model may hold its text.

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from daemon_eval.corpus.fields import Field, Row, simplified
+from daemon_eval.corpus.fields import DataRow, Field, simplified
 from daemon_eval.corpus.outputs.columns import OutputColumns, longest_cells
 from daemon_eval.util.errors import UserError
 
@@ -13,7 +13,7 @@ _DRAW = re.compile("seed|sample(?!r)|draw|repeat|index|idx")
 _NEARLY_ALL = 0.9
 
 
-def check_pooling(rows: Sequence[Row], columns: OutputColumns, source: str) -> list[str]:
+def check_pooling(rows: Sequence[DataRow], columns: OutputColumns, source: str) -> list[str]:
     """Return a note for each column that may tell systems apart. Refuse one that surely does."""
     # A file with no prompts may still repeat its references, or a batch's ids.
     key = columns.prompt or columns.reference or Field(("custom_id",))
@@ -43,7 +43,7 @@ def check_pooling(rows: Sequence[Row], columns: OutputColumns, source: str) -> l
 
 
 def _prompts_by_value(
-    rows: Sequence[Row], prompts: Sequence[str], column: str
+    rows: Sequence[DataRow], prompts: Sequence[str], column: str
 ) -> dict[str, Counter[str]]:
     groups = defaultdict[str, Counter[str]](Counter)
     for row, prompt in zip(rows, prompts, strict=True):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from daemon_eval.api.example import Example, numbered
-from daemon_eval.corpus.fields import Row, without_fields
+from daemon_eval.corpus.fields import DataRow, without_fields
 from daemon_eval.corpus.normalize import has_lone_surrogate, normalize_text, to_json_value
 from daemon_eval.corpus.opening import format_of
 from daemon_eval.corpus.outputs.columns import ColumnNames, OutputColumns, find_columns
@@ -50,7 +50,7 @@ def read_outputs(
         notes.append(f"Skipped in {path}: {blank} empty.")
     if names.by is None:
         notes += check_pooling(rows, columns, str(path))
-    systems = defaultdict[str | None, list[Row]](list)
+    systems = defaultdict[str | None, list[DataRow]](list)
     for row in rows:
         system = normalize_text(columns.by.text(row)).strip() if columns.by else None
         if system == "":
@@ -71,7 +71,7 @@ def outputs_of(
     if any(isinstance(v, str) for v in lists.values()) or len(set(map(len, lists.values()))) > 1:
         raise UserError(f"Give lists of one length, with a {', a '.join(lists)} for each example.")
     rows = [
-        Row(dict(zip(lists, cells, strict=True)), f"Example {number}")
+        DataRow(dict(zip(lists, cells, strict=True)), f"Example {number}")
         for number, cells in enumerate(zip(*lists.values(), strict=True))
     ]
     if not rows:
@@ -94,7 +94,7 @@ def task_outputs(answers: Iterable[tuple[Mapping[str, Any], str]]) -> Outputs:
 
 
 def _from_rows(
-    rows: Sequence[Row], columns: OutputColumns, source: str, notes: Sequence[str] = ()
+    rows: Sequence[DataRow], columns: OutputColumns, source: str, notes: Sequence[str] = ()
 ) -> Outputs:
     used = (columns.prompt, columns.reference, columns.text)
     examples, texts, broken = [], [], 0

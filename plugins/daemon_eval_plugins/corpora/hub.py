@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import chain
 
 from daemon_eval import Corpus, Document, Pair, Register, UserError, hookimpl
-from daemon_eval.corpus import Layout, Row
+from daemon_eval.corpus import DataRow, Layout
 
 _REMEDY = "Check its name, config and split, or download its files and pass them with --data PATH."
 
@@ -52,7 +52,7 @@ class Hub(Corpus):
         return self._layout.read(hub_rows(self.name, self.config, split, _REMEDY))
 
 
-def hub_rows(name: str, config: str | None, split: str, remedy: str) -> Iterator[Row]:
+def hub_rows(name: str, config: str | None, split: str, remedy: str) -> Iterator[DataRow]:
     """Yield a split's rows, or raise an error that suggests `remedy` if it cannot be loaded."""
     from unittest.mock import patch
 
@@ -71,7 +71,7 @@ def hub_rows(name: str, config: str | None, split: str, remedy: str) -> Iterator
     # The rows are read as Arrow, so that images and sound are not decoded.
     batches = dataset.with_format("arrow").iter(batch_size=256)
     for number, cells in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
-        yield Row(cells, f"{name}, {split} row {number}")
+        yield DataRow(cells, f"{name}, {split} row {number}")
 
 
 @hookimpl

@@ -1,6 +1,5 @@
 """How near each token of a vocabulary is to a prompt, under a sentence encoder."""
 
-import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 from huggingface_hub import cached_assets_path
 from numpy.typing import NDArray
 
-from daemon_eval import Context, TextEncoder, Tokenizer, digest
+from daemon_eval import Context, TextEncoder, Tokenizer, UserError, atomic_file, digest
 
 
 def affinities(prompts: Sequence[str], metric: Any, context: Context) -> NDArray[Any]:
@@ -38,10 +37,9 @@ def _vocabulary(metric: Any, context: Context) -> NDArray[Any]:
     vectors = metric.encoder(context).embed_words(words)
     is_word = np.array([bool(word) for word in words])
     centred = np.where(is_word[:, None], vectors - vectors[is_word].mean(0), 0).astype(np.float16)
-    with suppress(OSError):  # A read-only cache only costs the time again.
-        draft = _folder() / f".{uuid.uuid4().hex}.npy"
-        np.save(draft, centred)
-        draft.replace(_folder() / name)
+    # A read-only cache only costs the time again.
+    with suppress(OSError, UserError), atomic_file(_folder() / name, sync=False) as file:
+        np.save(file, centred)
     return centred
 
 
