@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from daemon_eval.harness.scoring import score, score_files
     from daemon_eval.harness.settings import Settings
     from daemon_eval.harness.study import study
+    from daemon_eval.reporting.blocks import Block, metric_block
     from daemon_eval.reporting.writing import report
     from daemon_eval.results.results import Comparison, Floor, Perplexity, Results, Row, Tuning
     from daemon_eval.results.saved_fit import Conditions, SavedFit
@@ -63,6 +64,8 @@ _LAZY = {
     "score_files": "harness.scoring",
     "report": "reporting.writing",
     "tune": "training.tuning",
+    "Block": "reporting.blocks",
+    "metric_block": "reporting.blocks",
     "Generator": "harness.generating",
     "DecodersFailed": "harness.failures",
     "Settings": "harness.settings",
@@ -81,6 +84,7 @@ __all__ = [
     "UNFINISHED",
     "Ability",
     "Backend",
+    "Block",
     "Comparison",
     "Component",
     "Conditions",
@@ -136,6 +140,7 @@ __all__ = [
     "generate",
     "hash_file",
     "hookimpl",
+    "metric_block",
     "prepare",
     "pursued_constraints",
     "report",

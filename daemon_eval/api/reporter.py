@@ -24,3 +24,13 @@ class Reporter(Component, ABC):
             tables: A `Results` for each table. Runs on the same examples are merged already.
             texts: Whether the user asked for the generated texts in place of the figures.
         """
+
+    def checked_render(self, tables: Sequence[Any], texts: bool) -> str:
+        """Call `render`, and trace any fault to the plugin.
+
+        :meta private:
+        """
+        with self.blamed("to write the report"):
+            if not isinstance(content := self.render(tables, texts), str):
+                raise self.fault(f"must return the report as text, and gave {type(content)}.")
+        return content

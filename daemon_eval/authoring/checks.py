@@ -12,7 +12,7 @@ from daemon_eval.authoring.determinism import check_draws, check_values
 from daemon_eval.harness.decoder_run import DecoderRun, decode
 from daemon_eval.harness.scoring import score as score_texts
 from daemon_eval.runtime.context import RunContext
-from daemon_eval.util.errors import excerpt
+from daemon_eval.util.errors import UserError, excerpt
 
 _EXAMPLES = [
     Example(prompt, reference, document=prompt)
@@ -58,7 +58,7 @@ def _check_decoder(spec: str, context: RunContext) -> None:
     decoder_run.check(context)
     if decoder_run.needs_fit:
         decoder_run.make_fit(_EXAMPLES, context)
-    decoder = decoder_run.fitted(context)
+    decoder = decoder_run.fitted_decoder(context)
 
     def generate(batch: Sequence[Prompt]) -> list[list[str]]:
         return [[each.text] for each in decode(decoder, batch, context)]
@@ -98,15 +98,26 @@ def _check_reporter(spec: str, context: RunContext) -> None:
     def letters(prompt: str, continuation: str) -> float | None:
         return len(continuation) or None
 
+    def overlap(prompt: str, continuation: str, reference: str) -> float:
+        """The reference row has no figure for a metric that reads the reference."""
+        return len(set(continuation) & set(reference))
+
     reporter, model = context.registry.build("reporter", spec), context.tokenizer_model
     prompts, references = [e.prompt for e in _EXAMPLES], [e.reference for e in _EXAMPLES]
     # The row of empty texts has a figure with no value.
     rows = {"odd": _EDGE_CASES[1:], "empty": [""] * len(prompts)}
     source = model.name if model.loaded is None else (model.loaded, model.tokenizer.inner)
-    table = score_texts(rows, prompts, references, model=source, metrics=[letters], progress=False)
-    with reporter.blamed("to write the report"):
-        if not isinstance(content := reporter.render([table], False), str):
-            raise reporter.fault(f"must return the report as text, and gave {type(content)}.")
+    metrics = [letters, overlap]
+    table = score_texts(rows, prompts, references, model=source, metrics=metrics, progress=False)
+    human, odd, empty = table.rows
+    marked = replace(odd, standings={"letters": "best"}, fitted=["letters"])
+    tables = [replace(table, rows=[human, marked, empty])]
+    reporter.checked_render(tables, texts=False)
+    try:
+        reporter.checked_render(tables, texts=True)
+    except UserError as error:
+        if error.__cause__:  # Without one, the format has refused on purpose.
+            raise
 
 
 def _prompts() -> list[Prompt]:

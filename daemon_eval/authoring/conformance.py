@@ -82,6 +82,10 @@ def check_plugins(
         for entry in entries:
             if not files or entry.origin in files:
                 yield _check_entry(entry, None, context)
+        for entry in registry.entries["command"].values():
+            if entry.origin in files:
+                reason = "a command runs only from an installed package"
+                yield CheckResult("skipped", f"command {entry.name}", reason)
     for spec in wanted:
         name = Spec.parse(spec).name
         named = [entry for entry in entries if entry.answers_to(name)]

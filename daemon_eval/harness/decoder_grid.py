@@ -9,9 +9,9 @@ from daemon_eval.api.example import Example
 from daemon_eval.api.metric import SetMetric
 from daemon_eval.api.text import Estimate
 from daemon_eval.harness.decoder_run import DecoderRun
-from daemon_eval.harness.evaluator import Evaluator
 from daemon_eval.harness.metric_suite import MetricSuite, set_estimate
 from daemon_eval.harness.system import Fittable, System
+from daemon_eval.harness.table_builder import TableBuilder
 from daemon_eval.harness.unranked import too_short
 from daemon_eval.results.results import Tuning
 from daemon_eval.runtime.context import RunContext
@@ -52,20 +52,20 @@ class DecoderGrid(Fittable):
         for run in self.runs:
             run.fit(examples, metrics, context)
         references = [example.as_text() for example in examples]
-        evaluator = Evaluator(metrics.only(self.metric, context), examples, context, references)
+        table = TableBuilder(metrics.only(self.metric, context), examples, context, references)
         # The seed is new, or a fitted decoder would be judged on the very candidates of its fit.
         seeds = [context.request.seed + 1]
         for run in self.runs:
             trial = replace(run, with_perplexity=False)
-            evaluator.score(run.name, trial.generate(examples, context, seeds))
+            table.score(run.name, trial.generate(examples, context, seeds))
 
-        values = {r.name: r.metrics.get(self.metric, Estimate(None)).value for r in evaluator.rows}
+        values = {r.name: r.metrics.get(self.metric, Estimate(None)).value for r in table.rows}
         human, metric = values.pop("reference"), context.metric(self.metric)
         measured = [run for run in self.runs if values[run.name] is not None]
         if not measured or (metric.direction == "human" and human is None):
             raise _untunable(self.metric, "it has no figure, or no direction")
         # A setting that is not ranked wins only if none is, and one with short texts comes last.
-        unranked, short = evaluator.unranked(), too_short(evaluator.texts)
+        unranked, short = table.unranked(), too_short(table.texts)
         best = min(
             measured,
             key=lambda run: (
@@ -75,7 +75,7 @@ class DecoderGrid(Fittable):
             ),
         )
 
-        tokens = sum(row.generated_tokens or 0 for row in evaluator.rows)
+        tokens = sum(row.generated_tokens or 0 for row in table.rows)
         tokens += sum(run.saved.fit.generated_tokens for run in self.runs if run.saved)
         seconds, notes = context.cache.seconds - before, [*dict.fromkeys(unranked.values())]
         tuning = Tuning(self.metric, values, tokens, seconds, notes)

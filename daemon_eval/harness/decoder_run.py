@@ -32,7 +32,7 @@ class DecoderRun(System):
     """A decoder with its fit.
 
     Attributes:
-        decoder: The decoder as the user gave it. `fitted` returns the one that generates.
+        decoder: The decoder as the user gave it. `fitted_decoder` returns the one that generates.
         saved: Its fit, once it has been read or made.
         tuning: How it was chosen, if it won a grid.
         with_perplexity: Whether generating also measures the perplexity of the human texts.
@@ -71,7 +71,7 @@ class DecoderRun(System):
         """Raise `UserError` if the decoder or its saved fit cannot work in this run."""
         if self.saved:
             check_conditions(self.saved, context)
-        decoder = self.fitted(context)
+        decoder = self.fitted_decoder(context)
         with decoder.blamed("its own check"):
             check_width(self.name, decoder.width, context.request.max_new_tokens)
             decoder.check(context)
@@ -110,7 +110,10 @@ class DecoderRun(System):
     def generate(
         self, examples: Sequence[Example], context: RunContext, seeds: Sequence[int]
     ) -> Generations:
-        decoder, prompts = self.fitted(context), [example.as_prompt() for example in examples]
+        decoder, prompts = (
+            self.fitted_decoder(context),
+            [example.as_prompt() for example in examples],
+        )
         batch_size = (
             partial(context.prompts_per_batch, prompts, decoder.width)
             if decoder.needs(context)
@@ -135,7 +138,7 @@ class DecoderRun(System):
             unfinished=sum(UNFINISHED in output.details for output in outputs),
         )
 
-    def fitted(self, context: RunContext) -> Decoder:
+    def fitted_decoder(self, context: RunContext) -> Decoder:
         """Return the decoder that the fit describes, or the decoder itself if it has no fit."""
         if self.saved is None:
             return self.decoder
@@ -146,7 +149,10 @@ class DecoderRun(System):
 
     def signature(self, context: RunContext) -> object:
         """Return all that the decoder's texts depend on, besides the prompts."""
-        return [context.signature(self.fitted(context)), self.saved and self.saved.fit.parameters]
+        return [
+            context.signature(self.fitted_decoder(context)),
+            self.saved and self.saved.fit.parameters,
+        ]
 
     def _row_fields(
         self,

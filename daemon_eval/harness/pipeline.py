@@ -1,8 +1,8 @@
 """The pipeline that turns a plan into a table. `run`, `score` and `tune` all use it."""
 
-from daemon_eval.harness.evaluator import Evaluator
 from daemon_eval.harness.failures import Failures
 from daemon_eval.harness.plan import Plan
+from daemon_eval.harness.table_builder import TableBuilder
 from daemon_eval.results.results import Results
 
 
@@ -23,14 +23,14 @@ def evaluate(plan: Plan) -> Results:
                 fitted.append(system.fit(plan.fit_examples, plan.metrics, context))
 
         # Score the human texts, then generate and score each system's.
-        evaluator = Evaluator(plan.metrics, plan.examples, context, plan.references)
+        table = TableBuilder(plan.metrics, plan.examples, context, plan.references)
         for system in fitted:
             with failures.of(system):
                 generations = system.generate(plan.examples, context, plan.seeds)
-                evaluator.score(system.name, generations)
+                table.score(system.name, generations)
 
         # Test the rows against each other, and save the table.
-        results = evaluator.compare(plan.record, plan.notes, plan.fit_size, failures.messages)
+        results = table.compare(plan.record, plan.notes, plan.fit_size, failures.messages)
         plan.save(results)
     failures.raise_any(results)
     return results

@@ -183,7 +183,7 @@ def _record(
         "eval_size": len(split.evaluation),
         "chat": context.request.chat,
         "skipped": split.skipped,
-        "decoders": {},  # The evaluator fills in each row's SPEC.
+        "decoders": {},  # The table builder fills in each row's SPEC.
     }
 
 

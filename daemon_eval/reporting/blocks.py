@@ -13,7 +13,15 @@ DASH = "–"
 
 @dataclass(frozen=True)
 class Block:
-    """A table whose first column names the rows. A cell's second line is its interval."""
+    """A table as plain text, which a report format escapes and lays out.
+
+    Attributes:
+        title: The line above the table.
+        headings: The title of each column. The first column names the rows.
+        rows: Each row's cells. A cell holds a figure with its marks, and then, on a second line,
+            its interval.
+        notes: The sentences under the table, with the legend and every caveat.
+    """
 
     title: str
     headings: Sequence[str]
@@ -62,7 +70,11 @@ def _tuning_block(name: str, tuning: Tuning) -> Block:
 
 
 def metric_block(results: Results) -> Block:
-    """Return the main table, with its legend and its notes."""
+    """Return the main table, with its legend and its notes, as the built-in formats show it.
+
+    Args:
+        results: The results of one table.
+    """
     rows = [
         [row.name, *(cell(row.metrics.get(n), _marks(row, n)) for n in results.columns)]
         for row in results.rows

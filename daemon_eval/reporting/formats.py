@@ -21,7 +21,7 @@ class Terminal(Reporter):
         from daemon_eval.reporting.terminal import render
 
         if texts:
-            raise UserError("--texts needs --format markdown, latex or csv.")
+            raise UserError("--texts needs another --format, such as markdown, latex or csv.")
         return "\n\n".join(map(render, tables))
 
 

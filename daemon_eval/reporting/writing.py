@@ -42,9 +42,7 @@ def report(
         for results in ([run] if isinstance(run, Results) else _stored_in(Path(run)))
     ]
     tables = merge(loaded)
-    with reporter.blamed("to write the report"):
-        if not isinstance(content := reporter.render(tables, texts), str):
-            raise reporter.fault(f"must return the report as text, and gave {type(content)}.")
+    content = reporter.checked_render(tables, texts)
     if out is not None:
         write_atomically(Path(out), content)
     return content
@@ -52,16 +50,21 @@ def report(
 
 def _format_for(out: str | Path | None, registry: Registry) -> str:
     """Return the format that has the file's extension. With no file, it is that of plain text."""
-    formats = {
-        f".{getattr(entry.target, 'extension', None) or name}": name
-        for name, entry in reversed(registry.entries["reporter"].items())
+    extensions = {
+        name: "." + (getattr(entry.target, "extension", None) or name).lower().lstrip(".")
+        for name, entry in registry.entries["reporter"].items()
     }
-    if (extension := ".txt" if out is None else Path(out).suffix.lower()) not in formats:
-        raise UserError(
-            f"Cannot tell a format from {out}. End it in {', '.join(sorted(formats))}, "
-            "or give --format."
-        )
-    return formats[extension]
+    file = ".txt" if out is None else Path(out).name.lower()
+    match [name for name, extension in extensions.items() if file.endswith(extension)]:
+        case [only]:
+            return only
+        case []:
+            known = ", ".join(sorted(set(extensions.values())))
+            raise UserError(
+                f"Cannot tell a format from {out}. End it in {known}, or give --format."
+            )
+        case several:
+            raise UserError(f"The format could be {' or '.join(several)}. Choose with --format.")
 
 
 def _stored_in(folder: Path) -> list[Results]:

@@ -183,6 +183,7 @@ class Results:
         versions: The versions of daemon-eval and of its main libraries, by package.
         examples: A hash of the examples and their length. Runs that share it can share a table.
         notes: Sentences to print under the table, with the warnings that plugins gave.
+            `metric_block` adds the legend and the caveats of single figures.
         comparisons: The tests behind the rows' `standings`. A merged table has none.
         texts: A record of every text of every row.
         failures: The error of each decoder that has no row, by the decoder's name.

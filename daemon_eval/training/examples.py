@@ -93,7 +93,10 @@ class Candidates:
 
 def checked_teacher(decoder_run: DecoderRun, context: RunContext) -> Teacher:
     """Return the fitted decoder, or raise `UserError` if it does not resample."""
-    if not (isinstance(teacher := decoder_run.fitted(context), Teacher) and teacher.candidates > 1):
+    if not (
+        isinstance(teacher := decoder_run.fitted_decoder(context), Teacher)
+        and teacher.candidates > 1
+    ):
         raise UserError(
             f"{decoder_run.name} does not resample among candidates, so it cannot be --teacher. "
             "Use daemon, daemon-paper or sir, with 2 candidates or more."

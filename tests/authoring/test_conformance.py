@@ -66,6 +66,16 @@ def test_each_fault_is_caught(models):
         (check_reporter, lambda tables: None, "as text"),
         (
             check_reporter,
+            lambda tables, texts: tables[0].texts[0]["no"] if texts else "",
+            "KeyError",
+        ),
+        (
+            check_reporter,
+            lambda t: str([t[0].rows[0].metrics[n] for n in t[0].columns]),
+            "KeyError",
+        ),
+        (
+            check_reporter,
             lambda tables: f"{tables[0]['empty'].metrics['letters'].value:.1f}",
             "TypeError",
         ),

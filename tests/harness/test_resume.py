@@ -31,7 +31,7 @@ from daemon_eval import (
     UserError,
 )
 from daemon_eval.cli import main
-from daemon_eval.harness.evaluator import Evaluator
+from daemon_eval.harness.table_builder import TableBuilder
 from daemon_eval.reporting import page
 
 FORK = multiprocessing.get_context("fork")
@@ -280,7 +280,7 @@ def test_a_finished_run_is_served_with_no_tokenizer_and_no_table(quick, monkeypa
     first = daemon_eval.run(**quick, out="out")
     daemon_eval.run(**quick, seed=1, out="out")
     monkeypatch.setattr(Model, "tokenizer", property(lambda _: pytest.fail("loaded")))
-    monkeypatch.setattr(Evaluator, "score", lambda *_: pytest.fail("computed"))
+    monkeypatch.setattr(TableBuilder, "score", lambda *_: pytest.fail("computed"))
     for again in (daemon_eval.run(**quick, out="out"), Results.load("out")):
         assert (again.to_json(), again.texts) == (first.to_json(), first.texts)
 

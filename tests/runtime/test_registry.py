@@ -124,6 +124,12 @@ def test_a_function_is_a_report_format(tmp_path, tiny_folder):
         daemon_eval.report(results, "names", texts=True, plugins=plugins)
 
 
+def test_a_format_does_not_take_over_anothers_extension(tmp_path):
+    plugins = [plugin(tmp_path, "register('md', str)", "register_reporters")]
+    with pytest.raises(UserError, match="could be md or markdown"):
+        daemon_eval.report([], out=tmp_path / "a.md", plugins=plugins)
+
+
 def test_a_metric_declares_its_heading_and_takes_the_runs_evaluator(tiny_folder):
     @dataclass
     class Letters(TextMetric):

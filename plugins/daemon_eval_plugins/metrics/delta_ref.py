@@ -1,4 +1,4 @@
-"""Δref is the paper's summary of how far a decoder is from human text."""
+"""Δref is a summary of how far a decoder is from human text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,8 @@ class DeltaRef(DerivedMetric):
     """The mean absolute gap from the reference row, in table units.
 
     Attributes:
-        metrics: The metrics whose gaps are averaged. By default they are the paper's five.
+        metrics: The metrics whose gaps are averaged. The default five are inferred from the
+            paper's table.
     """
 
     metrics: Annotated[tuple[str, ...], MinLen(1)] = _PAPER_METRICS

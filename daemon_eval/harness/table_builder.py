@@ -21,7 +21,7 @@ from daemon_eval.util.limits import NO_LIMIT
 _MAX_WARNINGS = 20
 
 
-class Evaluator:
+class TableBuilder:
     """The builder of one table, whose first row is the references' if there are any.
 
     Attributes:
