@@ -60,6 +60,6 @@ class Corpus(Component, ABC):
         """
         return None
 
-    def notes(self) -> Sequence[str]:
+    def reading_notes(self) -> Sequence[str]:
         """Return notes for under the table, such as the columns used. It is called after `read`."""
         return ()

@@ -28,30 +28,19 @@ class Metric(Component):
             to the `"human"` value.
         needs_reference: Whether the metric reads `Text.reference`. If so, it cannot be a
             constraint. The default is False.
-        heading: The column's title. By default, and whenever the user gives options, it is the SPEC
-            as the user wrote it.
+        column_heading: The column's title. By default, and whenever the user gives options, it is
+            the SPEC as the user wrote it.
         model_setting: Either `"evaluator"` or `"encoder"`, if the flag of that name sets the
             metric's option `model`. A `model` in the SPEC takes precedence. The default is None.
-        axis: Either `"x"` or `"y"`, to put the metric on that axis of the report's trade-off
+        chart_axis: Either `"x"` or `"y"`, to put the metric on that axis of the report's trade-off
             charts. There is a chart for each pair of an x and a y metric. The default is None.
     """
 
     direction: ClassVar[Literal["higher", "lower", "human"]] = "human"
     needs_reference: ClassVar[bool] = False
-    heading: ClassVar[str | None] = None
+    column_heading: ClassVar[str | None] = None
     model_setting: ClassVar[Literal["evaluator", "encoder"] | None] = None
-    axis: ClassVar[Literal["x", "y"] | None] = None
-
-    def loss(self, figure: Any, human: Any) -> Any:
-        """Convert a row's figure, or an array of them, so that lower is better.
-
-        `human` is the reference row's figure, if there is one.
-
-        :meta private:
-        """
-        if self.direction == "human" and human is not None:
-            return abs(figure - human)
-        return -figure if self.direction == "higher" else figure
+    chart_axis: ClassVar[Literal["x", "y"] | None] = None
 
     def notes(self, context: Context) -> Sequence[str]:
         """Return what a reader of this column should know. It is printed under the table.
@@ -61,7 +50,7 @@ class Metric(Component):
         """
         return ()
 
-    def prepare(self, texts: Sequence[Text], context: Context) -> None:
+    def download_models(self, texts: Sequence[Text], context: Context) -> None:
         """Download, for `run --prepare`, any model that only some texts need.
 
         Args:
@@ -270,3 +259,13 @@ class DerivedMetric(Metric, ABC):
             if not abs(distance := float(self.combine(gaps))) < _LARGEST:
                 raise self.fault(f"returned {distance!r} for the gaps {list(gaps)}.")
         return distance
+
+
+def loss_of(metric: Metric, figure: Any, human: Any) -> Any:
+    """Convert a row's figure, or an array of them, so that lower is better.
+
+    `human` is the reference row's figure, if there is one.
+    """
+    if metric.direction == "human" and human is not None:
+        return abs(figure - human)
+    return -figure if metric.direction == "higher" else figure

@@ -9,7 +9,7 @@ from click.core import ParameterSource
 
 from daemon_eval.util.streams import printable
 
-_FLAG = re.compile(r"--?[A-Za-z][\w-]*(=.*)?", re.DOTALL)
+_FLAG = re.compile(r"-[A-Za-z][\w-]*|--[A-Za-z][\w-]*(=.*)?", re.DOTALL)
 
 
 class Flag(click.Option):

@@ -19,7 +19,7 @@ class _InMemory(Corpus):
     rows: list[Document | Pair]
     remarks: Sequence[str] = ()
 
-    def notes(self) -> Sequence[str]:
+    def reading_notes(self) -> Sequence[str]:
         return self.remarks
 
     def read(self) -> list[Document | Pair]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from daemon_eval.api.example import Example
-from daemon_eval.api.metric import SetMetric
+from daemon_eval.api.metric import SetMetric, loss_of
 from daemon_eval.api.text import Estimate
 from daemon_eval.harness.decoder_run import DecoderRun
 from daemon_eval.harness.metric_suite import MetricSuite, set_estimate
@@ -71,7 +71,7 @@ class DecoderGrid(Fittable):
             key=lambda run: (
                 run.name in short,
                 (run.name, self.metric) in unranked,
-                metric.loss(values[run.name], human),
+                loss_of(metric, values[run.name], human),
             ),
         )
 

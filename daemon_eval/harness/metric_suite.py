@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from daemon_eval.api.metric import DerivedMetric, Metric, SetMetric, TextMetric
+from daemon_eval.api.metric import DerivedMetric, Metric, SetMetric, TextMetric, loss_of
 from daemon_eval.api.text import Estimate, Text
 from daemon_eval.energy import Array
 from daemon_eval.results.results import Floor
@@ -18,6 +18,7 @@ from daemon_eval.util.digest import digest
 from daemon_eval.util.errors import UserError
 from daemon_eval.util.spec import Spec
 from daemon_eval.util.storage import to_json
+from daemon_eval.util.warning_capture import capturing_warnings
 
 _FLOOR_RESAMPLES = 2000
 # Each metric has a value for each text, with all of one seed's texts before the next seed's.
@@ -64,7 +65,7 @@ class MetricSuite:
 
     def check(self, context: RunContext) -> None:
         """Raise `UserError` if a metric cannot work in this run."""
-        with context.cache.catching_warnings() as caught:
+        with capturing_warnings() as caught:
             for metric in self.metrics.values():
                 with metric.blamed("its own check"):
                     metric.check(context)
@@ -160,9 +161,9 @@ class MetricSuite:
         return {
             "signature": self.signature(name, context),
             "direction": metric.direction,
-            "heading": name if has_options else metric.heading or name,
+            "heading": name if has_options else metric.column_heading or name,
             "description": metric.identity.summary,
-            **({"axis": metric.axis} if metric.axis else {}),
+            **({"axis": metric.chart_axis} if metric.chart_axis else {}),
             **({"parts": ", ".join(self.parts[name])} if name in self.parts else {}),
         }
 
@@ -210,7 +211,7 @@ class MetricSuite:
             with metric.blamed("to combine gaps"):
                 return np.array([*map(metric.combine, np.transpose(gaps).tolist())])
         has_human = human and not metric.needs_reference
-        losses: Array = metric.loss(shown(name, own), shown(name, human) if has_human else None)
+        losses: Array = loss_of(metric, shown(name, own), shown(name, human) if has_human else None)
         return losses
 
     def _column_for(self, part: str) -> str:

@@ -40,7 +40,7 @@ def _try_metrics(plan: RunPlan) -> None:
     for spec in dict.fromkeys([*plan.metric_specs, *context.constraints.specs]):
         metric = context.metric(spec)
         with metric.blamed("to prepare"):
-            metric.prepare([*texts, *map(Example.as_text, plan.fit_examples)], context)
+            metric.download_models([*texts, *map(Example.as_text, plan.fit_examples)], context)
         if isinstance(metric, TextMetric) and not metric.identity.is_built_in:
             metric.checked_scores(texts[:1], context)
         elif isinstance(metric, SetMetric) and not metric.identity.is_built_in:

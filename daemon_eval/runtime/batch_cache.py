@@ -17,6 +17,7 @@ from daemon_eval.util.digest import digest
 from daemon_eval.util.oom_retry import OomRetry, all_at_once
 from daemon_eval.util.progress import bar
 from daemon_eval.util.storage import FORMAT, as_plain, check_format, to_json, write_atomically
+from daemon_eval.util.warning_capture import capturing_warnings, is_capturing
 
 Item = TypeVar("Item")
 
@@ -58,7 +59,6 @@ class BatchCache:
         self.executor = Executor()
         self.seconds = 0.0
         self.warnings: list[str] = []
-        self._depth = 0  # This counts the computations under way, one inside another.
         self._in_memory: dict[str, str] = {}
         self._reusable = defaultdict[str, list[tuple[list[Any], list[_CacheEntry]]]](list)
         self._recent_hashes: deque[tuple[list[Any], list[str]]] = deque(maxlen=32)
@@ -86,31 +86,11 @@ class BatchCache:
     def warn(self, messages: Sequence[str]) -> None:
         """Give each warning once, and keep it for the results."""
         for message in messages:
-            is_new = message not in self.warnings
-            if is_new and not self._depth:
-                self.warnings.append(message)
-            if is_new or self._depth:  # An enclosing computation records it too.
+            if is_capturing():  # The enclosing computation keeps it, and gives it later.
                 warnings.warn(message, stacklevel=1)
-
-    @contextmanager
-    def catching_warnings(self) -> Iterator[list[str]]:
-        """Collect plain warnings in the list, whatever the caller's filters. Others pass."""
-        caught: list[str] = []
-        show = warnings.showwarning
-
-        def keep(message: Warning | str, category: type[Warning], *place: Any) -> None:
-            if category is not UserWarning:
-                show(message, category, *place)
-            elif str(message) not in caught:
-                caught.append(str(message))
-
-        self._depth += 1
-        try:
-            with warnings.catch_warnings(action="always", category=UserWarning):
-                warnings.showwarning = keep  # type: ignore[assignment]
-                yield caught
-        finally:
-            self._depth -= 1
+            elif message not in self.warnings:
+                self.warnings.append(message)
+                warnings.warn(message, stacklevel=1)
 
     def map(
         self,
@@ -232,7 +212,7 @@ class BatchCache:
             return _CacheEntry(seconds, plain, caught)
 
         try:
-            with self.catching_warnings() as caught:
+            with capturing_warnings() as caught:
                 yield finish
         finally:
             self.seconds = before

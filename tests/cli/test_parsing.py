@@ -52,6 +52,7 @@ def passed_on(monkeypatch):
         ("tune --judgments a b --out c", [{"judgments": ["a", "b"], "out": "c"}]),
         ("generate a -- --json -h", [["a", "--json", "-h"], {}]),
         ("generate '- Milk' -5 --seed 1", [["- Milk", "-5"], {"seed": 1}]),
+        ("generate '-x=5 is it'", [["-x=5 is it"], {}]),
         ("report a --format b:c=1", [{"runs": ["a"], "format": "b:c=1"}]),
         ("report a --plugin b.py", [{"runs": ["a"], "plugins": ["b.py"]}]),
     ],

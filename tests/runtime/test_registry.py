@@ -136,7 +136,7 @@ def test_a_metric_declares_its_heading_and_takes_the_runs_evaluator(tiny_folder)
         """The length of the evaluator's name."""
 
         model: str = ""
-        heading = "Σ"
+        column_heading = "Σ"
         model_setting = "evaluator"
 
         def score(self, texts, context):
@@ -147,3 +147,19 @@ def test_a_metric_declares_its_heading_and_takes_the_runs_evaluator(tiny_folder)
     )
     assert results.rows[0].metrics["Letters"].value == 3 and "Σ" in repr(results)
     assert results.columns["Letters"]["description"] == "The length of the evaluator's name."
+
+
+def test_a_plugins_options_do_not_clash_with_what_its_base_class_declares(tiny_folder):
+    @dataclass
+    class Mine(TextMetric):
+        axis: str
+        word: str
+        loss: str = "l1"
+        heading: str = "#"
+
+        def score(self, texts, context):
+            return [len(text.continuation) for text in texts]
+
+    rows, settings = {"a": [" a", " bb"], "b": [" c", " d"]}, {"model": tiny_folder}
+    results = daemon_eval.score(rows, ["x", "y"], metrics=[Mine("z", "w")], **settings)
+    assert results.columns["Mine"]["heading"] == "Mine" and "axis" not in results.columns["Mine"]

@@ -140,7 +140,9 @@ def make_split(
         notes.append("With so few documents, contiguous blocks of them stand in for documents.")
     if fit_half.is_sampled or eval_half.is_sampled:
         notes.append("The corpus is large, so examples come from a fixed sample of its documents.")
-    notes += dict.fromkeys(note for each in (data, eval_data) if each for note in each.notes())
+    notes += dict.fromkeys(
+        note for each in (data, eval_data) if each for note in each.reading_notes()
+    )
     return Split(fit.examples, evaluation.examples, pairs, dict(skipped), notes)
 
 

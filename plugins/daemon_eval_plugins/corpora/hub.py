@@ -39,7 +39,7 @@ class Hub(Corpus):
     def _layout(self) -> Layout:
         return Layout(self.text_field, self.prompt_field, self.reference_field, self.document_field)
 
-    def notes(self) -> list[str]:
+    def reading_notes(self) -> list[str]:
         return self._layout.notes
 
     def read(self) -> Iterator[Document | Pair]:

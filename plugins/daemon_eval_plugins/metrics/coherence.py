@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from daemon_eval_plugins.metrics.encoder import Encoder
 
 _MAX_UNKNOWN_SHARE = 0.3  # This is a share of the text's characters.
+_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _ENGLISH_ONLY = "all-MiniLM-L6-v2"
 # These are probabilities of being English. An English text that is mostly names falls below the
 # first, but not the second.
@@ -26,15 +27,16 @@ class Coherence(TextMetric):
         model: The sentence encoder's hub id or folder.
         pooling: How the states of the tokens become one vector. `auto` follows the checkpoint.
         other_languages: The encoder for texts that are not in English. It is used only beside
-            the default model, to which any two texts in one other language seem alike.
+            the default model, to which any two texts in one other language seem alike. If it
+            is not given, it is paraphrase-multilingual-MiniLM-L12-v2.
     """
 
     model: str = f"sentence-transformers/{_ENGLISH_ONLY}"
     pooling: Literal["auto", "mean", "cls", "pooler"] = "auto"
-    other_languages: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    other_languages: str | None = None
     percent = True
     model_setting = "encoder"
-    axis = "y"
+    chart_axis = "y"
 
     @property
     def effective_pooling(self) -> str:
@@ -57,19 +59,24 @@ class Coherence(TextMetric):
         model, pooling = self._encoder_model(context), self.effective_pooling
         return context.shared((Encoder, model, pooling), lambda: Encoder(model, pooling))
 
-    def prepare(self, texts: Sequence[Text], context: Context) -> None:
+    @property
+    def _multilingual(self) -> str:
+        # The option stays unset by default, so that the metric keeps the SPEC that fits record.
+        return self.other_languages or _MULTILINGUAL
+
+    def download_models(self, texts: Sequence[Text], context: Context) -> None:
         if any(self._is_foreign(text, context) for text in texts):
-            replace(self, model=self.other_languages).depends_on(context)
+            replace(self, model=self._multilingual).depends_on(context)
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
         foreign = [self._is_foreign(text, context) for text in texts]
         if not any(foreign):
             return self._cosines(texts, context)
         warnings.warn(
-            f"coherence reads texts that are not in English with {self.other_languages}.",
+            f"coherence reads texts that are not in English with {self._multilingual}.",
             stacklevel=1,
         )
-        metrics = {False: self, True: replace(self, model=self.other_languages, pooling="auto")}
+        metrics = {False: self, True: replace(self, model=self._multilingual, pooling="auto")}
         values = {}
         for key in set(foreign):
             group = [text for text, flag in zip(texts, foreign, strict=True) if flag == key]
@@ -77,7 +84,7 @@ class Coherence(TextMetric):
         return [next(values[key]) for key in foreign]
 
     def _is_foreign(self, text: Text, context: Context) -> bool:
-        if self.model.rpartition("/")[2] != _ENGLISH_ONLY or self.other_languages == self.model:
+        if self.model.rpartition("/")[2] != _ENGLISH_ONLY or self._multilingual == self.model:
             return False
         english = context.shared(_load_english_detector, _load_english_detector)
         if (continuation := english(text.continuation)) > _MAYBE_FOREIGN:

@@ -21,7 +21,7 @@ class DeltaRef(DerivedMetric):
     """
 
     metrics: Annotated[tuple[str, ...], MinLen(1)] = _PAPER_METRICS
-    heading = "Δref"
+    column_heading = "Δref"
 
     @property
     def parts(self) -> Sequence[str]:

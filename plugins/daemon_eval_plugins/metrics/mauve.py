@@ -33,7 +33,7 @@ class Mauve(SetMetric):
     seeds: Annotated[int, Ge(1)] | None = None
     protocol: Literal["simctg"] | None = None
     direction = "higher"
-    heading = "MAUVE"
+    column_heading = "MAUVE"
     needs_reference = True
 
     def notes(self, context: Context) -> Sequence[str]:

@@ -120,7 +120,7 @@ class Diversity(_RepetitionMetric):
         unit: What is counted: words, the pieces between whitespace, or the run's tokens.
     """
 
-    axis = "x"
+    chart_axis = "x"
 
     def shares(self, repeats: RepeatCounts) -> "NDArray[Any]":
         product = math.prod(1 - repeats.repeated_grams(n) for n in _DIVERSITY_GRAMS)
