@@ -65,7 +65,9 @@ class Coherence(TextMetric):
         return self.other_languages or _MULTILINGUAL
 
     def download_models(self, texts: Sequence[Text], context: Context) -> None:
-        if any(self._is_foreign(text, context) for text in texts):
+        # The model's own replies are not known yet, and any of them may leave English.
+        replies = (Text(text.prompt, "Esta respuesta está escrita en español.") for text in texts)
+        if any(self._is_foreign(reply, context) for reply in replies):
             replace(self, model=self._multilingual).depends_on(context)
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:

@@ -7,7 +7,7 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 import tiny
-from daemon_eval import Text
+from daemon_eval import Model, Text
 
 PROMPT, TEXT = "the old ship", " was built near the river"
 
@@ -64,3 +64,16 @@ def test_answers_to_the_wrong_question_are_not_coherent_for_being_in_one_languag
     assert max(off_topic) < 0.15
     # An instruction takes up part of the embedding, which lowers every cosine.
     assert min(on_topic) > (0.4 if frame == "{}" else max(off_topic))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "is_fetched"),
+    [("Who was Yoshikazu Shirakawa?", True), ("Why is the sky blue?", False)],
+)
+def test_the_multilingual_encoder_is_fetched_if_a_reply_could_need_it(
+    prompt, is_fetched, encoder_folder
+):
+    context = tiny.context()
+    metric = context.metric(f"coherence:other-languages={encoder_folder}")
+    metric.download_models([Text(prompt, "That is something which nobody knows.")], context)
+    assert (encoder_folder in [model.name for model in context.loaded_of(Model)]) == is_fetched
