@@ -14,11 +14,15 @@ _DEEPEST = 32
 
 def normalize_text(text: str) -> str:
     """End each line with `\\n`, compose accents, and replace half a character with U+FFFD."""
-    if has_lone_surrogate(text):
-        text = _SURROGATE.sub("\ufffd", text)
+    text = replace_lone_surrogates(text)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return unicodedata.normalize("NFC", text)
+
+
+def replace_lone_surrogates(text: str) -> str:
+    """Replace half a character with U+FFFD, and leave the rest of the text as it is."""
+    return _SURROGATE.sub("\ufffd", text) if has_lone_surrogate(text) else text
 
 
 def has_lone_surrogate(text: str) -> bool:

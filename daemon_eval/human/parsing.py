@@ -9,7 +9,7 @@ from pandas import DataFrame
 
 from daemon_eval.corpus import DataRow
 from daemon_eval.corpus.fields import simplified
-from daemon_eval.corpus.normalize import normalize_text
+from daemon_eval.corpus.normalize import normalize_text, replace_lone_surrogates
 from daemon_eval.human.columns import NAMES, REQUIRED_ROLES, Kind
 from daemon_eval.util.errors import UserError, excerpt
 
@@ -54,7 +54,9 @@ def _cells(rows: Sequence[DataRow], name: str, verbatim: bool) -> list[str]:
     values = (row.get(name) for row in rows)
     # Only NaN differs from itself.
     cells = ["" if value is None or value != value else str(value) for value in values]
-    return cells if verbatim else [normalize_text(cell).strip() for cell in cells]
+    if verbatim:
+        return list(map(replace_lone_surrogates, cells))
+    return [normalize_text(cell).strip() for cell in cells]
 
 
 def _numbered_sides(table: DataFrame, is_alpaca_eval: bool, notes: list[str]) -> dict[str, float]:

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from pandas import read_csv
 
@@ -47,3 +49,17 @@ def test_a_workbook_in_a_folder_is_read(table, tmp_path):
     (tmp_path / "books").mkdir()
     read_csv(path).to_excel(tmp_path / "books" / "a.xlsx", index=False)
     assert rank(tmp_path / "books").systems == rank(path).systems
+
+
+def test_half_a_character_in_a_judged_text_is_replaced(tmp_path):
+    def ranked(ending):
+        rows = [
+            {"system": system, "rating": rating, "prompt": f"{item}{ending}", "text": ending}
+            for item in range(3)
+            for system, rating in (("x", item + 2), ("y", 1))
+        ]
+        path = tmp_path / "judgments.jsonl"
+        path.write_text("\n".join(map(json.dumps, rows)))
+        return rank(path).systems
+
+    assert ranked("\ud83d") == ranked("\ufffd")
