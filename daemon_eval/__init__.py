@@ -153,7 +153,7 @@ __all__ = [
     "training_record",
     "tune",
     "words",
-]  # fmt: skip
+]
 
 if not TYPE_CHECKING:
 

@@ -31,7 +31,7 @@ def render(
         raise UserError(f"The model's chat template refuses this prompt: {error}") from error
 
 
-def check_options(tokenizer: Any, names: Collection[str]) -> None:
+def check_template_options(tokenizer: Any, names: Collection[str]) -> None:
     """Refuse an option that the template does not use, since it would silently do nothing."""
     used = set(re.findall(r"\w+", tokenizer.get_chat_template()))
     ours = {"messages", *inspect.signature(tokenizer.apply_chat_template).parameters}

@@ -105,7 +105,7 @@ class Component:
 
 
 class SelfContained(Component):
-    """A mixin for a plugin that uses none of the run's models, but for a decoder's backend.
+    """A mixin for a plugin that uses none of the run's models. A decoder may use its backend.
 
     Its stored work then stays valid when the user changes another model, such as the evaluator.
     List it before the other base class, as in `class Length(SelfContained, TextMetric)`.

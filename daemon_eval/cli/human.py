@@ -167,8 +167,8 @@ def rank(as_json: bool = False, **given: Any) -> None:
     "max_new_tokens",
     topic="Scoring",
     show_default=False,
-    help="The length that mauve cuts texts to, and at which cut-off counts a text. By default it "
-    "is that of the longest text.",
+    help="The length that mauve cuts texts to, and at which cut-off counts a text. Without it, "
+    "nothing is cut, and cut-off has no value.",
 )
 @flags.setting("out", help="The folder to keep the scores in, and to use them again from.")
 @flags.as_json

@@ -26,7 +26,7 @@ class Layout:
         prompt: The field that holds a pair's prompt.
         reference: The field that holds a pair's reference.
         document: The field that names a row's source. Rows of one source are one document.
-        notes: Sentences that say which fields have been read so far, for `Corpus.notes`.
+        notes: Sentences that say which fields have been read so far, for `Corpus.reading_notes`.
     """
 
     text: str | None = None

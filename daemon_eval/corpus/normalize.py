@@ -27,7 +27,13 @@ def replace_lone_surrogates(text: str) -> str:
 
 def has_lone_surrogate(text: str) -> bool:
     """Tell whether a text holds half a character, which JSON can spell and no tokenizer takes."""
-    return not text.isascii() and bool(_SURROGATE.search(text))
+    if text.isascii():
+        return False
+    try:
+        text.encode()  # This is faster than a search, and it runs on every row of a corpus.
+    except UnicodeEncodeError:
+        return True
+    return False
 
 
 def add_missing_spaces(prompts: Sequence[str], texts: Sequence[str]) -> list[str]:

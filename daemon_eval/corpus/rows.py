@@ -23,7 +23,7 @@ def read_rows(
     """Yield the rows of a file, one at a time.
 
     Args:
-        path: The file. Its extension is one of `ROW_FORMATS`, with or without `.gz`.
+        path: The file. Its extension is one of `ROW_FORMATS`. All but `xlsx` may add `.gz`.
         encoding: The encoding of a text file.
         names: Column names by which to find a table's header, besides the usual ones.
         quoted: False for a table in which quotation marks are plain text.

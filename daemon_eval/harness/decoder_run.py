@@ -110,10 +110,8 @@ class DecoderRun(System):
     def generate(
         self, examples: Sequence[Example], context: RunContext, seeds: Sequence[int]
     ) -> Generations:
-        decoder, prompts = (
-            self.fitted_decoder(context),
-            [example.as_prompt() for example in examples],
-        )
+        decoder = self.fitted_decoder(context)
+        prompts = [example.as_prompt() for example in examples]
         batch_size = (
             partial(context.prompts_per_batch, prompts, decoder.width)
             if decoder.needs(context)

@@ -58,8 +58,7 @@ def fit(
     out = None if settings["out"] is None else Path(settings["out"]).expanduser()
     if out:
         check_output(out)
-    # Only a file has room beside it, for stored work and an earlier fit. A link's are its target's.
-    file = None if out is None or is_stream(out) else out.resolve() if out.is_symlink() else out
+    file = _file_at(out)
     if file:
         _check_writable(file)
     # Stored work is known by a hash of its makers, which an object of the caller's may not have.
@@ -116,6 +115,13 @@ def _examples_from_prompts(
     context.backend.check_length(chosen, context.request)
     skipped = {"empty": len(prompts) - len(texts), "duplicate": len(texts) - len(distinct)}
     return numbered(Example(each, "", digest(each)) for each in chosen), skipped_note(skipped)
+
+
+def _file_at(out: Path | None) -> Path | None:
+    """Return the file beside which stored work and an earlier fit are kept. A stream has none."""
+    if out is None or is_stream(out):
+        return None
+    return out.resolve() if out.is_symlink() else out
 
 
 def _work_folder(out: Path) -> Path:

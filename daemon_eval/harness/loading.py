@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from daemon_eval.api.chat_template import check_options
+from daemon_eval.api.chat_template import check_template_options
 from daemon_eval.api.corpus import Corpus
 from daemon_eval.api.goal import Constraints, Goal
 from daemon_eval.api.model import Model
@@ -101,7 +101,7 @@ def with_rules(context: RunContext, settings: Settings, pairs: bool) -> RunConte
             raise UserError(
                 f"{context.model.name} has no chat template. Leave out --template-option."
             )
-        check_options(own.inner, options)
+        check_template_options(own.inner, options)
     request = replace(
         context.request, stop_at_eos=pairs, chat=chat, system=system, template_options=options
     )

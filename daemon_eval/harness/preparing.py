@@ -25,7 +25,6 @@ def prepare(study: str | Path | None = None, **given: Unpack[Settings]) -> list[
     for settings in [given] if study is None else read_study(study, given)[1].values():
         # With no stored work to go by, the checks read every corpus and tokenizer.
         plan = load_run(settings | {"out": None, "workers": None, "ray": None})
-        plan.context.backend.depends_on(plan.context)
         _try_metrics(plan)
         for model in (plan.context.model, *plan.context.loaded_of(Model)):
             if model.needs_download and model.name not in names:
@@ -37,10 +36,11 @@ def prepare(study: str | Path | None = None, **given: Unpack[Settings]) -> list[
 def _try_metrics(plan: RunPlan) -> None:
     """Let each metric download its models, which a plugin's may do only when it first scores."""
     context, texts = plan.context, [example.as_text() for example in plan.examples]
+    with_fitting = [*texts, *map(Example.as_text, plan.fit_examples)]
     for spec in dict.fromkeys([*plan.metric_specs, *context.constraints.specs]):
         metric = context.metric(spec)
         with metric.blamed("to prepare"):
-            metric.download_models([*texts, *map(Example.as_text, plan.fit_examples)], context)
+            metric.download_models(with_fitting, context)
         if isinstance(metric, TextMetric) and not metric.identity.is_built_in:
             metric.checked_scores(texts[:1], context)
         elif isinstance(metric, SetMetric) and not metric.identity.is_built_in:

@@ -1,4 +1,4 @@
-"""The evaluator scores each system's texts, and puts the rows together as results."""
+"""The table builder scores each system's texts, and puts the rows together as results."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

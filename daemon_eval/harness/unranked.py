@@ -89,7 +89,7 @@ def _by_row(texts: Iterable[Record]) -> dict[str, list[Record]]:
 
 
 def _lengths(text: Record) -> tuple[float, float]:
-    """Count the words of a text and of its reference, which is whole unless both were cut."""
+    """Count the words of a text and of its reference, uncut if the text is under half as long."""
     own = len(words(text["text"]))
     if text["reference"] is None:
         return own, math.inf

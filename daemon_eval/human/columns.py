@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Literal
 
 from daemon_eval.corpus import DataRow
-from daemon_eval.corpus.fields import columns_of, simplified
+from daemon_eval.corpus.fields import columns_of, columns_with_names, simplified
 from daemon_eval.util.errors import UserError, unknown
 
 Kind = Literal["pairwise", "ratings", "mqm"]
@@ -65,11 +65,13 @@ def find_columns(rows: Sequence[DataRow], given: Mapping[str, str]) -> tuple[Kin
     header = DataRow(dict.fromkeys(chain.from_iterable(rows)), rows[0].where)
     named = {role: _find_named(name, header) for role, name in given.items() if name}
     free = [c for c in header if c not in {named.get(role) for role in NAMES}]
-    candidates = {role: _matching(_SPELLINGS[role], free) for role in NAMES if role not in given}
+    candidates = {
+        role: columns_with_names(free, _SPELLINGS[role]) for role in NAMES if role not in given
+    }
     candidates |= {role: [column] for role, column in named.items()}
     # A HIT shows one text or one pair, so the prompt joins more of an item's judgments.
     for last_resort, better in (("HITId", ("item", "prompt")), ("global_seg_id", ("item",))):
-        weak = _matching([last_resort], free)
+        weak = columns_with_names(free, [last_resort])
         if "item" not in given and any(set(candidates.get(r, ())) - set(weak) for r in better):
             candidates["item"] = [column for column in candidates["item"] if column not in weak]
     kind = _detect_kind({role for role, columns in candidates.items() if columns}, named, header)
@@ -86,13 +88,8 @@ def as_field_flags(found: Mapping[str, str]) -> str:
     return ", ".join(c if c == names[role] else f"{names[role]}={c}" for role, c in found.items())
 
 
-def _matching(names: Collection[str], columns: Collection[str]) -> list[str]:
-    wanted = set(map(simplified, names))
-    return [column for column in columns if simplified(column) in wanted]
-
-
 def _find_named(name: str, header: DataRow) -> str:
-    found = [name] if name in header else _matching([name], header)
+    found = [name] if name in header else columns_with_names(header, [name])
     if len(found) != 1:
         raise unknown(f"column of {header.where},", name, header)
     return found[0]
@@ -119,7 +116,7 @@ def _detect_kind(present: Collection[str], named: Collection[str], header: DataR
 def _choose_column(role: str, columns: Sequence[str], where: str) -> str:
     name = NAMES[role][0] if role in NAMES else role
     # An exact name settles it, but `system` may be a system prompt, and `rating` a metric's score.
-    exact = [] if role in ("system", "rating") else _matching([name], columns)
+    exact = [] if role in ("system", "rating") else columns_with_names(columns, [name])
     if len(found := exact or columns) > 1:
         raise UserError(
             f"{where}: the {name} could be {' or '.join(map(repr, found))}. Choose with "

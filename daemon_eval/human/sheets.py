@@ -69,9 +69,8 @@ def sheet(
     systems, traits = ([each] if isinstance(each, str) else each for each in (systems, traits))
     texts: dict[str, dict[int, Mapping[str, Any]]] = {}
     for text in Results.load(run).texts:
-        texts.setdefault(text["row"], {}).setdefault(
-            text["example"], text
-        )  # The first seed counts.
+        # The first seed counts.
+        texts.setdefault(text["row"], {}).setdefault(text["example"], text)
     matchups = _matchups(list(texts), systems, against, size=1 if scale else 2)
     if questions < len(matchups):
         raise UserError(

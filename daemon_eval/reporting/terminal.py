@@ -14,7 +14,7 @@ from rich.text import Text
 from daemon_eval.reporting.blocks import Block, blocks, fit_block
 from daemon_eval.results.results import Results
 from daemon_eval.results.saved_fit import SavedFit
-from daemon_eval.util.streams import printable as printable
+from daemon_eval.util.streams import printable
 
 
 def render(results: Results, colour: bool = False) -> str:

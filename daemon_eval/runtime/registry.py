@@ -77,7 +77,7 @@ class RegistryEntry:
 
     @property
     def has_fit(self) -> bool:
-        return bool(getattr(self.target, "has_fit", bool)())
+        return hasattr(self.target, "has_fit") and bool(self.target.has_fit())
 
     @property
     def summary(self) -> str:

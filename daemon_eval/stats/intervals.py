@@ -49,9 +49,10 @@ class Tally:
         """Return the mean with its 95% interval, which `display` turns into table units."""
         if self.documents < 2:
             return Estimate(display(self.mean) if self.documents else None)
-        margin = half_width(self.without_each(), self.documents)
+        means = self.without_each()
+        margin = half_width(means, self.documents)
         value, low, high = (display(self.mean + shift) for shift in (0, -margin, margin))
-        shown = np.array([display(mean) for mean in self.without_each().tolist()])
+        shown = np.array([display(mean) for mean in means.tolist()])
         return Estimate(value, low, high, standard_error(shown))
 
     def without_each(self) -> Array:

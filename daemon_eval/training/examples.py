@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-import numpy as np
-
 from daemon_eval import energy
 from daemon_eval.api.decoder import Sampler
 from daemon_eval.api.example import Example
@@ -57,11 +55,11 @@ class Candidates:
             prompts, context.stored_samples("candidates", prompts, sampler, count)
         )
         metrics = teacher.feature_metrics(context)
-        scores = [context.stored_scores("weights", texts, metric) for metric in metrics]
+        features = energy.measure(texts, metrics, context, "weights:")
         drawn = [(text.prompt, text.token_ids or text.continuation) for text in texts]
         return cls(
             [drawn[first : first + count] for first in range(0, len(drawn), count)],
-            teacher.log_weights(texts, np.array(scores, dtype=float).T).reshape(-1, count),
+            teacher.log_weights(texts, features).reshape(-1, count),
             reward.features(texts, "candidates:").reshape(len(prompts), count, -1),
             reward,
         )
@@ -81,10 +79,8 @@ class Candidates:
 
     def pair(self, row: int) -> list[TrainingExample]:
         """Return the first and last of a ranking drawn by exp(−μ·f). A near tie goes either way."""
-        group, ranks = (
-            self.group(row),
-            energy.gumbel_scores(self.rewards(row), self._seed(row)),
-        )
+        group = self.group(row)
+        ranks = energy.gumbel_scores(self.rewards(row), self._seed(row))
         return [group[int(ranks.argmax())], group[int(ranks.argmin())]]
 
     def _seed(self, row: int) -> int:

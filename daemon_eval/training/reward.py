@@ -34,8 +34,9 @@ class Reward:
 
     def __init__(self, examples: Sequence[Example], context: RunContext) -> None:
         self.context, self.prompts = context, [example.as_prompt() for example in examples]
-        self.metrics = [feature_metric(spec, context) for spec in pursued_constraints(context)]
-        goals = list(map(context.constraints.goals.get, pursued_constraints(context)))
+        specs = pursued_constraints(context)
+        self.metrics = [feature_metric(spec, context) for spec in specs]
+        goals = list(map(context.constraints.goals.get, specs))
         human = self.features([example.as_text() for example in examples], "human:")
         values, flags = np.split(human, 2, axis=1)
         targets = energy.target_bounds(self.metrics, goals, values)

@@ -30,7 +30,7 @@ class Regressor:
     weights: Sequence[float]
     held_out: Mapping[str, float]
     summary: str
-    beats_chance: bool = True
+    beats_chance: bool
 
     @classmethod
     def train(cls, evidence: Evidence, features: NDArray[Any]) -> "Regressor":

@@ -54,14 +54,8 @@ class ServerCapabilities:
             raise self._unsupported_error(missing)
         for name in ("temperature", *truncations(request)):
             if name not in self._supported:
-                if (
-                    len(
-                        self._distinct_texts(
-                            replace(self._varied_request, **{name: _EXTREMES[name]})
-                        )
-                    )
-                    > _MAX_TEXTS_IF_FIXED
-                ):
+                extreme = replace(self._varied_request, **{name: _EXTREMES[name]})
+                if len(self._distinct_texts(extreme)) > _MAX_TEXTS_IF_FIXED:
                     raise self._unsupported_error(name)
                 self._supported.add(name)
 

@@ -29,9 +29,8 @@ class Dimension:
     jump: float = 0
 
 
-_TEMPERATURE = Dimension(
-    "temperature", 0.05, math.log(0.3), math.log(2)
-)  # It moves on a log scale.
+# The temperature moves on a log scale.
+_TEMPERATURE = Dimension("temperature", 0.05, math.log(0.3), math.log(2))
 _TOPIC = Dimension("topic", 2.0, -8, 8)  # With more, texts fill with their prompts' words.
 _END = Dimension("end", 1.5, -24, 24, jump=5)  # Texts may all run into the token limit at first.
 # Past this bias, `end` alone would cut some texts in mid-sentence while others still ran on. So
