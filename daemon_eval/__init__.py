@@ -21,7 +21,16 @@ from daemon_eval.api.encoder import TextEncoder
 from daemon_eval.api.example import Example
 from daemon_eval.api.goal import Constraints, Goal
 from daemon_eval.api.hookspecs import Register, hookimpl
-from daemon_eval.api.metric import DerivedMetric, Metric, SetMetric, TextMetric
+from daemon_eval.api.jackknife import Jackknife
+from daemon_eval.api.metric import (
+    DerivedMetric,
+    GroupMetric,
+    Guard,
+    MeanMetric,
+    Metric,
+    SetMetric,
+    TextMetric,
+)
 from daemon_eval.api.model import Model
 from daemon_eval.api.reasoning import UNFINISHED, answer_of
 from daemon_eval.api.reporter import Reporter
@@ -49,7 +58,16 @@ if TYPE_CHECKING:
     from daemon_eval.harness.study import study
     from daemon_eval.reporting.blocks import Block, metric_block
     from daemon_eval.reporting.writing import report
-    from daemon_eval.results.results import Comparison, Floor, Perplexity, Results, Row, Tuning
+    from daemon_eval.results.profile import Profile
+    from daemon_eval.results.results import (
+        Comparison,
+        Floor,
+        Perplexity,
+        Results,
+        Row,
+        Tuning,
+        Verdict,
+    )
     from daemon_eval.results.saved_fit import Conditions, SavedFit
     from daemon_eval.training.tuning import tune
 
@@ -75,6 +93,8 @@ _LAZY = {
     "Perplexity": "results.results",
     "Comparison": "results.results",
     "Tuning": "results.results",
+    "Verdict": "results.results",
+    "Profile": "results.profile",
     "SavedFit": "results.saved_fit",
     "Conditions": "results.saved_fit",
 }
@@ -103,13 +123,18 @@ __all__ = [
     "Floor",
     "Generator",
     "Goal",
+    "GroupMetric",
+    "Guard",
     "HumanLikelihood",
     "Identity",
+    "Jackknife",
     "Likelihood",
+    "MeanMetric",
     "Metric",
     "Model",
     "Pair",
     "Perplexity",
+    "Profile",
     "Prompt",
     "Register",
     "Reporter",
@@ -130,6 +155,7 @@ __all__ = [
     "Tokenizer",
     "Tuning",
     "UserError",
+    "Verdict",
     "answer_of",
     "atomic_file",
     "check_constraints",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from daemon_eval.api.text import Estimate
 from daemon_eval.results.folder import check_overwrite, copy_to_top, intact_copies
 from daemon_eval.results.migrations import upgrade
+from daemon_eval.results.profile import Profile
 from daemon_eval.results.saved_fit import SavedFit
 from daemon_eval.util.digest import digest
 from daemon_eval.util.errors import UserError
@@ -82,9 +83,13 @@ class Comparison:
         a: The name of one row.
         b: The name of the other row.
         difference: How much worse `a` does than `b`, in table units. It is negative if `a` wins.
-        p: The larger of the p-values of the permutation test and the bootstrap.
-        adjusted_p: The p-value after Holm's correction over all the table's comparisons. The
+        p: The larger of the p-values of the permutation test and the bootstrap. For a set metric,
+            it is that of a jackknife t-test, under the featuriser that gives the largest.
+        adjusted_p: The p-value after Holm's correction. A column that the verdict can use is
+            corrected on its own, as are the traits together, and the other columns together. The
             difference is significant if this is at most 0.05.
+        prompts_needed: For a set metric, about how many prompts would make a difference of this
+            size significant four times in five. It is None if the rows do not differ at all.
     """
 
     metric: str
@@ -93,6 +98,21 @@ class Comparison:
     difference: float
     p: float
     adjusted_p: float
+    prompts_needed: int | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Which rows are nearest to human text, of those with no flaw.
+
+    Attributes:
+        best: The rows that can be recommended, and that the tests cannot tell apart, nearest
+            first. It is empty if no row can be recommended.
+        text: The sentences that are printed under the table.
+    """
+
+    best: Sequence[str]
+    text: str
 
 
 Standing = Literal["best", "tied"]
@@ -121,6 +141,11 @@ class Row:
         standings: The columns in which no row beats this one. The value is `best` if this row
             beats every other ranked row, and `tied` otherwise.
         kl: A trained model's KL divergence from the run's model, in nats per text.
+        parts: For a column that is measured in several ways, the figure of each way by its name,
+            such as `parts["mmd"]["gpt2"]`.
+        guards: The figure of each guard that the verdict checked, by the guard's SPEC.
+        flaws: Why the verdict passes over this row, as in "is off the prompt".
+        profile: How its texts differ from the human ones, if the table has traits.
     """
 
     name: str
@@ -138,6 +163,10 @@ class Row:
     tuning: Tuning | None = None
     standings: Mapping[str, Standing] = field(default_factory=dict)
     kl: Estimate | None = None
+    parts: Mapping[str, Mapping[str, Estimate]] = field(default_factory=dict)
+    guards: Mapping[str, Estimate] = field(default_factory=dict)
+    flaws: Sequence[str] = ()
+    profile: Profile | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -155,6 +184,7 @@ class Results:
     - `description`: the metric's summary. Runs from before release 0.4.0 lack it.
     - `axis`: `x` or `y`, only for a metric that is drawn in the trade-off chart.
     - `parts`: the metrics that a distance is made of, joined by `", "`. Others lack it.
+    - `role`: `nearness`, `accuracy` or `trait`, only for a metric that has that `Metric.role`.
 
     Each entry of `texts` has these keys:
 
@@ -188,6 +218,10 @@ class Results:
         texts: A record of every text of every row.
         failures: The error of each decoder that has no row, by the decoder's name.
         floors: The human floor of each column that is a distance from human text.
+        verdict: Which rows to choose. It is None without human texts or a column such as `mmd`,
+            and in a merged table.
+        answers: A record of every reply to the questions of `--answers`, like those of `texts`.
+            Its `reference` is the answer.
     """
 
     signature: str
@@ -202,6 +236,8 @@ class Results:
     texts: Sequence[Mapping[str, Any]] = ()
     failures: Mapping[str, str] = field(default_factory=dict)
     floors: Mapping[str, Floor] = field(default_factory=dict)
+    verdict: Verdict | None = None
+    answers: Sequence[Mapping[str, Any]] = ()
 
     def __getitem__(self, name: str) -> Row:
         return {row.name: row for row in self.rows}[name]

@@ -25,6 +25,8 @@ _REPETITION = ["seq-rep-2", "seq-rep-3", "seq-rep-4", "tok-rep-8", "tok-rep-16",
 _OTHERS = ["coherence", "diversity", "exp-entropy"]
 DECODERS = [*_BASELINES, FITTED_DECODER]
 METRICS = ["seq-rep-4", "tok-rep-32", *_OTHERS, "mauve", TUNING_METRIC]
+REPLY_METRIC = "answer-overlap"  # It is a default column on pairs, unless there are `--answers`.
+PROFILE: list[str] = []  # The word `profile` stands for these traits.
 CONSTRAINTS = [*_REPETITION, *_OTHERS]
 
 # Each preset holds the settings in which it differs from the defaults.

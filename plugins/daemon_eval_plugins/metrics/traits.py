@@ -1,0 +1,6 @@
+from daemon_eval import Register, hookimpl
+
+
+@hookimpl
+def register_reporters(register: Register) -> None:
+    register("tmp-traits", lambda tables: "")
