@@ -1,14 +1,16 @@
 """Blocks hold a report's tables as plain text, which each format then draws in its own way."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from daemon_eval.api.text import Estimate
-from daemon_eval.results.results import Results, Row, Tuning
-from daemon_eval.results.saved_fit import SavedFit
-from daemon_eval.util.spec import write_value
+from daemon_eval.results.results import Results
 
 DASH = "–"
+WORSE = "†"
+_BETTER = {"lower": "lower", "higher": "higher", "human": "near human"}
+_LEADING_ROLES = {"nearness": 0, "accuracy": 1}
+_FEW_TRAITS = 5  # So few were asked for by name, and they fit beside the other columns.
 
 
 @dataclass(frozen=True)
@@ -16,11 +18,12 @@ class Block:
     """A table as plain text, which a report format escapes and lays out.
 
     Attributes:
-        title: The line above the table.
+        title: The text above the table.
         headings: The title of each column. The first column names the rows.
-        rows: Each row's cells. A cell holds a figure with its marks, and then, on a second line,
-            its interval.
-        notes: The sentences under the table, with the legend and every caveat.
+        rows: Each row's cells. A cell holds a figure after any mark, and then, on a second line,
+            its interval. The only mark is `†`, for a figure that is significantly worse than
+            another row's.
+        notes: The sentences under the table, with the verdict, the legend and every caveat.
     """
 
     title: str
@@ -29,134 +32,189 @@ class Block:
     notes: Sequence[str] = ()
 
 
-def blocks(results: Results) -> list[Block]:
-    """Return every table of a run. The main one is last, where a terminal leaves it in view."""
-    fits = [fit_block(row.fit) for row in results.rows if row.fit]
-    tunings = [_tuning_block(row.name, row.tuning) for row in results.rows if row.tuning]
-    return [*tunings, *fits, _cost_block(results.rows), metric_block(results)]
-
-
-def fit_block(saved: SavedFit) -> Block:
-    """Return the table of a fit's targets, and of what it reached."""
-    fit = saved.fit
-    rows = [
-        [
-            c.metric,
-            str(c.goal) if c.goal else _number(c.target),
-            _number(c.reached, c.target or 1),
-            f"{c.mu:.3g}",
-            "" if c.met else "missed",
-        ]
-        for c in fit.constraints
-    ]
-    plain = [
-        f"{k}={write_value(v)}"
-        for k, v in fit.parameters.items()
-        if isinstance(v, str | int | float)
-    ]
-    summary = [f"{saved.prompts} prompts, {fit.generated_tokens:,} tokens, {saved.seconds:.0f} s."]
-    if fit.effective_sample_size is not None:
-        summary.append(f"Effective sample size {fit.effective_sample_size:.1f}.")
-    notes = [" ".join(summary), *([" ".join(plain)] if plain else []), *fit.notes]
-    return Block(f"Fit of {saved.decoder}", ["", "target", "reached", "μ", ""], rows, notes)
-
-
-def _tuning_block(name: str, tuning: Tuning) -> Block:
-    rows = [[spec, cell(Estimate(value))] for spec, value in tuning.figures.items()]
-    cost = f"{tuning.generated_tokens:,} tokens, {tuning.seconds:.0f} s."
-    return Block(
-        f"Choosing {name} on the fitting split", ["", tuning.metric], rows, [cost, *tuning.notes]
-    )
-
-
 def metric_block(results: Results) -> Block:
-    """Return the main table, with its legend and its notes, as the built-in formats show it.
+    """Return every column in one table, with the verdict, the legend and the caveats as its notes.
 
     Args:
         results: The results of one table.
     """
-    rows = [
-        [row.name, *(cell(row.metrics.get(n), _marks(row, n)) for n in results.columns)]
-        for row in results.rows
+    names = list(results.columns)
+    notes = [
+        *([f"Verdict: {results.verdict.text}"] if results.verdict else []),
+        *_direction_notes(results),
+        *_fitted_notes(results, names),
+        *_notes(results, names),
     ]
-    notes = ["Under each figure: its 95% interval over documents."]
-    if any("±" in figure for row in rows for figure in row[1:]):
-        notes.append("± is a spread over seeds alone, which leaves out the choice of texts.")
-    if any(row.standings for row in results.rows):
-        notes.append(
-            "★ Significantly better than every other ranked row; = tied for best, since it loses "
-            "to none. Better means nearer the humans, unless the metric has a direction."
+    headings = ["", *(_heading(results, name) for name in names)]
+    return Block(_title(results), headings, _rows(results, names), notes)
+
+
+def metric_blocks(results: Results) -> list[Block]:
+    """Return the columns that no row was fitted to, then the others, with the notes at the end."""
+    names = sorted(
+        shown_columns(results),
+        key=lambda name: _LEADING_ROLES.get(results.columns[name].get("role", ""), 2),
+    )
+    fitted = [name for name in names if _is_fitted(results, name)]
+    independent = [name for name in names if name not in fitted]
+    title = _title(results)
+    if fitted:
+        title += (
+            "\nIndependent evidence: no row was fitted to these columns"
+            if independent
+            else "\nThere is no independent evidence: some row was fitted to every column"
         )
-    if any(row.fitted for row in results.rows):
-        notes.append("* Fitted, tuned or picked for by that decoder, so not independent evidence.")
-    for name, floor in results.floors.items():
-        heading = results.columns[name]["heading"]
-        notes.append(
-            f"Human floor: two samples of human text differ by {heading} {floor.mean:.2f} "
-            f"(95th percentile {floor.p95:.2f})."
-        )
-    for row in results.rows:
-        notes += [f"No {n} figure: {e.note}." for n, e in row.metrics.items() if e.note]
-        missing = [f"{e.missing} for {n}" for n, e in row.metrics.items() if e.missing]
-        if missing:
-            notes.append(f"{row.name} has texts with no value: {', '.join(missing)}.")
+    tables = [_table(title, results, independent), *_parts(results, independent)]
+    if fitted:
+        table = _table("Columns that some row was fitted to", results, fitted)
+        tables += [replace(table, notes=_fitted_notes(results, fitted)), *_parts(results, fitted)]
+    return [*tables, Block("", [], [], _notes(results, names))]
+
+
+def shown_columns(results: Results) -> list[str]:
+    """Return the columns to show. The profile stands in for many traits, unless they are fitted."""
+    traits = [name for name, column in results.columns.items() if column.get("role") == "trait"]
+    if len(traits) <= _FEW_TRAITS or not any(row.profile for row in results.rows):
+        return list(results.columns)
+    return [name for name in results.columns if name not in traits or _is_fitted(results, name)]
+
+
+def _is_fitted(results: Results, name: str) -> bool:
+    return any(name in row.fitted for row in results.rows)
+
+
+def _title(results: Results) -> str:
     settings = results.settings
     title = f"{results.rows[0].texts} prompts from {settings['documents']} documents"
-    if "seeds" in settings:  # Only texts that a run generated have seeds.
-        source = settings.get("eval_data") or settings.get("data") or "the given texts"
-        repeats = f", {len(settings['seeds'])} seeds" * (len(settings["seeds"]) > 1)
-        title = f"{settings['model']} on {source}: {title}{repeats}"
-    headings = ["", *(column.get("heading", name) for name, column in results.columns.items())]
-    return Block(title, headings, rows, [*dict.fromkeys(notes), *results.notes, results.signature])
+    if settings.get("questions"):
+        title += f", {settings['questions']} questions"
+    if "seeds" not in settings:  # Only texts that a run generated have seeds.
+        return title
+    source = settings.get("eval_data") or settings.get("data") or "the given texts"
+    repeats = f", {len(settings['seeds'])} seeds" * (len(settings["seeds"]) > 1)
+    return f"{settings['model']} on {source}: {title}{repeats}"
 
 
-def _cost_block(rows: Sequence[Row]) -> Block:
-    columns = {
-        "length": [f"{row.mean_length:.1f}" for row in rows],
-        "empty": [str(row.empty or DASH) for row in rows],
-        "tokens": [DASH if r.generated_tokens is None else f"{r.generated_tokens:,}" for r in rows],
-        "seconds": [DASH if row.seconds is None else f"{row.seconds:.1f}" for row in rows],
-    }
-    kinds = {"base ppl": "base", "EBM ppl": "ebm", "SIR bound": "sir_bound", "gain": "gain"}
-    for heading, kind in kinds.items():
-        columns[heading] = [cell(getattr(row.perplexity, kind, None)) for row in rows]
-    columns["KL"] = [cell(row.kl) for row in rows]
-    columns = {heading: cells for heading, cells in columns.items() if set(cells) != {DASH}}
-    notes = [
-        "Perplexity is of the human texts. EBM is optimistic; the SIR bound is pessimistic, and "
-        "gain is its nats per text over the base model. Truncation and search have none."
+def _heading(results: Results, name: str) -> str:
+    return results.columns[name].get("heading", name)
+
+
+def _table(title: str, results: Results, names: Sequence[str]) -> Block:
+    """Return these columns, with each one's unit and better end under its heading."""
+    columns = [results.columns[name] for name in names]
+    lines = [
+        ["", *(_heading(results, name) for name in names)],
+        ["unit", *(column.get("unit", "") for column in columns)],
+        ["better if", *(_BETTER.get(column.get("direction", ""), "") for column in columns)],
     ]
-    if "KL" in columns:
+    headings = list(map("\n".join, zip(*(x for x in lines if any(x[1:])), strict=True)))
+    return Block(title, headings, _rows(results, names) if names else [])
+
+
+def _rows(results: Results, names: Sequence[str]) -> list[list[str]]:
+    beaten = _beaten(results)
+    return [
+        [
+            row.name,
+            *(cell(row.metrics.get(n), f"{WORSE} " * ((row.name, n) in beaten)) for n in names),
+        ]
+        for row in results.rows
+    ]
+
+
+def _beaten(results: Results) -> set[tuple[str, str]]:
+    """Return each row and column in which the row was tested, and lost its standing to another."""
+    standing = {(row.name, name) for row in results.rows for name in row.standings}
+    ranked = {name for _, name in standing}
+    tested = {(row, c.metric) for c in results.comparisons for row in (c.a, c.b)}
+    return {(row, name) for row, name in tested - standing if name in ranked}
+
+
+def _parts(results: Results, names: Sequence[str]) -> Iterator[Block]:
+    """Yield a table of the figures behind each column that is measured in several ways, if any."""
+    rows = [row for row in results.rows if any(len(row.parts.get(n, ())) > 1 for n in names)]
+    ways = {
+        name: dict.fromkeys(w for row in rows for w in row.parts.get(name, ())) for name in names
+    }
+    columns = [(name, way) for name in names if len(ways[name]) > 1 for way in ways[name]]
+    if not columns:
+        return
+    table = []
+    for row in rows:
+        figures = (row.parts.get(name, {}).get(way, Estimate(None)) for name, way in columns)
+        table.append([row.name, *(cell(Estimate(figure.value)) for figure in figures)])
+    headings = ["", *(f"{_heading(results, name)}\n{way}" for name, way in columns)]
+    yield Block("Measured in several ways: the table above shows the mean", headings, table)
+
+
+def _direction_notes(results: Results) -> Iterator[str]:
+    """Yield each column's unit and better end, for a table whose headings have one line."""
+    for direction, better in _BETTER.items():
+        own = [
+            _heading(results, name) + (f" ({column['unit']})" if column.get("unit") else "")
+            for name, column in results.columns.items()
+            if column.get("direction") == direction
+        ]
+        if own:
+            yield f"Better if {better}: {', '.join(own)}."
+
+
+def _fitted_notes(results: Results, names: Sequence[str]) -> list[str]:
+    """Say which rows were fitted to which of these columns."""
+    rows: dict[tuple[str, ...], list[str]] = {}
+    for row in results.rows:
+        if own := tuple(_heading(results, name) for name in names if name in row.fitted):
+            rows.setdefault(own, []).append(row.name)
+    return [
+        f"{_listed(fitted)} {'was' if len(fitted) == 1 else 'were'} fitted or tuned to "
+        f"{'all these columns' if len(own) == len(names) > 1 else _listed(own)}, "
+        "so a good figure there is no independent evidence."
+        for own, fitted in rows.items()
+    ]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _notes(results: Results, names: Sequence[str]) -> list[str]:
+    """Return the legend and the caveats of these columns, the run's notes, and its signature."""
+    figures = [figure for row in _rows(results, names) for figure in row[1:]]
+    notes = []
+    if any("\n" in figure and "±" not in figure for figure in figures):
+        notes.append("Under each figure is its 95% interval over documents.")
+    if any("±" in figure for figure in figures):
+        notes.append("± is a spread over seeds alone, which leaves out the choice of texts.")
+    if any(WORSE in figure for figure in figures):
+        notes.append(f"{WORSE} means significantly worse than some other row in that column.")
+    for name, floor in results.floors.items():
         notes.append(
-            "KL is a trained model's from the base, in nats per text. Its own perplexity is exact, "
-            "and stands under both EBM and SIR bound."
+            f"Human floor: two samples of human text differ by {_heading(results, name)} "
+            f"{floor.mean:.2f} (95th percentile {floor.p95:.2f})."
         )
-    table = list(zip([row.name for row in rows], *columns.values(), strict=True))
-    if "gain" in columns:
-        return Block("Length, cost and perplexity", ["", *columns], table, notes)
-    return Block("Length and cost", ["", *columns], table)
-
-
-def _marks(row: Row, column: str) -> str:
-    standing = {"best": "★ ", "tied": "= ", None: ""}[row.standings.get(column)]
-    return standing + "*" * (column in row.fitted)
+    for row in results.rows:
+        own = {name: row.metrics[name] for name in names if name in row.metrics}
+        notes += [f"No {n} figure: {e.note}." for n, e in own.items() if e.note]
+        if missing := [f"{e.missing} for {n}" for n, e in own.items() if e.missing]:
+            notes.append(f"{row.name} has texts with no value: {', '.join(missing)}.")
+    return [*dict.fromkeys(notes), *results.notes, results.signature]
 
 
 def cell(estimate: Estimate | None, marks: str = "") -> str:
     """Write a figure after its marks, with its interval on a second line."""
     if estimate is None or estimate.value is None:
         return DASH
-    figure = marks + _number(estimate.value)
+    figure = marks + number(estimate.value)
     if estimate.spread is not None and estimate.standard_error is None:
         return f"{figure}\n± {estimate.spread:.1f}"
     if estimate.low is None or estimate.high is None:
         return figure
     separator = ".." if estimate.low < 0 else DASH
-    low, high = _number(estimate.low, estimate.high), _number(estimate.high, estimate.low)
+    low, high = number(estimate.low, estimate.high), number(estimate.high, estimate.low)
     return f"{figure}\n{low}{separator}{high}"
 
 
-def _number(value: float, beside: float = 0.0) -> str:
+def number(value: float, beside: float = 0.0) -> str:
     """Round a value. A tiny one gets an exponent, unless the value `beside` it is not tiny."""
     size = abs(value)
     if size >= 1e6 or 0 < size <= max(size, abs(beside)) < 0.005:

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator
 
 from daemon_eval.api.text import Estimate
+from daemon_eval.reporting.blocks import shown_columns
 from daemon_eval.results.results import Results, Row
 from daemon_eval.util.streams import printable
 
@@ -33,12 +34,14 @@ def distributions(results: Results) -> list[str]:
     """Draw a box plot for each per-text column, over a band that marks the human quartiles."""
     charts = []
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        for column in results.columns:
+        for column in shown_columns(results):
             values: dict[str, list[float]] = {row.name: [] for row in results.rows}
             for text in results.texts:
                 if text["shown"].get(column) is not None:
                     values[text["row"]].append(text["shown"][column])
-            if not any(values.values()):
+            # Replies that are only right or wrong have no quartiles worth drawing.
+            found = {value for own in values.values() for value in own}
+            if not found or (results.columns[column].get("role") == "accuracy" and len(found) < 3):
                 continue
             axes = _axes(3.7, 0.8 + 0.27 * len(values))
             if human := values.get("reference"):

@@ -21,17 +21,21 @@ _LATEX = {
     "Δ": r"$\Delta$",
     "μ": r"$\mu$",
     "±": r"$\pm$",
-    "★": r"$\star$",
+    "×": r"$\times$",
+    "†": r"\dag{}",
     "–": "--",
     "\n": " ",
 }
 
 
-def _blocks(tables: Sequence[Results], texts: bool) -> list[Block]:
+def _blocks(table: Results, texts: bool) -> list[Block]:
     if not texts:
-        return [metric_block(table) for table in tables]
+        return [metric_block(table)]
     keys = ["row", "prompt", "text"]
-    return [Block("Texts", keys, [[text[key] for key in keys] for text in t.texts]) for t in tables]
+    blocks = [Block("Texts", keys, [[text[key] for key in keys] for text in table.texts])]
+    if replies := [[reply[key] for key in [*keys, "reference"]] for reply in table.answers]:
+        blocks.append(Block("Replies to the questions", [*keys, "answer"], replies))
+    return blocks
 
 
 def _cells(row: Sequence[str], texts: bool, escape: Callable[[str], str]) -> list[str]:
@@ -47,7 +51,7 @@ def markdown(tables: Sequence[Results], texts: bool) -> str:
         return re.sub(r"([\\`*_{}\[\]<>|&~$#!@])", r"\\\1", text).replace("\n", "<br>")
 
     lines = []
-    for block in _blocks(tables, texts):
+    for block in (block for table in tables for block in _blocks(table, texts)):
         alignment = ["---", *["---" if texts else "---:"] * (len(block.headings) - 1)]
         rows = [_cells(row, texts, escape) for row in [block.headings, *block.rows]]
         lines += [f"**{escape(printable(block.title))}**", ""]
@@ -66,29 +70,35 @@ def latex(tables: Sequence[Results], texts: bool) -> str:
 
     kind = "longtable" if texts else "tabular"
     lines = [rf"% Needs \usepackage{{booktabs{',longtable' * texts}}}"]
-    for block in _blocks(tables, texts):
-        columns = (r"p{0.4\linewidth}" if texts else "r") * (len(block.headings) - 1)
-        rows = [
-            " & ".join(_cells(r, texts, escape)) + r" \\" for r in [block.headings, *block.rows]
-        ]
-        lines += [
-            f"% {line}" for x in [block.title, *block.notes] for line in printable(x).splitlines()
-        ]
-        lines += [rf"\begin{{{kind}}}{{l{columns}}}", r"\toprule", rows[0], r"\midrule", *rows[1:]]
-        lines += [r"\bottomrule", rf"\end{{{kind}}}", ""]
+    for table in tables:
+        for block in _blocks(table, texts):
+            count = len(block.headings) - 1
+            columns = (rf"p{{{0.8 / count:.2g}\linewidth}}" if texts else "r") * count
+            head, *rows = (
+                " & ".join(_cells(r, texts, escape)) + r" \\" for r in [block.headings, *block.rows]
+            )
+            comments = printable("\n".join([block.title, *block.notes])).splitlines()
+            lines += [f"% {line}" for line in comments]
+            lines += [rf"\begin{{{kind}}}{{l{columns}}}", r"\toprule", head, r"\midrule", *rows]
+            lines += [r"\bottomrule", rf"\end{{{kind}}}", ""]
+        if table.verdict and not texts:
+            lines += [escape(printable(table.verdict.text)), ""]
     return "\n".join(lines)
 
 
 def spreadsheet(tables: Sequence[Results], texts: bool) -> str:
     """Write CSV with a record for each figure, or for each text, at full precision."""
     of_text = ["seed", "example", "prompt", "text"]
+    # A reply to a question is told from the other texts by its answer.
+    of_text += ["answer"] * any(table.answers for table in tables)
     of_figure = ["metric", "value", "low", "high", "standing", "fitted", "signature"]
     records: list[list[object]] = [["model", "data", "row", *(of_text if texts else of_figure)]]
     for table in tables:
         data = table.settings.get("eval_data") or table.settings.get("data")
+        written = [*table.texts, *({**t, "answer": t["reference"]} for t in table.answers)]
         for row in table.rows:
             if texts:
-                own = [[t[key] for key in of_text] for t in table.texts if t["row"] == row.name]
+                own = [[t.get(key) for key in of_text] for t in written if t["row"] == row.name]
             else:
                 own = [_figure(table, row, name) for name in row.metrics]
             records += [[row.model, data, row.name, *cells] for cells in own]

@@ -6,7 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-from daemon_eval.reporting import blocks
+from daemon_eval.reporting.blocks import metric_blocks
+from daemon_eval.reporting.run_tables import supporting_blocks
 from daemon_eval.results.results import Results
 
 _MOST_PROMPTS = 2000  # More would make the page slow to open.
@@ -23,7 +24,9 @@ def render(tables: Sequence[Results]) -> str:
 
     sections = [
         {
-            "blocks": blocks.blocks(results)[::-1],
+            "verdict": results.verdict,
+            "metrics": metric_blocks(results),
+            "supporting": supporting_blocks(results)[::-1],
             "distributions": charts.distributions(results),
             "trade_offs": list(charts.trade_offs(results)),
             "prompts": _side_by_side(results),
@@ -34,8 +37,9 @@ def render(tables: Sequence[Results]) -> str:
 
 
 def render_tables(results: Results) -> str:
-    """Return a run's tables as a fragment of HTML."""
-    return _templates().get_template("tables.html").render(blocks=blocks.blocks(results)[::-1])
+    """Return a run's verdict and tables as a fragment of HTML."""
+    blocks = [*metric_blocks(results), *supporting_blocks(results)[::-1]]
+    return _templates().get_template("tables.html").render(blocks=blocks, verdict=results.verdict)
 
 
 def _side_by_side(results: Results) -> list[dict[str, Any]]:

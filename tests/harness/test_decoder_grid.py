@@ -31,13 +31,13 @@ def test_seeds_give_one_row_that_pools_the_single_runs(small):
     )
 
 
-def test_the_table_marks_a_clear_winner_and_shows_a_tie(small, any_length):
+def test_the_table_marks_only_the_rows_that_lose(small, any_length):
     small |= {"eval_size": 60, "metrics": ["exp-entropy"]}
     clear = daemon_eval.run(**small | {"decoders": ["greedy", "sample:temperature=9"]})
     assert [row.standings for row in clear.rows] == [{}, {}, {"exp-entropy": "best"}]
     level = daemon_eval.run(**small | {"decoders": ["greedy", "sample", "nucleus:p=1"]})
     assert [row.standings.get("exp-entropy") for row in level.rows] == [None, None, "tied", "tied"]
-    assert repr(clear).count("★") == 2 and repr(level).count("★") == 1  # one is in the legend
+    assert repr(clear).count("†") == repr(level).count("†") == 2  # One is in the legend.
 
 
 @pytest.mark.parametrize("column", ["exp-entropy", "diversity"], ids=["shown", "not shown"])

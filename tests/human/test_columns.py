@@ -53,7 +53,7 @@ def test_alpaca_evals_annotations_need_no_flags(tmp_path):
 
 def test_the_columns_that_were_read_are_always_named(table):
     found = rank(table("model,score,rater,note", [("x", 1, "p", ""), ("y", 2, "p", "")]))
-    assert "system=model, rating=score, annotator=rater." in repr(found)
+    assert "system=model, rating=score, annotator=rater." in " ".join(repr(found).split())
 
 
 @pytest.mark.parametrize(

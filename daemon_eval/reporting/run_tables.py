@@ -1,0 +1,80 @@
+"""The tables of a run are put in order here, with those of its fits and its costs."""
+
+from collections.abc import Sequence
+
+from daemon_eval.api.text import Estimate
+from daemon_eval.reporting.blocks import DASH, Block, cell, number
+from daemon_eval.reporting.profile import profile_block
+from daemon_eval.results.results import Results, Row, Tuning
+from daemon_eval.results.saved_fit import SavedFit
+from daemon_eval.util.spec import write_value
+
+
+def supporting_blocks(results: Results) -> list[Block]:
+    """Return every table but the metrics', in the order in which a terminal leads up to those."""
+    fits = [fit_block(row.fit) for row in results.rows if row.fit]
+    tunings = [_tuning_block(row.name, row.tuning) for row in results.rows if row.tuning]
+    profile = profile_block(results)
+    return [*tunings, *fits, _cost_block(results.rows), *([profile] if profile else [])]
+
+
+def fit_block(saved: SavedFit) -> Block:
+    """Return the table of a fit's targets, and of what it reached."""
+    fit = saved.fit
+    rows = [
+        [
+            c.metric,
+            str(c.goal) if c.goal else number(c.target),
+            number(c.reached, c.target or 1),
+            f"{c.mu:.3g}",
+            "" if c.met else "missed",
+        ]
+        for c in fit.constraints
+    ]
+    plain = [
+        f"{k}={write_value(v)}"
+        for k, v in fit.parameters.items()
+        if isinstance(v, str | int | float)
+    ]
+    summary = [f"{saved.prompts} prompts, {fit.generated_tokens:,} tokens, {saved.seconds:.0f} s."]
+    if fit.effective_sample_size is not None:
+        summary.append(f"Effective sample size {fit.effective_sample_size:.1f}.")
+    notes = [" ".join(summary), *([" ".join(plain)] if plain else []), *fit.notes]
+    return Block(f"Fit of {saved.decoder}", ["", "target", "reached", "μ", ""], rows, notes)
+
+
+def _tuning_block(name: str, tuning: Tuning) -> Block:
+    rows = [[spec, cell(Estimate(value))] for spec, value in tuning.figures.items()]
+    cost = f"{tuning.generated_tokens:,} tokens, {tuning.seconds:.0f} s."
+    return Block(
+        f"Choosing {name} on the fitting split", ["", tuning.metric], rows, [cost, *tuning.notes]
+    )
+
+
+def _cost_block(rows: Sequence[Row]) -> Block:
+    columns = {
+        "length\nin tokens": [f"{row.mean_length:.1f}" for row in rows],
+        "empty\ntexts": [str(row.empty or DASH) for row in rows],
+        "tokens\ngenerated": [
+            DASH if row.generated_tokens is None else f"{row.generated_tokens:,}" for row in rows
+        ],
+        "seconds": [DASH if row.seconds is None else f"{row.seconds:.1f}" for row in rows],
+    }
+    kinds = {"base ppl": "base", "EBM ppl": "ebm", "SIR bound": "sir_bound", "gain": "gain"}
+    for heading, kind in kinds.items():
+        columns[heading] = [cell(getattr(row.perplexity, kind, None)) for row in rows]
+    columns["KL"] = [cell(row.kl) for row in rows]
+    columns = {heading: cells for heading, cells in columns.items() if set(cells) != {DASH}}
+    notes = [
+        "Perplexity (ppl) is of the human texts, and lower is better. EBM is optimistic; the SIR "
+        "bound is pessimistic, and gain is its nats per text over the base model."
+    ]
+    if "KL" in columns:
+        notes.append(
+            "KL is a trained model's from the base, in nats per text. Its own perplexity is exact, "
+            "and stands under both EBM and SIR bound."
+        )
+    table = list(zip([row.name for row in rows], *columns.values(), strict=True))
+    if "gain" in columns:
+        return Block("Length, cost and perplexity", ["", *columns], table, notes)
+    return Block("Length and cost", ["", *columns], table)
