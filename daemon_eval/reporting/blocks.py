@@ -143,7 +143,10 @@ def _parts(results: Results, names: Sequence[str]) -> Iterator[Block]:
     for row in rows:
         figures = (row.parts.get(name, {}).get(way, Estimate(None)) for name, way in columns)
         table.append([row.name, *(cell(Estimate(figure.value)) for figure in figures)])
-    headings = ["", *(f"{_heading(results, name)}\n{way}" for name, way in columns)]
+    # A model's name is enough without its owner or folder, unless another has the same.
+    short = {way: way.rstrip("/").rpartition("/")[2] for _, way in columns}
+    labels = short if len(set(short.values())) == len(short) else {way: way for way in short}
+    headings = ["", *(f"{_heading(results, name)}\n{labels[way]}" for name, way in columns)]
     yield Block("Measured in several ways: the table above shows the mean", headings, table)
 
 

@@ -28,7 +28,7 @@ VERDICT = "daemon is nearest <b>to</b> 100% of $human_text$. " + "It gives up no
 
 def table(columns=COLUMNS, **changes):
     figures = {name: Estimate(20.5, 10.5, 30.5) for name in columns}
-    ways = {"mmd": {"first": Estimate(17.25), "second": Estimate(23.75)}}
+    ways = {"mmd": {"first": Estimate(17.25), "owner/second": Estimate(23.75)}}
     rows = [
         Row("reference", 5, 0, 8.0, figures),
         *(Row(name, 5, 0, 8.0, figures, parts=ways, standings={"mauve": "tied"}) for name in LONG),
