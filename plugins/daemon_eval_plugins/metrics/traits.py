@@ -19,16 +19,17 @@ _SENTENCE_END = re.compile(rf"""[.!?…\n。！？؟।။។](?:(?<![.!?…])|{
 _WITHOUT_FULL_STOPS = re.compile("[\u0e00-\u0fff]")  # Thai, Lao and Tibetan mark none.
 
 
-class Trait(SelfContained, TextMetric):
-    """A metric of the profile, whose value is a function of one text."""
+def _trait(summary: str, measure: Measure) -> type[TextMetric]:
+    """Return a metric of the profile, whose value is a function of one text."""
 
-    role = "trait"
+    class Trait(SelfContained, TextMetric):
+        __doc__ = summary
+        role = "trait"
 
-    def __init__(self, summary: str, measure: Measure) -> None:
-        self.__doc__, self.measure = summary, measure
+        def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
+            return [measure(text) for text in texts]
 
-    def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
-        return [self.measure(text) for text in texts]
+    return Trait
 
 
 def _rate(pattern: str | re.Pattern[str], english: bool = False) -> Measure:
@@ -170,4 +171,4 @@ _TRAITS: Mapping[str, tuple[str, Measure]] = {
 @hookimpl(trylast=True)
 def register_metrics(register: Register) -> None:
     for name, (summary, measure) in _TRAITS.items():
-        register(name, Trait(summary, measure))
+        register(name, _trait(summary, measure))
