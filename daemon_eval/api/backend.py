@@ -15,14 +15,15 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 #: Something that a backend can do, as listed by `Backend.abilities` and `Decoder.needs`.
-#: `sample`, `score`, `start` and `last_states` mean that it has the method of that name. Each of
-#: the others means that it honours the field of that name in a `Request`.
+#: `sample`, `score`, `start`, `last_states` and `mean_states` mean that it has the method of that
+#: name. Each of the others means that it honours the field of that name in a `Request`.
 Ability = Literal[
     "sample",
     "score",
     "start",
     "states",
     "last_states",
+    "mean_states",
     "processors",
     "bias",
     "prompt_bias",
@@ -67,8 +68,8 @@ class Stepper(ABC):
 class Backend(Component, ABC):
     """The code that runs a language model, in this process or on a server.
 
-    A subclass must define `sample`. If it also defines `score`, `start` or `last_states`, that name
-    joins its `abilities`. Its further dataclass fields are its options.
+    A subclass must define `sample`. If it also defines `score`, `start`, `last_states` or
+    `mean_states`, that name joins its `abilities`. Its further dataclass fields are its options.
 
     Attributes:
         model: The model to run, as the user named it. It need not be a Hugging Face one.
@@ -128,10 +129,21 @@ class Backend(Component, ABC):
         """
         raise NotImplementedError
 
+    def mean_states(self, texts: Sequence[str], max_tokens: int) -> "NDArray[Any]":
+        """Return the mean over each text's tokens of the states three quarters of the way up.
+
+        `mmd` and `discriminator` compare these. The shape is [texts, hidden].
+
+        Args:
+            texts: The texts to read. One that overflows the model's context is read in parts.
+            max_tokens: The length to which each is cut first.
+        """
+        raise NotImplementedError
+
     @property
     def abilities(self) -> set[Ability]:
         """What this backend can do. Extend it to name the optional `Request` fields you honour."""
-        optional: tuple[Ability, ...] = ("score", "start", "last_states")
+        optional: tuple[Ability, ...] = ("score", "start", "last_states", "mean_states")
         defined = [n for n in optional if getattr(type(self), n) is not getattr(Backend, n)]
         return {"sample", *defined}
 

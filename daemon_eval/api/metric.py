@@ -39,6 +39,8 @@ class Metric(Component):
         role: What the metric is evidence of, if anything. The verdict ranks rows by a
             `"nearness"` to human text, and passes over those that lose on an `"accuracy"`. A
             `"trait"` is a per-text metric that is shown in the profile. The default is None.
+        column_unit: The unit of the figures, such as `"%"` or `"words"`. The default is None.
+        floor: For a nearness, the figure that other human text gets. The default is None.
     """
 
     direction: ClassVar[Literal["higher", "lower", "human"]] = "human"
@@ -47,6 +49,8 @@ class Metric(Component):
     model_setting: ClassVar[Literal["evaluator", "encoder"] | None] = None
     chart_axis: ClassVar[Literal["x", "y"] | None] = None
     role: ClassVar[Literal["nearness", "accuracy", "trait"] | None] = None
+    column_unit: ClassVar[str | None] = None
+    floor: ClassVar[float | None] = None
 
     @property
     def has_human_figure(self) -> bool:

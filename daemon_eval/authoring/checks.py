@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from daemon_eval.api.example import Example
-from daemon_eval.api.metric import DerivedMetric, SetMetric, TextMetric
+from daemon_eval.api.metric import DerivedMetric, GroupMetric, SetMetric, TextMetric
 from daemon_eval.api.request import Prompt
 from daemon_eval.api.text import Text
 from daemon_eval.authoring.determinism import check_draws, check_values
@@ -39,9 +39,17 @@ def _check_metric(spec: str, context: RunContext) -> None:
             return metric.checked_scores(batch, context)
 
         check_values(metric, texts, score, lambda text: excerpt(text.continuation))
+    elif isinstance(metric, GroupMetric):
+
+        def score_groups(batch: Sequence[Text]) -> list[float | None]:
+            groups = [[text, replace(text, continuation=" The ferry left.")] for text in batch]
+            return metric.checked_scores(groups, context)
+
+        check_values(metric, texts, score_groups, lambda text: excerpt(text.continuation))
     elif isinstance(metric, SetMetric):
         # Some metrics give no figure for a small set, so this one is made large enough.
         texts += [Text(f"{n}", f" {n} ships", f" {n % 7} boats") for n in range(100)]
+        texts = [replace(text, document=text.prompt) for text in texts]
         if metric.checked_score(texts, context) != metric.checked_score(texts, context):
             raise metric.fault("gives another figure when it is run again.")
     elif isinstance(metric, DerivedMetric):
@@ -50,7 +58,7 @@ def _check_metric(spec: str, context: RunContext) -> None:
         if not (math.isfinite(near + far) and near < far):
             raise metric.fault("must be finite, and rise with the gaps.")
     else:
-        raise metric.fault("must be a TextMetric, a SetMetric or a DerivedMetric.")
+        raise metric.fault("must be a TextMetric, a GroupMetric, a SetMetric or a DerivedMetric.")
 
 
 def _check_decoder(spec: str, context: RunContext) -> None:

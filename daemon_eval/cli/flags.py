@@ -82,7 +82,9 @@ _PARSING: dict[str, dict[str, Any]] = {
     "decoders": {"shell_complete": complete_names("decoder")},
     "metrics": {"shell_complete": complete_names("metric")},
     "constraints": {"shell_complete": complete_names("metric")},
-    **{name: {"type": PATH} for name in ("plugins", "model", "data", "eval_data", "out")},
+    **{
+        name: {"type": PATH} for name in ("plugins", "model", "data", "eval_data", "answers", "out")
+    },
 }
 
 

@@ -14,7 +14,9 @@ from daemon_eval.util.streams import show
 
 @click.command(cls=TopicCommand)
 @click.argument("study", metavar="[STUDY.toml]", type=flags.PATH, required=False)
-@flags.settings(*flags.FITTING, "decoders", "metrics", "seeds", "tune", "out")
+@flags.settings(
+    *flags.FITTING, "decoders", "metrics", "seeds", "tune", "answers", "featurisers", "out"
+)
 @flags.as_json
 @flags.option(
     "--prepare",

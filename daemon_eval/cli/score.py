@@ -38,7 +38,7 @@ _field = partial(_reading, metavar="F")
     help="Cut texts and references to this length. By default texts are read whole.",
 )
 @flags.settings("plugins", "backend", "encoding", *flags.CHAT, "metrics", *flags.SCORING_MODELS)
-@flags.settings(*flags.WORKERS, "out", "progress")
+@flags.settings("featurisers", *flags.WORKERS, "out", "progress")
 @flags.as_json
 def score(as_json: bool = False, **given: Any) -> None:
     """Score texts that were made elsewhere.

@@ -50,6 +50,7 @@ _files = partial(_judgments, type=flags.PATH, multiple=True)
 @_files("--key", "keys", metavar="RUN", help="The runs that their sheets were made from.")
 @_judgments("--trait", metavar="NAME", help="Use only the judgments of this trait.")
 @flags.settings(*set(flags.FITTING) - {"tokenizer"}, "decoders", "metrics", "seeds")
+@flags.settings("answers", "featurisers")
 @flags.setting("out", required=True, help="The folder to save the model in.")
 @flags.as_json
 def tune(as_json: bool = False, **given: Any) -> None:

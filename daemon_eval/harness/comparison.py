@@ -2,27 +2,44 @@
 
 A difference counts only if two paired tests over whole documents both find it. The permutation
 test is exact when the decoders are alike, however few the documents. The bootstrap also allows
-for the noise in the human values that they are measured against.
+for the noise in the human values that they are measured against. A set metric has no value
+for each text to resample, so it is tested by the jackknife.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
 
 import numpy as np
 
+from daemon_eval.api.jackknife import Jackknife
+from daemon_eval.api.metric import Metric, loss_of
 from daemon_eval.energy import Array
 from daemon_eval.harness.metric_suite import MetricSuite, Scores
+from daemon_eval.harness.set_scores import SetScore
 from daemon_eval.results.results import Comparison, Standing
 from daemon_eval.runtime.context import RunContext
 from daemon_eval.stats.intervals import Tally, bundled
-from daemon_eval.stats.significance import ALPHA, bootstrap_p, documents_needed, holm, permutation_p
+from daemon_eval.stats.significance import (
+    ALPHA,
+    PairedTest,
+    bootstrap_p,
+    documents_needed,
+    holm,
+    jackknife_test,
+    permutation_p,
+    sample_size,
+)
 
 _RESAMPLES = 4000
 # Each metric has its totals and counts, first as observed and then in each resample.
 Sums = Mapping[str, Array]
+# Each row has its scores for the set metrics, and so does the reference row.
+Sets = Mapping[str, Mapping[str, SetScore]]
+# A test is of a column and two rows.
+Tests = Iterator[tuple[str, str, str, PairedTest]]
 
 
 @dataclass(frozen=True)
@@ -41,13 +58,15 @@ def rank(
     documents: Sequence[str],
     left_out: Collection[tuple[str, str]],
     context: RunContext,
+    sets: Sets | None = None,
 ) -> RankedRows:
     """Run `compare`, and mark the best rows. The tests are stored, since a sweep has many."""
     signatures = {name: context.signature(metric) for name, metric in metrics.metrics.items()}
-    inputs = [signatures, list(metrics.shown), rows, human, documents, sorted(left_out)]
-    test = partial(compare, metrics, rows, human, documents, left_out)
+    inputs = [signatures, list(metrics.shown), rows, human, documents, sorted(left_out), sets]
+    test = partial(compare, metrics, rows, human, documents, left_out, sets)
     comparisons = [Comparison(**each) for each in context.stored("comparisons", inputs, test)]
-    if comparisons and (needed := documents_needed(len(comparisons))) > len(set(documents)):
+    sizes = Counter(_family(each.metric, metrics) for each in comparisons).values()
+    if comparisons and (needed := documents_needed(max(sizes))) > len(set(documents)):
         note = f"No row is marked best: it takes {needed} documents to tell them apart."
         return RankedRows(notes=[note])
     by_row = defaultdict[str, dict[str, Standing]](dict)
@@ -63,16 +82,67 @@ def compare(
     human: Scores | None,
     documents: Sequence[str],
     left_out: Collection[tuple[str, str]] = (),
+    sets: Sets | None = None,
 ) -> list[Comparison]:
-    """Test every pair of rows on every per-text or derived column, and correct them by Holm.
+    """Test every pair of rows in every column that can be tested, and correct the tests by Holm.
 
     `left_out` holds each row and column that is not to be tested.
     """
+    families = defaultdict[str, list[tuple[str, str, str, PairedTest]]](list)
+    for test in (
+        *_tests_of_sets(metrics, sets or {}, left_out),
+        *_tests_of_means(metrics, rows, human, documents, left_out),
+    ):
+        families[_family(test[0], metrics)].append(test)
+    return [
+        Comparison(name, a, b, *test[:2], adjusted, sample_size(test.z, len(documents), len(tests)))
+        for tests in families.values()
+        for (name, a, b, test), adjusted in zip(tests, holm([x[-1].p for x in tests]), strict=True)
+    ]
+
+
+def _family(column: str, metrics: MetricSuite) -> str:
+    """Name the tests that are corrected together. Adding a column must not change the verdict."""
+    role = metrics.shown[column].role
+    return column if role in ("nearness", "accuracy") else f"{role} columns"
+
+
+def _tests_of_sets(
+    metrics: MetricSuite, sets: Sets, left_out: Collection[tuple[str, str]]
+) -> Tests:
+    for name, metric in metrics.shown.items():
+        measured = {row: own[name].jackknives for row, own in sets.items() if name in own}
+        human = measured.pop("reference", {})
+        losses = {
+            row: {way: _loss(metric, figure, human.get(way)) for way, figure in ways.items()}
+            for row, ways in measured.items()
+            if ways and (row, name) not in left_out
+        }
+        for a, b in combinations(losses, 2):
+            yield name, a, b, jackknife_test(losses[a], losses[b])
+
+
+def _loss(metric: Metric, own: Jackknife, human: Jackknife | None) -> Jackknife:
+    """Convert a jackknife's figures so that lower is better."""
+    without = {
+        name: loss_of(metric, figure, human and human.without.get(name, human.value))
+        for name, figure in own.without.items()
+    }
+    return Jackknife(loss_of(metric, own.value, human and human.value), without)
+
+
+def _tests_of_means(
+    metrics: MetricSuite,
+    rows: Mapping[str, Scores],
+    human: Scores | None,
+    documents: Sequence[str],
+    left_out: Collection[tuple[str, str]],
+) -> Tests:
     documents = bundled(documents)
     count, random = len(set(documents)), np.random.default_rng(0)
     names = [n for n in metrics.shown if n in metrics.per_text or (human and n in metrics.parts)]
     if count < 2 or len(rows) < 2 or not names:
-        return []
+        return
     # `copies` is for the bootstrap, `swaps` for the permutations. Row 0 is the data as observed.
     copies = np.vstack([np.ones(count), random.multinomial(count, [1 / count] * count, _RESAMPLES)])
     swaps = np.vstack([np.zeros(count), random.integers(2, size=(_RESAMPLES, count))])
@@ -91,7 +161,6 @@ def compare(
             for n, x in resampled[own].items()
         }
 
-    tests = []
     for name in names:
         tested = [row for row in rows if (row, name) not in left_out]
         loss = {row: metrics.loss(name, resampled[row], resampled_human) for row in tested}
@@ -103,9 +172,8 @@ def compare(
                 *(metrics.loss(name, swapped(*pair), observed_human) for pair in ((a, b), (b, a)))
             )
             p = max(permutation_p(by_chance, count), bootstrap_p(differences))
-            tests.append((name, a, b, float(differences[0]), p))
-    adjusted = holm([test[-1] for test in tests])
-    return [Comparison(*test, own) for test, own in zip(tests, adjusted, strict=True)]
+            z = abs(differences[0]) / max(np.nanstd(differences), 1e-12)
+            yield name, a, b, PairedTest(float(differences[0]), p, float(z))
 
 
 def standings(comparisons: Sequence[Comparison]) -> dict[str, Standing]:

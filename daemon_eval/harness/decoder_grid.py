@@ -9,7 +9,8 @@ from daemon_eval.api.example import Example
 from daemon_eval.api.metric import SetMetric, loss_of
 from daemon_eval.api.text import Estimate
 from daemon_eval.harness.decoder_run import DecoderRun
-from daemon_eval.harness.metric_suite import MetricSuite, set_estimate
+from daemon_eval.harness.metric_suite import MetricSuite
+from daemon_eval.harness.set_scores import score_set
 from daemon_eval.harness.system import Fittable, System
 from daemon_eval.harness.table_builder import TableBuilder
 from daemon_eval.harness.unranked import too_short
@@ -42,7 +43,8 @@ class DecoderGrid(Fittable):
     def check_fit(self, examples: Sequence[Example], context: RunContext) -> None:
         if isinstance(metric := context.metric(self.metric), SetMetric):
             human, documents = [e.as_text() for e in examples], [e.document for e in examples]
-            figure = set_estimate(f"reference: {self.metric}", metric, [human], documents, context)
+            title = f"reference: {self.metric}"
+            figure = score_set(title, metric, [human], documents, context).estimate
             if figure.value is None:
                 raise _untunable(self.metric, figure.note or "it has no figure")
 

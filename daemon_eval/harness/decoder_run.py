@@ -13,7 +13,7 @@ from daemon_eval.api.text import Text
 from daemon_eval.harness.fit_conditions import check_conditions, conditions_of, metric_fingerprint
 from daemon_eval.harness.metric_suite import MetricSuite
 from daemon_eval.harness.perplexity import perplexity_of
-from daemon_eval.harness.system import Generations, System
+from daemon_eval.harness.system import BySeed, Generations, System
 from daemon_eval.results.results import Tuning
 from daemon_eval.results.saved_fit import SavedFit
 from daemon_eval.runtime.context import RunContext
@@ -110,31 +110,22 @@ class DecoderRun(System):
     def generate(
         self, examples: Sequence[Example], context: RunContext, seeds: Sequence[int]
     ) -> Generations:
-        decoder = self.fitted_decoder(context)
-        prompts = [example.as_prompt() for example in examples]
-        batch_size = (
-            partial(context.prompts_per_batch, prompts, decoder.width)
-            if decoder.needs(context)
-            else _BATCH_SIZE_WITHOUT_BACKEND
-        )
-        drawn, before = dict[int, list[Continuation]](), context.cache.seconds
-        for seed in seeds if decoder.is_random else seeds[:1]:
-            seeded = context.with_seed(seed)
-            compute = partial(decode, decoder, context=seeded)
-            stored = context.cache.map(
-                "generations", self.name, self.signature(seeded), prompts, batch_size, compute
-            )
-            drawn[seed] = [Continuation(**each) for each in stored]
+        decoder, before = self.fitted_decoder(context), context.cache.seconds
+        drawn = self._draw(self.name, decoder, examples, context, seeds)
         seconds = context.cache.seconds - before
-
-        outputs = [output for group in drawn.values() for output in group]
-        references = [example.reference for example in examples]
         return Generations(
-            {seed: list(map(Text.drawn, prompts, drawn[seed], references)) for seed in drawn},
+            _texts(examples, drawn),
             {**self._row_fields(decoder, examples, drawn, context), "seconds": seconds},
             self.decoder.identity.spec,
-            unfinished=sum(UNFINISHED in output.details for output in outputs),
+            unfinished=sum(UNFINISHED in x.details for group in drawn.values() for x in group),
+            copies=len(seeds) // len(drawn),
         )
+
+    def answer(
+        self, questions: Sequence[Example], context: RunContext, seeds: Sequence[int]
+    ) -> BySeed:
+        title, decoder = f"{self.name}: answers", self.fitted_decoder(context)
+        return _texts(questions, self._draw(title, decoder, questions, context, seeds))
 
     def fitted_decoder(self, context: RunContext) -> Decoder:
         """Return the decoder that the fit describes, or the decoder itself if it has no fit."""
@@ -151,6 +142,31 @@ class DecoderRun(System):
             context.signature(self.fitted_decoder(context)),
             self.saved and self.saved.fit.parameters,
         ]
+
+    def _draw(
+        self,
+        title: str,
+        decoder: Decoder,
+        examples: Sequence[Example],
+        context: RunContext,
+        seeds: Sequence[int],
+    ) -> dict[int, list[Continuation]]:
+        """Continue each example's prompt under each seed, in batches that are stored."""
+        prompts = [example.as_prompt() for example in examples]
+        batch_size = (
+            partial(context.prompts_per_batch, prompts, decoder.width)
+            if decoder.needs(context)
+            else _BATCH_SIZE_WITHOUT_BACKEND
+        )
+        drawn = {}
+        for seed in seeds if decoder.is_random else seeds[:1]:
+            seeded = context.with_seed(seed)
+            compute = partial(decode, decoder, context=seeded)
+            stored = context.cache.map(
+                "generations", title, self.signature(seeded), prompts, batch_size, compute
+            )
+            drawn[seed] = [Continuation(**each) for each in stored]
+        return drawn
 
     def _row_fields(
         self,
@@ -176,6 +192,11 @@ class DecoderRun(System):
             "tuning": self.tuning,
             "kl": None if None in ratios else Tally.of(ratios, documents).estimate(float),
         }
+
+
+def _texts(examples: Sequence[Example], drawn: dict[int, list[Continuation]]) -> BySeed:
+    prompts, references = [e.as_prompt() for e in examples], [e.reference for e in examples]
+    return {seed: list(map(Text.drawn, prompts, drawn[seed], references)) for seed in drawn}
 
 
 def decode(decoder: Decoder, prompts: Sequence[Prompt], context: RunContext) -> list[Continuation]:

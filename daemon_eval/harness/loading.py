@@ -39,6 +39,7 @@ def open_context(
     """
     registry, out = registry or Registry(settings["plugins"]), settings["out"]
     registry.models = {"evaluator": settings["evaluator"], "encoder": settings["encoder"]}
+    registry.featurisers = settings["featurisers"]
     constraints = _constraints(registry, settings["constraints"])
     spelled_out = _constraints(registry, [each for each in named if isinstance(each, str)]).specs
     context = RunContext(

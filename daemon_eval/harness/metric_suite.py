@@ -2,17 +2,31 @@
 
 import copy
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
-from daemon_eval.api.metric import DerivedMetric, Metric, SetMetric, TextMetric, loss_of
+from daemon_eval.api.metric import (
+    DerivedMetric,
+    GroupMetric,
+    Guard,
+    MeanMetric,
+    Metric,
+    SetMetric,
+    TextMetric,
+    loss_of,
+)
 from daemon_eval.api.text import Estimate, Text
 from daemon_eval.energy import Array
+from daemon_eval.harness.set_scores import SetScore, score_set
 from daemon_eval.results.results import Floor
 from daemon_eval.runtime.context import RunContext
+from daemon_eval.runtime.presets import GUARDS
 from daemon_eval.stats.intervals import Tally, bundled, half_width
 from daemon_eval.util.digest import digest
 from daemon_eval.util.errors import UserError
@@ -21,6 +35,7 @@ from daemon_eval.util.storage import to_json
 from daemon_eval.util.warning_capture import capturing_warnings
 
 _FLOOR_RESAMPLES = 2000
+_GROUPS = 64  # This many prompts' samples are scored in one batch.
 # Each metric has a value for each text, with all of one seed's texts before the next seed's.
 Scores = Mapping[str, Sequence[float | None]]
 
@@ -31,7 +46,8 @@ class MetricSuite:
     Attributes:
         shown: The metrics that are columns.
         parts: The per-text metrics that each derived column, such as Δref, is made of.
-        per_text: The metrics that score single texts, whether they are columns or only parts.
+        per_text: The metrics that give each text a value, whether they are columns or only parts.
+        guards: The guards of the verdict. A table with no column of nearness has none.
     """
 
     def __init__(self, names: Sequence[str], context: RunContext) -> None:
@@ -41,24 +57,27 @@ class MetricSuite:
             for name, metric in self.shown.items()
             if isinstance(metric, DerivedMetric)
         }
-        self.per_text = {n: m for n, m in self.shown.items() if isinstance(m, TextMetric)}
+        self.per_text = {n: m for n, m in self.shown.items() if isinstance(m, MeanMetric)}
         for name, parts in self.parts.items():
             for part in parts:
                 metric = context.metric(part)
                 if not isinstance(metric, TextMetric):
                     raise UserError(f"{name} is made of per-text metrics, and {part} is not one.")
                 self.per_text[part] = metric
+        has_verdict = any(metric.role == "nearness" for metric in self.shown.values())
+        offered = {name: context.metric(name) for name in (*GUARDS, *names) if has_verdict}
+        self.guards = {name: x for name, x in offered.items() if isinstance(x, Guard)}
 
     @property
     def metrics(self) -> dict[str, Metric]:
-        """The columns' metrics and their parts."""
-        return {**self.shown, **self.per_text}
+        """The columns' metrics, their parts, and the guards."""
+        return {**self.shown, **self.per_text, **self.guards}
 
     def only(self, name: str, context: RunContext) -> "MetricSuite":
         """Return a suite of just this metric, with the parts that it has in this one."""
         alone = copy.copy(self if name in self.shown else MetricSuite([*self.shown, name], context))
         kept = alone.parts.get(name, [name])
-        alone.shown = {name: alone.shown[name]}
+        alone.shown, alone.guards = {name: alone.shown[name]}, {}
         alone.parts = {n: parts for n, parts in alone.parts.items() if n == name}
         alone.per_text = {n: metric for n, metric in alone.per_text.items() if n in kept}
         return alone
@@ -97,34 +116,62 @@ class MetricSuite:
             )
         ]
 
-    def score(self, row: str, by_seed: Sequence[Sequence[Text]], context: RunContext) -> Scores:
-        """Score a row's texts, of which `by_seed` has a list for each seed."""
+    def score(
+        self, row: str, by_seed: Sequence[Sequence[Text]], context: RunContext, copies: int = 1
+    ) -> Scores:
+        """Score a row's texts, of which `by_seed` has a list for each seed.
+
+        `copies` is the number of seeds that each text stands for, if the system is not random.
+        """
         scores: dict[str, list[float | None]] = {name: [] for name in self.per_text}
         for texts in by_seed:
             given = [text for text in texts if not text.failed]
             for name, metric in self.per_text.items():
-                values = iter(context.stored_scores(f"{row}: {name}", given, metric))
-                scores[name] += [None if text.failed else next(values) for text in texts]
+                if isinstance(metric, TextMetric):
+                    values = iter(context.stored_scores(f"{row}: {name}", given, metric))
+                    scores[name] += [None if text.failed else next(values) for text in texts]
+        for name, metric in self.per_text.items():
+            if isinstance(metric, GroupMetric):
+                every = list(chain.from_iterable(by_seed))
+                scores[name] = _group_scores(f"{row}: {name}", metric, every, copies, context)
         return scores
 
-    def estimate(
+    def score_sets(
         self,
         row: str,
         by_seed: Sequence[Sequence[Text]],
         documents: Sequence[str],
-        scores: Scores,
-        human: Scores | None,
         context: RunContext,
+        is_human: bool = False,
+    ) -> dict[str, SetScore]:
+        """Score a row on the set metrics, and on the guards if there are references."""
+        has_references = any(text.reference is not None for text in by_seed[0])
+        compares = has_references and not is_human
+        wanted = {n: x for n, x in self.shown.items() if compares or not x.needs_reference}
+        return {
+            name: score_set(f"{row}: {name}", metric, by_seed, documents, context)
+            for name, metric in (wanted | (self.guards if has_references else {})).items()
+            if isinstance(metric, SetMetric)
+        }
+
+    def estimate(
+        self,
+        documents: Sequence[str],
+        scores: Scores,
+        sets: Mapping[str, SetScore],
+        human: Scores | None,
     ) -> dict[str, Estimate]:
-        """Return a row's figure in each column. `human` is None for the reference row itself."""
+        """Return a row's figure in each column. `human` is None if there are no references."""
         found = {}
         for name, metric in self.shown.items():
             if human is None and metric.needs_reference:
                 continue
-            if isinstance(metric, TextMetric):
+            if isinstance(metric, GroupMetric) and set(scores[name]) == {None}:
+                found[name] = Estimate(None, note="it needs two samples of a prompt (--seeds 2)")
+            elif isinstance(metric, MeanMetric):
                 found[name] = mean(metric, scores[name], documents)
             elif isinstance(metric, SetMetric):
-                found[name] = set_estimate(f"{row}: {name}", metric, by_seed, documents, context)
+                found[name] = sets[name].estimate
             elif human is not None:
                 found[name] = self.distance(name, scores, human, documents)
         return found
@@ -158,12 +205,14 @@ class MetricSuite:
     def describe(self, name: str, context: RunContext) -> dict[str, str]:
         """Return what a report needs to know of a column, without the metric's plugin."""
         metric, has_options = self.shown[name], bool(Spec.parse(name).options)
+        unit = metric.column_unit or ("%" if getattr(metric, "percent", False) else None)
+        optional = {"axis": metric.chart_axis, "role": metric.role, "unit": unit}
         return {
             "signature": self.signature(name, context),
             "direction": metric.direction,
             "heading": name if has_options else metric.column_heading or name,
             "description": metric.identity.summary,
-            **({"axis": metric.chart_axis} if metric.chart_axis else {}),
+            **{key: value for key, value in optional.items() if value},
             **({"parts": ", ".join(self.parts[name])} if name in self.parts else {}),
         }
 
@@ -195,7 +244,7 @@ class MetricSuite:
     def is_ranked(self, name: str, human: Scores | None) -> bool:
         """Tell whether a column has a direction, or a human figure to be near."""
         metric = self.shown[name]
-        return metric.direction != "human" or bool(human and not metric.needs_reference)
+        return metric.direction != "human" or (human is not None and metric.has_human_figure)
 
     def loss(self, name: str, own: Mapping[str, Array], human: Mapping[str, Array]) -> Array:
         """Return a column's figure for each resample's `Tally.sums`, so that lower is better."""
@@ -210,7 +259,7 @@ class MetricSuite:
             gaps = [abs(shown(part, own) - shown(part, human)) for part in self.parts[name]]
             with metric.blamed("to combine gaps"):
                 return np.array([*map(metric.combine, np.transpose(gaps).tolist())])
-        has_human = human and not metric.needs_reference
+        has_human = human and metric.has_human_figure
         losses: Array = loss_of(metric, shown(name, own), shown(name, human) if has_human else None)
         return losses
 
@@ -220,7 +269,7 @@ class MetricSuite:
         return part if part in self.shown or not same_name else same_name[0]
 
 
-def mean(metric: TextMetric, values: Sequence[float | None], documents: Sequence[str]) -> Estimate:
+def mean(metric: MeanMetric, values: Sequence[float | None], documents: Sequence[str]) -> Estimate:
     """Estimate the mean of a per-text metric in table units, with its interval."""
     present = [value for value in values if value is not None]
     # A t interval can reach past what the metric can be, as with a repetition below zero.
@@ -233,40 +282,16 @@ def mean(metric: TextMetric, values: Sequence[float | None], documents: Sequence
     return replace(estimate, missing=len(values) - len(present))
 
 
-def set_estimate(
-    title: str,
-    metric: SetMetric,
-    by_seed: Sequence[Sequence[Text]],
-    documents: Sequence[str],
-    context: RunContext,
-) -> Estimate:
-    """Score each seed's texts as one set, and pool the seeds' figures."""
-
-    def compute(sets: Sequence[Sequence[Text]]) -> list[Estimate]:
-        return [metric.checked_score(each, context) for each in sets]
-
-    sets = [
-        [replace(t, document=name) for t, name in zip(own, documents, strict=True) if not t.failed]
-        for own in by_seed
-    ]
-    failed = sum(map(len, by_seed)) - sum(map(len, sets))
-    if not all(sets):
-        return Estimate(None, missing=failed, note="there is no text")
-    stored = context.cache.map("scores", title, context.signature(metric), sets, 1, compute)
-    found = [Estimate(**each) for each in stored]
-    return _pooled(found, missing=failed + sum(each.missing for each in found))
-
-
-def _pooled(found: Sequence[Estimate], missing: int) -> Estimate:
-    """Average the seeds' figures. If any seed has no figure, the row has none."""
-    values = [each.value for each in found if each.value is not None]
-    if len(found) == 1 or len(values) < len(found):
-        return replace(next((x for x in found if x.value is None), found[0]), missing=missing)
-    if all(None not in (x.low, x.high, x.standard_error) for x in found):
-        # All seeds share their prompts and references, so the mean is taken to be no surer.
-        parts = ([x.value, x.low, x.high, x.standard_error] for x in found)
-        value, low, high, error = np.mean(np.array([*parts], dtype=float), axis=0).tolist()
-        return Estimate(value, low, high, error, missing, spread=error)
-    spread = math.sqrt(np.var(values, ddof=1) + np.mean([(x.spread or 0) ** 2 for x in found]))
-    ends = [end for x in found for end in (x.low, x.value, x.high) if end is not None]
-    return Estimate(float(np.mean(values)), min(ends), max(ends), missing=missing, spread=spread)
+def _group_scores(
+    title: str, metric: GroupMetric, texts: Sequence[Text], copies: int, context: RunContext
+) -> list[float | None]:
+    """Score the samples of each prompt together, and give each sample its group's value."""
+    samples = defaultdict[str, list[Text]](list)
+    for text in texts:
+        if text.prompt and not text.failed:
+            samples[text.prompt] += [text] * copies
+    groups = {prompt: group for prompt, group in samples.items() if len(group) > 1}
+    score, signature = partial(metric.checked_scores, context=context), context.signature(metric)
+    values = context.cache.map("scores", title, signature, [*groups.values()], _GROUPS, score)
+    value_of = dict(zip(groups, values, strict=True))
+    return [None if text.failed else value_of.get(text.prompt) for text in texts]

@@ -14,6 +14,7 @@ def evaluate(plan: Plan) -> Results:
     if results := plan.finished_results():
         return results
     context, failures, fitted = plan.context, Failures(), []
+    asked = plan.questions.examples if plan.questions else ()
     with context.cache.executor, context.tokenizer_model.cached_if_offline():
         # Fit every system before any generates, since a fit may yet refuse its targets.
         for system in plan.systems:
@@ -23,13 +24,14 @@ def evaluate(plan: Plan) -> Results:
                 fitted.append(system.fit(plan.fit_examples, plan.metrics, context))
 
         # Score the human texts, then generate and score each system's.
-        table = TableBuilder(plan.metrics, plan.examples, context, plan.references)
+        table = TableBuilder(plan.metrics, plan.examples, context, plan.references, plan.questions)
         for system in fitted:
             with failures.of(system):
                 generations = system.generate(plan.examples, context, plan.seeds)
-                table.score(system.name, generations)
+                replies = system.answer(asked, context, plan.seeds) if asked else {}
+                table.score(system.name, generations, replies)
 
-        # Test the rows against each other, and save the table.
+        # Test the rows against each other, give the verdict, and save the table.
         results = table.compare(plan.record, plan.notes, plan.fit_size, failures.messages)
         plan.save(results)
     failures.raise_any(results)

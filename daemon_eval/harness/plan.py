@@ -12,6 +12,18 @@ from daemon_eval.results.results import Results
 from daemon_eval.runtime.context import RunContext
 
 
+@dataclass(frozen=True)
+class Questions:
+    """The questions of `--answers`, and the columns that score the replies to them."""
+
+    examples: Sequence[Example]
+    metrics: MetricSuite
+
+    @property
+    def documents(self) -> list[str]:
+        return [example.document for example in self.examples]
+
+
 @dataclass(kw_only=True)
 class Plan:
     """Everything that one table needs. The function that loads a plan has checked it.
@@ -27,6 +39,7 @@ class Plan:
         fit_examples: The examples that systems may learn from. None of them is scored.
         fit_size: The number of examples that the systems learnt from, for the human floor.
         seeds: The seeds with which each system generates.
+        questions: What every system must also answer, if anything.
     """
 
     context: RunContext
@@ -39,6 +52,7 @@ class Plan:
     fit_examples: Sequence[Example] = ()
     fit_size: int | None = None
     seeds: Sequence[int] = ()
+    questions: Questions | None = None
 
     def finished_results(self) -> Results | None:
         """Return the results of this very plan, if the output folder holds them already."""

@@ -6,17 +6,21 @@ from typing import Any
 
 from daemon_eval.api.example import Example
 from daemon_eval.api.text import Text
-from daemon_eval.harness.loading import open_context, specs, with_given_rules
-from daemon_eval.harness.metric_suite import MetricSuite
+from daemon_eval.harness.columns import checks_answers, column_specs, suites
+from daemon_eval.harness.loading import open_context, with_given_rules
 from daemon_eval.harness.plan import Plan
+from daemon_eval.harness.records import Record
 from daemon_eval.harness.settings import Settings, complete, merge_stored
 from daemon_eval.harness.system import Generations, GivenTexts
 from daemon_eval.results.folder import check_overwrite
-from daemon_eval.results.results import OPTIONAL_TEXT_KEYS, Results, Row
+from daemon_eval.results.results import OPTIONAL_TEXT_KEYS, Results
 from daemon_eval.util.errors import UserError
 
 # Plugins and backends are code, so a stored run never chooses those.
-_INHERITED = ("encoder", "metrics", "max_new_tokens", "chat", "system", "template_options")
+_INHERITED = (
+    *("encoder", "featurisers", "metrics"),
+    *("max_new_tokens", "chat", "system", "template_options"),
+)
 _ROW_FIELDS = ("model", "generated_tokens", "seconds", "perplexity", "fit", "tuning", "aims", "kl")
 
 
@@ -33,35 +37,44 @@ def load_stored(runs: Sequence[Results], given: Settings) -> Plan:
         raise UserError("A run is scored at its own length. Leave out --max-new-tokens.")
     one_model = len({run.settings["model"] for run in runs}) == 1
     inherited = [_inherited_settings(run.settings, one_model) for run in runs]
-    settings = complete(merge_stored(inherited, given) | given)
+    chosen = merge_stored(inherited, given) | given
+    settings = complete(chosen)
     check_overwrite(settings["out"])
     pairs = first.settings.get("prompt_tokens") is None
     context = with_given_rules(open_context(settings), settings, pairs)
-    metrics = MetricSuite(specs(context.registry, "metric", settings["metrics"]), context)
+    asked, notes = _shared_questions(runs)
+    seeds = min(len(run.settings.get("seeds", [0])) for run in runs)
+    # Stored questions stand for the setting that brought them.
+    wanted = settings | {"answers": asked or None}
+    names = column_specs(chosen, wanted, context, pairs and "seeds" in first.settings, seeds)
+    if notes:
+        names = [name for name in names if not checks_answers(name, context)]
+    metrics, questions = suites(names, asked, context)
     metrics.check(context)
 
-    stored = _records_by_seed(first, first.rows[0])
-    examples = [
-        Example(text["prompt"], text["reference"] or "", text["document"], text["columns"])
-        for text in next(iter(stored.values()))
-    ]
+    stored = _records_by_seed(first.texts, first.rows[0].name)
+    examples = _examples(first.texts)
     human = stored[None] if first.rows[0].name == "reference" else []
     record = {
         **(first.settings if one_model else {"generator": {"texts": "given"}}),
         **{key: settings.get(key) for key in ("model", "tokenizer", "evaluator", *_INHERITED)},
-        "metrics": list(metrics.shown),
+        "metrics": names,
     }
     systems = []
     for run in runs:
         own_tokens = run.settings["model"] == context.model.name
         for row in (row for row in run.rows if row.name != "reference"):
-            by_seed = {
-                seed: [_text(text, own_tokens) for text in texts]
-                for seed, texts in _records_by_seed(run, row).items()
-            }
+            by_seed, replies = (
+                {
+                    seed: [_text(text, own_tokens) for text in texts]
+                    for seed, texts in _records_by_seed(records, row.name).items()
+                }
+                for records in (run.texts, run.answers)
+            )
             name = row.name if one_model else f"{run.settings['model']}: {row.name}"
             fields = {key: getattr(row, key) for key in _ROW_FIELDS}
-            systems.append(GivenTexts(name, Generations(by_seed, fields)))
+            copies = len(run.settings.get("seeds", by_seed)) // len(by_seed)
+            systems.append(GivenTexts(name, Generations(by_seed, fields, copies=copies), replies))
     return Plan(
         context=context,
         metrics=metrics,
@@ -70,7 +83,26 @@ def load_stored(runs: Sequence[Results], given: Settings) -> Plan:
         references=[_text(text, own_tokens=False) for text in human],
         record=record,
         fit_size=first.settings.get("fit_size"),
+        questions=questions,
+        notes=notes,
     )
+
+
+def _shared_questions(runs: Sequence[Results]) -> tuple[list[Example], list[str]]:
+    """Return the questions of `--answers` if all the runs had the same ones, or else a note."""
+    asked = [_examples(run.answers) for run in runs]
+    if all(each == asked[0] for each in asked):
+        return asked[0], []
+    return [], ["These runs did not all answer the same questions, so no answer is scored."]
+
+
+def _examples(records: Sequence[Record]) -> list[Example]:
+    """Rebuild the examples from the records of the first row and seed."""
+    return [
+        Example(text["prompt"], text["reference"] or "", text["document"], text["columns"])
+        for text in records
+        if (text["row"], text["seed"]) == (records[0]["row"], records[0]["seed"])
+    ]
 
 
 def _inherited_settings(settings: Mapping[str, Any], one_model: bool) -> dict[str, Any]:
@@ -81,15 +113,15 @@ def _inherited_settings(settings: Mapping[str, Any], one_model: bool) -> dict[st
     return {**{name: settings.get(name) for name in _INHERITED}, **scorers, **model}
 
 
-def _records_by_seed(run: Results, row: Row) -> dict[int | None, list[Mapping[str, Any]]]:
-    found: dict[int | None, list[Mapping[str, Any]]] = {}
-    for text in run.texts:
-        if text["row"] == row.name:
+def _records_by_seed(records: Sequence[Record], row: str) -> dict[int | None, list[Record]]:
+    found: dict[int | None, list[Record]] = {}
+    for text in records:
+        if text["row"] == row:
             found.setdefault(text["seed"], []).append(text)
     return found
 
 
-def _text(stored: Mapping[str, Any], own_tokens: bool) -> Text:
+def _text(stored: Record, own_tokens: bool) -> Text:
     """Rebuild a stored text. Its token ids hold only for the model that wrote it."""
     text = Text(stored["prompt"], stored["text"], stored["reference"], stored["columns"])
     text = replace(text, **{key: stored[key] for key in OPTIONAL_TEXT_KEYS if key in stored})

@@ -1,6 +1,6 @@
 """`run` compares one model's decoders on one corpus."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from daemon_eval.api.example import Example
+from daemon_eval.corpus.answers import read_answers
 from daemon_eval.corpus.split import DEFAULT_SIZE, Split
+from daemon_eval.harness.columns import column_specs, suites
 from daemon_eval.harness.decoder_grid import DecoderGrid, decoder_systems
 from daemon_eval.harness.decoder_run import DecoderRun
 from daemon_eval.harness.fit_conditions import check_same_constraints
@@ -28,7 +30,7 @@ from daemon_eval.util.errors import UserError
 from daemon_eval.util.storage import to_json
 
 _RECORDED_AS_GIVEN = (
-    *("preset", "tokenizer", "evaluator", "encoder", "max_new_tokens"),
+    *("preset", "tokenizer", "evaluator", "encoder", "featurisers", "max_new_tokens"),
     *("system", "template_options", "seed"),
 )
 
@@ -68,7 +70,8 @@ class RunPlan(Plan):
         """The columns, their parts, and the metrics that the grids are tuned for."""
         grids = [system for system in self.systems if isinstance(system, DecoderGrid)]
         tuned = [self.metrics.only(grid.metric, self.context) for grid in grids]
-        return [spec for suite in (self.metrics, *tuned) for spec in suite.metrics]
+        asked = [self.questions.metrics] if self.questions else []
+        return [spec for suite in (self.metrics, *asked, *tuned) for spec in suite.metrics]
 
     def check(self) -> None:
         """Raise `UserError` for whatever would fail later. A finished run has passed already."""
@@ -81,6 +84,10 @@ class RunPlan(Plan):
             if isinstance(system, DecoderGrid):
                 self.metrics.only(system.metric, self.context).check(self.context)
         self.metrics.check(self.context)
+        if self.questions:
+            self.questions.metrics.check(self.context)
+            prompts = [question.prompt for question in self.questions.examples]
+            self.context.backend.check_length(prompts, self.context.request)
 
     def finished_results(self) -> Results | None:
         return self._cache.restore(self._key()) if self._cache else None
@@ -101,7 +108,7 @@ class RunPlan(Plan):
         facts = [
             hash_harness(),
             [self.record, self.notes, self.fit_size, context.constraints.goals, self.saved_fits],
-            [self.fit_examples, self.examples],
+            [self.fit_examples, self.examples, self.questions and self.questions.examples],
             [(system.name, getattr(system, "metric", None)) for system in self.systems],
             [context.tokenizer_model.tokenizer_revision, context.backend.signature(context)],
             [context.signature(context.metric(spec)) for spec in self.metric_specs],
@@ -123,7 +130,9 @@ def load_run(
     settings = complete(given)
     check_overwrite(settings["out"])
     context, seeds = open_context(settings, named=named_constraints(given)), _seeds(settings)
-    metrics = MetricSuite(specs(context.registry, "metric", settings["metrics"]), context)
+    MetricSuite(column_specs(given, settings, context), context)  # A wrong name fails at once.
+    answers, encoding = settings["answers"], settings["encoding"] or "utf-8"
+    asked = [] if answers is None else read_answers(answers, encoding)
     systems = decoder_systems(settings["decoders"], settings["tune"], context)
     teacher_runs = [DecoderRun.of(each, context) for each in teachers]
     saved = [each.saved for each in (*_decoder_runs(systems), *teacher_runs) if each.saved]
@@ -138,22 +147,42 @@ def load_run(
         usual_size = training_size or DEFAULT_SIZE
         context, split = read_split(context, settings, needs_fit, True, seen, usual_size)
         fit_size = len(split.fit) or max((fit.prompts for fit in saved), default=None)
+        asked, notes = _usable_questions(asked, split, seen)
+        names = column_specs(given, settings, context, split.pairs, len(seeds))
+        metrics, questions = suites(names, asked, context)
         plan = RunPlan(
             context=context,
             metrics=metrics,
             systems=systems,
             examples=split.evaluation,
             references=list(map(Example.as_text, split.evaluation)),
-            record=_record(settings, context, split, metrics, seeds),
-            notes=split.remarks,
+            record=_record(settings, context, split, names, seeds),
+            notes=[*split.remarks, *notes],
             fit_examples=split.fit,
             fit_size=fit_size or settings["fit_size"],
             seeds=seeds,
+            questions=questions,
             teachers=teacher_runs,
             saved_fits=saved,
         )
         plan.check()
     return plan
+
+
+def _usable_questions(
+    questions: Sequence[Example], split: Split, seen: Collection[str]
+) -> tuple[list[Example], list[str]]:
+    """Return the questions that no decoder is fitted on, and notes on how they are asked."""
+    fitted = {example.prompt.strip() for example in split.fit}
+    kept = [q for q in questions if q.prompt.strip() not in fitted and q.document not in seen]
+    if questions and not kept:
+        raise UserError("Every question of --answers is among the fitting prompts. Give others.")
+    notes = []
+    if left_out := len(questions) - len(kept):
+        notes.append(f"{left_out} questions of --answers are fitting prompts, and were not asked.")
+    if kept and not split.pairs:
+        notes.append("The data holds documents, so each question was continued as plain text.")
+    return kept, notes
 
 
 def _decoder_runs(systems: Sequence[DecoderRun | DecoderGrid]) -> list[DecoderRun]:
@@ -162,7 +191,7 @@ def _decoder_runs(systems: Sequence[DecoderRun | DecoderGrid]) -> list[DecoderRu
 
 
 def _record(
-    settings: Settings, context: RunContext, split: Split, metrics: MetricSuite, seeds: list[int]
+    settings: Settings, context: RunContext, split: Split, metrics: list[str], seeds: list[int]
 ) -> dict[str, Any]:
     """Return the settings as they took effect, as plain data."""
     given = dict(settings)
@@ -170,12 +199,16 @@ def _record(
         generator = {**context.backend.depends_on(context), "seed": ",".join(map(str, seeds))}
     return {
         **{name: given[name] for name in _RECORDED_AS_GIVEN},
-        **{n: str(given[n]) for n in ("data", "eval_data") if isinstance(given[n], str | Path)},
+        **{
+            n: str(given[n])
+            for n in ("data", "eval_data", "answers")
+            if isinstance(given[n], str | Path)
+        },
         "model": context.model.name,
         "backend": context.backend_spec,
         "generator": generator,
         "seeds": seeds,
-        "metrics": list(metrics.shown),
+        "metrics": metrics,
         "constraints": specs(context.registry, "metric", settings["constraints"]),
         "plugins": [str(path) for path in settings["plugins"]],
         "prompt_tokens": None if split.pairs else given["prompt_tokens"],

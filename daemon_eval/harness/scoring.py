@@ -8,20 +8,20 @@ from daemon_eval.corpus.outputs.columns import ColumnNames
 from daemon_eval.corpus.outputs.reading import outputs_of, read_outputs
 from daemon_eval.corpus.outputs.system import Outputs
 from daemon_eval.harness.aligned_texts import AlignedTexts
-from daemon_eval.harness.loading import open_context, specs, with_given_rules
+from daemon_eval.harness.columns import column_specs
+from daemon_eval.harness.loading import open_context, with_given_rules
 from daemon_eval.harness.metric_suite import MetricSuite
 from daemon_eval.harness.pipeline import evaluate
 from daemon_eval.harness.plan import Plan
 from daemon_eval.harness.rescoring import load_stored
-from daemon_eval.harness.settings import CORPUS_SETTINGS, Settings, complete, merge_stored, refuse
+from daemon_eval.harness.settings import RUN_SETTINGS, Settings, complete, merge_stored, refuse
 from daemon_eval.harness.system import Generations, GivenTexts
 from daemon_eval.results.folder import check_overwrite
 from daemon_eval.results.results import Results
 from daemon_eval.runtime.presets import EXACT_BACKEND
 from daemon_eval.util.errors import UserError
 
-_RECORDED = ("tokenizer", "evaluator", "encoder", "system", "template_options")
-_UNUSED = ("decoders", "constraints", "seed", "seeds", "tune", *CORPUS_SETTINGS)
+_RECORDED = ("tokenizer", "evaluator", "encoder", "featurisers", "system", "template_options")
 
 
 def score(
@@ -48,7 +48,7 @@ def score(
     Raises:
         UserError: The lists or the settings cannot be used.
     """
-    refuse("score", given, _UNUSED)
+    refuse("score", given, RUN_SETTINGS)
     named = texts if isinstance(texts, Mapping) else {"texts": texts}
     rows = {name: outputs_of(own, prompts, references, documents) for name, own in named.items()}
     return evaluate(load_outputs(rows, given, echo))
@@ -85,7 +85,7 @@ def score_files(
         UserError: The files or the settings cannot be used.
     """
     encoding = given.pop("encoding", None) or "utf-8"
-    refuse("score", given, _UNUSED)
+    refuse("score", given, RUN_SETTINGS)
     paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
     if paths and all(path.is_dir() for path in paths):
         return evaluate(load_stored([Results.load(path) for path in paths], given))
@@ -114,7 +114,8 @@ def load_outputs(rows: Mapping[str, Outputs], given: Settings, echo: bool | None
     settings = complete(exact | of_task | given)
     check_overwrite(settings["out"])
     context = with_given_rules(open_context(settings), settings)
-    metrics = MetricSuite(specs(context.registry, "metric", settings["metrics"]), context)
+    names = column_specs(of_task | given, settings, context, replies=context.request.chat)
+    metrics = MetricSuite(names, context)
 
     aligned = AlignedTexts(rows, echo)
     if not context.request.chat:

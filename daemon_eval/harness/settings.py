@@ -62,6 +62,9 @@ class Settings(TypedDict, total=False):
         default=presets.CORPUS, python="A list of documents or of pairs will also do.")]
     eval_data: Annotated[Any, Setting(
         "Data", "SPEC|PATH", "Other text to evaluate on, which leaves all the data for fitting.")]
+    answers: Annotated[Any, Setting(
+        "Data", "FILE", "Questions to measure accuracy on, in the columns prompt and answer.",
+        python="A list of (prompt, answer) pairs will also do.")]
     encoding: Annotated[str | None, Setting(
         "Data", "NAME", "The data files' encoding, such as cp1252. By default it is UTF-8.")]
     prompt_tokens: Annotated[int, Setting(
@@ -95,7 +98,7 @@ class Settings(TypedDict, total=False):
         "Chat", "KEY=VALUE", "The chat template's variables.", flag="template-option")]
 
     metrics: Annotated[Sequence[Any], Setting(
-        "Scoring", "SPEC", "The table's columns. The word `default` stands for the paper's.",
+        "Scoring", "SPEC", "The table's columns. `default` and `profile` each stand for a list.",
         default=presets.METRICS, flag="metric")]
     tokenizer: Annotated[str | None, Setting(
         "Scoring", "ID", "The model whose tokens count lengths.",
@@ -106,6 +109,9 @@ class Settings(TypedDict, total=False):
     encoder: Annotated[str | None, Setting(
         "Scoring", "ID", "The sentence encoder of metrics such as coherence.",
         python="A model that the metric's SPEC names takes its place.")]
+    featurisers: Annotated[Sequence[str], Setting(
+        "Scoring", "ID", "The models whose states metrics such as mmd compare.", default=[],
+        flag="featuriser", python="Models that the metric's SPEC names take their place.")]
 
     workers: Annotated[int | None, Setting(
         "Workers", "N", "Spread the work over this many GPUs or processes, through Ray.")]
@@ -126,8 +132,10 @@ DECLARED: dict[str, Setting] = {
 }
 DEFAULTS = cast(Settings, {name: setting.default for name, setting in DECLARED.items()})
 
-TABLE_SETTINGS = ("decoders", "metrics", "seeds", "tune")
+TABLE_SETTINGS = ("decoders", "metrics", "seeds", "tune", "answers")
 CORPUS_SETTINGS = ("data", "eval_data", "fit_size", "eval_size", "prompt_tokens", "encoding")
+# Texts that exist already have no use for these.
+RUN_SETTINGS = ("decoders", "constraints", "seed", "seeds", "tune", "answers", *CORPUS_SETTINGS)
 
 
 def _documented(name: str, setting: Setting) -> str:
@@ -186,10 +194,13 @@ def complete(given: Settings) -> Settings:
         raise unknown("preset", preset, presets.PRESETS)
     base: dict[str, Any] = {**DEFAULTS, **presets.PRESETS[preset]}
     settings = {**base, **given}
-    for name in ("decoders", "metrics", "constraints", "plugins"):
-        items = _as_list(settings[name])
+    for name in ("decoders", "metrics", "constraints", "plugins", "featurisers"):
+        words = {"default": base[name]}
+        words |= {"profile": presets.PROFILE} if name in ("metrics", "constraints") else {}
         settings[name] = [
-            x for item in items for x in (base[name] if item == "default" else [item])
+            x
+            for item in as_list(settings[name])
+            for x in (words.get(item, [item]) if isinstance(item, str) else [item])
         ]
     for name in ("prompt_tokens", "max_new_tokens", "fit_size", "eval_size", "workers"):
         value = settings[name]
@@ -212,10 +223,11 @@ def complete(given: Settings) -> Settings:
 
 def named_constraints(given: Settings) -> list[Any]:
     """Return the constraints that the caller spelled out, which the word `default` does not do."""
-    return [each for each in _as_list(given.get("constraints", [])) if each != "default"]
+    return [each for each in as_list(given.get("constraints", [])) if each != "default"]
 
 
-def _as_list(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
+    """Return a setting's items, where one item may stand for a list of one."""
     return list(value) if isinstance(value, list | tuple) else [value]
 
 

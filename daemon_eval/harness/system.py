@@ -10,22 +10,27 @@ from daemon_eval.api.text import Text
 from daemon_eval.harness.metric_suite import MetricSuite
 from daemon_eval.runtime.context import RunContext
 
+# There is a text for each example, under each seed. The seed is None if it is not known.
+BySeed = Mapping[int | None, Sequence[Text]]
+
 
 @dataclass(frozen=True)
 class Generations:
     """A system's texts, and what else its row shows.
 
     Attributes:
-        by_seed: A text for each example, under each seed. The seed is None if it is not known.
+        by_seed: The texts.
         row_fields: Values for the fields of `Row` that no metric gives, such as the cost.
         spec: The decoder with every option spelled out, if one wrote the texts just now.
         unfinished: The number of texts that are empty because their reasoning never ended.
+        copies: The number of seeds that each text stands for, if the system is not random.
     """
 
-    by_seed: Mapping[int | None, Sequence[Text]]
+    by_seed: BySeed
     row_fields: Mapping[str, Any] = field(default_factory=dict)
     spec: str | None = None
     unfinished: int = 0
+    copies: int = 1
 
 
 @dataclass
@@ -59,15 +64,27 @@ class System(Fittable):
     ) -> Generations:
         """Return a text for each example and seed."""
 
+    @abstractmethod
+    def answer(
+        self, questions: Sequence[Example], context: RunContext, seeds: Sequence[int]
+    ) -> BySeed:
+        """Return a reply to each question under each seed."""
+
 
 @dataclass
 class GivenTexts(System):
     """Texts that exist already, from a file or from a finished run."""
 
     generations: Generations
+    replies: BySeed = field(default_factory=dict)
     may_fail = False
 
     def generate(
         self, examples: Sequence[Example], context: RunContext, seeds: Sequence[int]
     ) -> Generations:
         return self.generations
+
+    def answer(
+        self, questions: Sequence[Example], context: RunContext, seeds: Sequence[int]
+    ) -> BySeed:
+        return self.replies

@@ -8,9 +8,9 @@ says little about the row.
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from daemon_eval.harness.metric_suite import MetricSuite, Scores
+from daemon_eval.harness.records import Record
 from daemon_eval.util.words import words
 
 _FEWEST_WORDS = 4  # A shorter text has no 4-gram that could repeat.
@@ -20,7 +20,6 @@ _TOLERATED_STUBS = 0.05
 _TOLERATED_FAR_SHORTER = 0.5
 _TOLERATED_COPIES = 0.5
 _TOLERATED_MISSING = 0.1
-Record = Mapping[str, Any]  # This is one entry of `Results.texts`.
 
 
 def unranked_cells(
@@ -35,7 +34,7 @@ def unranked_cells(
         for part in (p for p in metrics.parts.get(column, [column]) if p in metrics.per_text):
             values = {row: own[part] for row, own in scores.items()}
             # The human values say nothing where each compares a text with itself.
-            if human and not metrics.per_text[part].needs_reference:
+            if human and metrics.per_text[part].has_human_figure:
                 values["reference"] = human[part]
             for row, reason in too_sparse(values).items():
                 if row in scores:

@@ -6,17 +6,15 @@ from dataclasses import replace
 import numpy as np
 from pandas import DataFrame
 
-from daemon_eval.api.metric import Metric, TextMetric
+from daemon_eval.api.metric import GroupMetric, Metric, TextMetric
 from daemon_eval.api.text import Text
 from daemon_eval.energy import Array
 from daemon_eval.harness.loading import open_context, specs, with_given_rules
 from daemon_eval.harness.metric_suite import MetricSuite
-from daemon_eval.harness.settings import CORPUS_SETTINGS, Settings, complete, refuse
+from daemon_eval.harness.settings import RUN_SETTINGS, Settings, complete, refuse
 from daemon_eval.human.evidence import Evidence
 from daemon_eval.util.errors import UserError
 from daemon_eval.util.limits import NO_LIMIT
-
-_UNUSED = ("decoders", "constraints", "seed", "seeds", "tune", *CORPUS_SETTINGS)
 
 
 class MetricScores:
@@ -28,7 +26,7 @@ class MetricScores:
     """
 
     def __init__(self, evidence: Evidence, given: Settings) -> None:
-        refuse("correlate", given, _UNUSED)
+        refuse("correlate", given, RUN_SETTINGS)
         settings, self.texts, self.notes = complete(given), evidence.texts, []
         context = open_context(settings)
         names = specs(context.registry, "metric", settings["metrics"])
@@ -41,6 +39,8 @@ class MetricScores:
             )
             if not names:
                 raise UserError(self.notes[0])
+        if grouped := [name for name in names if isinstance(context.metric(name), GroupMetric)]:
+            raise UserError(f"{grouped[0]} scores several samples at once, and people judged one.")
         self.metrics = MetricSuite(names, context)
         settings["max_new_tokens"] = given.get("max_new_tokens", NO_LIMIT)
         self.context = with_given_rules(context, settings)
@@ -71,7 +71,8 @@ class MetricScores:
                     for values in (self.of_texts, self._of_references)
                 )
                 draws, clusters = [[self.texts[at] for at in rows["at"]]], rows["cluster"].tolist()
-                figure = alone.estimate(system, draws, clusters, scores, human, self.context)[name]
+                sets = alone.score_sets(str(system), draws, clusters, self.context)
+                figure = alone.estimate(clusters, scores, sets, human)[name]
                 if figure.value is None:
                     notes.setdefault((name, figure.note), []).append(system)
                 else:
@@ -84,6 +85,7 @@ class MetricScores:
     def _score(self, name: str, texts: Sequence[Text]) -> Array:
         """Return the value of a per-text metric for each text, or NaN where it has none."""
         metric = self.metrics.per_text[name]
+        assert isinstance(metric, TextMetric)
         values, places = np.full(len(texts), np.nan), _scorable(metric, texts)
         scores = self.context.stored_scores(name, [texts[at] for at in places], metric)
         values[places] = np.array(scores, dtype=float)

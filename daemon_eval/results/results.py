@@ -88,8 +88,8 @@ class Comparison:
         adjusted_p: The p-value after Holm's correction. A column that the verdict can use is
             corrected on its own, as are the traits together, and the other columns together. The
             difference is significant if this is at most 0.05.
-        prompts_needed: For a set metric, about how many prompts would make a difference of this
-            size significant four times in five. It is None if the rows do not differ at all.
+        prompts_needed: About how many prompts would make a difference of this size significant
+            four times in five. It is None if the rows are level, or featurisers clearly disagree.
     """
 
     metric: str
@@ -185,6 +185,7 @@ class Results:
     - `axis`: `x` or `y`, only for a metric that is drawn in the trade-off chart.
     - `parts`: the metrics that a distance is made of, joined by `", "`. Others lack it.
     - `role`: `nearness`, `accuracy` or `trait`, only for a metric that has that `Metric.role`.
+    - `unit`: the unit of the figures, such as `%`, only for a metric that declares one.
 
     Each entry of `texts` has these keys:
 
@@ -221,7 +222,7 @@ class Results:
         verdict: Which rows to choose. It is None without human texts or a column such as `mmd`,
             and in a merged table.
         answers: A record of every reply to the questions of `--answers`, like those of `texts`.
-            Its `reference` is the answer.
+            Its `reference` is the answer. In `texts.jsonl` each has the further key `question`.
     """
 
     signature: str
@@ -243,8 +244,8 @@ class Results:
         return {row.name: row for row in self.rows}[name]
 
     def to_json(self) -> str:
-        """Return the content of `results.json`, which is everything but `texts`."""
-        summary = {name: value for name, value in vars(self).items() if name != "texts"}
+        """Return the content of `results.json`, which is everything but `texts` and `answers`."""
+        summary = {name: x for name, x in vars(self).items() if name not in ("texts", "answers")}
         return to_json({"format": FORMAT, **summary}, indent=1)
 
     def to_dataframe(self, intervals: bool = False) -> "DataFrame":
@@ -279,8 +280,10 @@ class Results:
             The subfolder under `runs/` that keeps this run, and is never overwritten.
         """
         check_overwrite(folder)
+        # The answers come first, so that a file that is cut short always lacks a text.
+        records = [*({**each, "question": True} for each in self.answers), *self.texts]
         files = {
-            "texts.jsonl": "".join(to_json(text) + "\n" for text in self.texts),
+            "texts.jsonl": "".join(to_json(record) + "\n" for record in records),
             **{f"fit-{n}.json": to_json(r.fit, indent=1) for n, r in enumerate(self.rows) if r.fit},
             "results.json": self.to_json() + "\n",
         }
@@ -334,13 +337,15 @@ class Results:
         path = folder / "results.json"
         summary = json.loads(written := path.read_bytes())
         check_format(summary["format"], folder)
-        texts = list(map(json.loads, (folder / "texts.jsonl").read_bytes().splitlines()))
+        texts, answers = list[Any](), list[Any]()
+        for record in map(json.loads, (folder / "texts.jsonl").read_bytes().splitlines()):
+            (answers if dict.pop(record, "question", False) else texts).append(record)
         if path.read_bytes() != written:  # Another run has just ended in this folder.
             return cls._load_whole(folder)
         if len(texts) != sum(row["texts"] for row in summary["rows"]):
             raise ValueError("texts.jsonl does not hold every text")
         upgrade(summary, texts[0]["scores"])
-        return TypeAdapter(cls).validate_python({**summary, "texts": texts})
+        return TypeAdapter(cls).validate_python({**summary, "texts": texts, "answers": answers})
 
     def __repr__(self) -> str:
         from daemon_eval.reporting.terminal import render

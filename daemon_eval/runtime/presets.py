@@ -24,10 +24,41 @@ _BASELINES = ["greedy", "top-k", "nucleus", "typical"]
 _REPETITION = ["seq-rep-2", "seq-rep-3", "seq-rep-4", "tok-rep-8", "tok-rep-16", "tok-rep-32"]
 _OTHERS = ["coherence", "diversity", "exp-entropy"]
 DECODERS = [*_BASELINES, FITTED_DECODER]
-METRICS = ["seq-rep-4", "tok-rep-32", *_OTHERS, "mauve", TUNING_METRIC]
+METRICS = ["mmd", "discriminator", "seq-rep-4", "tok-rep-32", *_OTHERS, "mauve", TUNING_METRIC]
+GUARDS = ["on-prompt", "word-order", "loops"]  # Every verdict checks these.
+ACCURACY_METRIC = "accuracy"  # It is a column whenever there are `--answers`.
+SAMENESS_METRIC = "sameness"  # It is a default column with two or more seeds.
 REPLY_METRIC = "answer-overlap"  # It is a default column on pairs, unless there are `--answers`.
-PROFILE: list[str] = []  # The word `profile` stands for these traits.
+# The word `profile` stands for these traits.
+PROFILE = [
+    "word-count",
+    "sentence-length",
+    "sentence-spread",
+    "characters-per-word",
+    "comma-rate",
+    "colon-rate",
+    "dash-rate",
+    "question-rate",
+    "exclamation-rate",
+    "quote-rate",
+    "bracket-rate",
+    "digit-rate",
+    "capital-rate",
+    "line-break-rate",
+    "list-item-rate",
+    "markdown-rate",
+    "first-person-rate",
+    "second-person-rate",
+    "third-person-rate",
+    "contraction-rate",
+    "copy-rate",
+]
 CONSTRAINTS = [*_REPETITION, *_OTHERS]
+# lm-eval's tasks report these, whatever the defaults are. A change needs a new task version.
+LM_EVAL_METRICS = [
+    *("mmd", "discriminator", "mauve", "delta-ref"),
+    *("seq-rep-4", "tok-rep-32", "coherence", "diversity", "exp-entropy"),
+]
 
 # Each preset holds the settings in which it differs from the defaults.
 PRESETS: dict[str, dict[str, Any]] = {

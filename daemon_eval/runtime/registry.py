@@ -4,7 +4,7 @@ import copy
 import inspect
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib.metadata import entry_points
@@ -127,12 +127,14 @@ class Registry:
 
     Attributes:
         models: The values of `--evaluator` and `--encoder`, for the metrics that take them.
+        featurisers: The values of `--featuriser`, for the metrics that have that option.
         broken: A message for each plugin that could not be imported.
     """
 
     def __init__(self, files: Iterable[str | Path] = ()) -> None:
         self.entries: dict[str, dict[str, RegistryEntry]] = {kind: {} for kind in KINDS}
         self.models: Mapping[str, str | None] = {}
+        self.featurisers: Sequence[str] = ()
         self.broken: list[str] = []
         manager = pluggy.PluginManager("daemon_eval")
         manager.add_hookspecs(hookspecs)
@@ -160,6 +162,8 @@ class Registry:
         entry = self.find(kind, spec.name)
         if model := self.models.get(getattr(entry.target, "model_setting", None) or ""):
             spec = Spec(spec.name, {"model": model, **spec.options})
+        if self.featurisers and any(option.name == "featurisers" for option in entry.options):
+            spec = Spec(spec.name, {"featurisers": list(self.featurisers), **spec.options})
         return entry.build(spec, str(wanted), *arguments)
 
     def adopt(self, kind: str, thing: Any) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from daemon_eval.api.jackknife import Jackknife
 from daemon_eval.api.text import Estimate
 from daemon_eval.energy import Array
 
@@ -75,6 +76,16 @@ def half_width(without_each: Array, documents: int, alpha: float = 0.05) -> floa
     from scipy.special import stdtrit
 
     return float(stdtrit(documents - 1, 1 - alpha / 2)) * standard_error(without_each)
+
+
+def jackknife_estimate(figure: Jackknife, bounds: tuple[float, float]) -> Estimate:
+    """Return a set's figure with its 95% t interval, which is kept within the bounds."""
+    without_each = np.array([*figure.without.values()])
+    if len(without_each) < 2:
+        return Estimate(figure.value)
+    margin = half_width(without_each, len(without_each))
+    low, high = np.clip([figure.value - margin, figure.value + margin], *bounds).tolist()
+    return Estimate(figure.value, low, high, standard_error(without_each))
 
 
 def bundled(documents: Sequence[str]) -> list[str]:

@@ -1,13 +1,61 @@
 """These are the p-values of paired tests, and the correction for making many tests."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from daemon_eval.api.jackknife import Jackknife
 from daemon_eval.energy.resample import Array
+from daemon_eval.stats.intervals import standard_error
 
 ALPHA = 0.05
+_POWER = 0.8
+
+
+class PairedTest(NamedTuple):
+    """A difference between two rows, with its p-value and its size in standard errors.
+
+    `z` is 0 where no amount of data is expected to make the difference significant.
+    """
+
+    difference: float
+    p: float
+    z: float
+
+
+def jackknife_test(one: Mapping[str, Jackknife], other: Mapping[str, Jackknife]) -> PairedTest:
+    """Test a difference that must hold, with one sign, under every way of measuring it.
+
+    The largest of the ways' p-values is valid for that claim (an intersection-union test).
+    """
+    from scipy.special import stdtr
+
+    differences, errors, documents = [], [], 0
+    for way, a in one.items():
+        b, names = other[way], dict.fromkeys([*a.without, *other[way].without])
+        without = [a.without.get(name, a.value) - b.without.get(name, b.value) for name in names]
+        differences.append(a.value - b.value)
+        errors.append(standard_error(np.array(without)) if len(names) > 1 else math.inf)
+        documents = len(names)
+    mean = float(np.mean(differences))
+    z = np.sign(mean) * np.array(differences) / np.maximum(errors, 1e-12)
+    p = 2 * float(stdtr(max(documents - 1, 1), -abs(z.min())))
+    if z.min() <= 0:
+        # One way orders the rows otherwise. If that may be chance, the mean is the best guess.
+        return PairedTest(mean, 1.0, abs(mean) / max(*errors, 1e-12) if p > ALPHA else 0.0)
+    # Few documents cannot show more than a sign test would, however well they agree.
+    return PairedTest(mean, max(p, 2.0 ** (1 - documents)), float(z.min()))
+
+
+def sample_size(z: float, size: int, tests: int) -> int | None:
+    """Return the size at which a gap of `z` standard errors passes Holm four times in five."""
+    from scipy.special import ndtri
+
+    if not z > 1e-6:
+        return None
+    return math.ceil(size * (float(ndtri(1 - ALPHA / tests / 2) + ndtri(_POWER)) / z) ** 2)
 
 
 def documents_needed(tests: int) -> int:

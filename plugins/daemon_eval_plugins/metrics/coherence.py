@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from daemon_eval import Context, Model, Register, Text, TextMetric, UserError, hookimpl
 
@@ -48,7 +48,7 @@ class Coherence(TextMetric):
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
         return {
-            "revision": self._encoder_model(context).revision,
+            "revision": self.encoder_model(context).revision,
             "pooling": self.effective_pooling,
         }
 
@@ -56,7 +56,7 @@ class Coherence(TextMetric):
         """Return the sentence encoder, which is loaded once in a run."""
         from daemon_eval_plugins.metrics.encoder import Encoder
 
-        model, pooling = self._encoder_model(context), self.effective_pooling
+        model, pooling = self.encoder_model(context), self.effective_pooling
         return context.shared((Encoder, model, pooling), lambda: Encoder(model, pooling))
 
     @property
@@ -101,20 +101,24 @@ class Coherence(TextMetric):
         distinct = list(dict.fromkeys(side for pair in pairs if all(pair) for side in pair))
         unknown = self.encoder(context).unknown_shares(distinct)
         # To the encoder all unknown characters are alike, so two such texts would score high.
-        readable = [text for text in distinct if unknown.get(text, 0) < _MAX_UNKNOWN_SHARE]
+        readable = {text for text in distinct if unknown.get(text, 0) < _MAX_UNKNOWN_SHARE}
         if len(readable) < len(distinct):
             warnings.warn(
                 f"{self.model} cannot read the script of some texts, which have no coherence. Name "
                 "another --encoder, such as paraphrase-multilingual-MiniLM-L12-v2.",
                 stacklevel=1,
             )
-        vectors = dict(zip(readable, self.encoder(context).embed(readable), strict=True))
+        vectors: dict[str, Any] = {}
+        # Each side is a batch of its own, which other rows and other metrics may have read already.
+        for side in zip(*pairs, strict=True):
+            batch = [text for text in dict.fromkeys(side) if text in readable]
+            vectors.update(zip(batch, self.encoder(context).embed(batch), strict=True))
         return [
             float(vectors[a] @ vectors[b]) if a in vectors and b in vectors else None
             for a, b in pairs
         ]
 
-    def _encoder_model(self, context: Context) -> Model:
+    def encoder_model(self, context: Context) -> Model:
         """Find the model. As in sentence-transformers, its own models may omit their owner."""
 
         def find() -> Model:

@@ -12,9 +12,11 @@ from sentence_transformers.sentence_transformer.modules import Pooling, Transfor
 
 from daemon_eval import Model
 from daemon_eval_plugins.backends.transformers.cpu_layers import pack_linears
+from daemon_eval_plugins.backends.transformers.recent import Arrays, remembering
 
 # Other architectures may reach into their layers' weights, which packing takes away.
 _PACKABLE = ("bert", "distilbert", "mpnet", "roberta", "xlm-roberta")
+_OUTPUTS = ("sentence_embedding", "mean_states")
 
 
 class Encoder:
@@ -26,31 +28,26 @@ class Encoder:
         inner = self.network.transformers_model
         if inner and inner.device.type == "cpu" and inner.config.model_type in _PACKABLE:
             pack_linears(inner, torch.float32)
+        if inner:
+            inner.config.output_hidden_states = True
+        self.network.register_forward_hook(_pooled)
+        self._read = remembering(self._pass)
         tokenizer = self.network.tokenizer
         self.window = (self.network.max_seq_length or 512) - tokenizer.num_special_tokens_to_add()
 
     def embed(self, texts: Sequence[str]) -> NDArray[Any]:
         """Embed each text. One that overflows the window gets the mean of its equal parts."""
-        if not texts:
-            return np.empty((0, 0))
-        spans = self.network.tokenizer(
-            list(texts), add_special_tokens=False, return_offsets_mapping=True, verbose=False
-        )["offset_mapping"]
-        parts = [
-            self._split_evenly(text, offsets) for text, offsets in zip(texts, spans, strict=True)
-        ]
-        batch_size = 16 if self.network.device.type == "cpu" else 256
-        vectors = self._encode(list(chain.from_iterable(parts)), batch_size)
-        starts = np.cumsum([0, *map(len, parts[:-1])])
-        sums: NDArray[Any] = np.add.reduceat(vectors.astype(float), starts)
-        sums /= np.linalg.norm(sums, axis=1, keepdims=True)
-        return sums
+        return self._read(texts)[0].copy() if texts else np.empty((0, 0))
+
+    def mean_states(self, texts: Sequence[str]) -> NDArray[Any]:
+        """Return the mean over each text's tokens of the states three quarters of the way up."""
+        return self._read(texts)[1] if texts else np.empty((0, 0))
 
     def embed_words(self, words: Sequence[str]) -> NDArray[Any]:
         """Embed single words in large batches, and only once where several tokenise alike."""
         token_ids = list(map(tuple, self.network.tokenizer(list(words))["input_ids"]))
         distinct = dict(zip(token_ids, words, strict=True))
-        vectors = self._encode(list(distinct.values()), batch_size=256)
+        vectors = self._encode(list(distinct.values()), batch_size=256)[0]
         row_of = {ids: row for row, ids in enumerate(distinct)}
         return vectors[[row_of[ids] for ids in token_ids]]
 
@@ -64,11 +61,28 @@ class Encoder:
             shares[text] = unknown / len("".join(text.split()))
         return shares
 
-    def _encode(self, texts: list[str], batch_size: int) -> NDArray[Any]:
-        vectors = self.network.encode(
-            texts, batch_size=batch_size, normalize_embeddings=True, show_progress_bar=False
+    def _pass(self, texts: Sequence[str]) -> Arrays:
+        """Return the embeddings, and then the mean states."""
+        spans = self.network.tokenizer(
+            list(texts), add_special_tokens=False, return_offsets_mapping=True, verbose=False
+        )["offset_mapping"]
+        parts = [
+            self._split_evenly(text, offsets) for text, offsets in zip(texts, spans, strict=True)
+        ]
+        batch_size = 16 if self.network.device.type == "cpu" else 256
+        counts = np.array([*map(len, parts)])
+        vectors, states = (
+            np.add.reduceat(each.astype(float), np.cumsum(counts) - counts)
+            for each in self._encode(list(chain.from_iterable(parts)), batch_size)
         )
-        return np.asarray(vectors)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        return vectors, (states / counts[:, None]).astype(np.float32)
+
+    def _encode(self, texts: list[str], batch_size: int) -> Arrays:
+        rows: Any = self.network.encode(
+            texts, batch_size=batch_size, output_value=None, show_progress_bar=False
+        )
+        return [torch.stack([row[key] for row in rows]).cpu().numpy() for key in _OUTPUTS]
 
     def _split_evenly(self, text: str, spans: Sequence[tuple[int, int]]) -> list[str]:
         if len(spans) <= self.window:
@@ -77,6 +91,15 @@ class Encoder:
         count = int(len(spans) / (0.95 * self.window)) + 1
         cuts = [spans[len(spans) * part // count][0] for part in range(1, count)]
         return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
+
+
+def _pooled(_: Any, __: Any, features: dict[str, Any]) -> dict[str, torch.Tensor]:
+    """Reduce a batch's outputs to two vectors for each text, so that no token's are kept."""
+    mean = embedding = features["sentence_embedding"]
+    if layers := features.get("all_layer_embeddings"):  # Static embeddings have no layers.
+        mask = features["attention_mask"][..., None]
+        mean = (layers[3 * (len(layers) - 1) // 4] * mask).sum(1) / mask.sum(1).clamp(min=1)
+    return dict(zip(_OUTPUTS, (torch.nn.functional.normalize(embedding), mean), strict=True))
 
 
 def _load(name: str, pooling: Any) -> SentenceTransformer:

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge
 
 from daemon_eval import Backend, Context, Estimate, Model, Register, SetMetric, Spec, Text, hookimpl
+from daemon_eval_plugins.metrics.featurisers import sides_within_limit
 
 _MIN_TEXTS = 100
 _SIMCTG_TOKENS = 128
@@ -59,12 +60,8 @@ class Mauve(SetMetric):
         if len(pairs) < _MIN_TEXTS:
             kind = f"pairs of {_SIMCTG_TOKENS} tokens" if self.protocol else "texts"
             return Estimate(None, note=f"it needs {_MIN_TEXTS} {kind}, and there are {len(pairs)}")
-        references, continuations = zip(*pairs, strict=True)
-        human = context.shared(
-            (Mauve, featuriser.identity.spec, self.model, limit, references),
-            lambda: featuriser.last_states(references, limit),
-        )
-        generated = featuriser.last_states(continuations, limit)
+        sides = zip(*pairs, strict=True)
+        human, generated = (featuriser.last_states(side, limit) for side in sides)
         seeds = range(_FIRST_SEED, _FIRST_SEED + (self.seeds or (1 if self.protocol else 5)))
         value = statistics.mean(_mauve(human, generated, seed) for seed in seeds)
         if self.protocol:
@@ -109,13 +106,8 @@ def _whole_pairs(
     texts: Sequence[Text], model: Model, context: Context
 ) -> tuple[list[tuple[str, str]], int]:
     """Return the (reference, continuation) pairs, and the run's limit in `model`'s tokens."""
-    sides = [[text.reference or "" for text in texts], [text.continuation for text in texts]]
-    limit, context_length = context.limit, model.context_length or math.inf
-    if limit >= context_length or not model.tokenizer.is_like(context.tokenizer):
-        # For some scripts, GPT-2 needs three times as many tokens as the run's tokenizer.
-        sides = [context.tokenizer.cut_all(side, limit) for side in sides]
-        limit = 1 + max(model.tokenizer.count([*sides[0], *sides[1]]))  # One more is for a BOS.
-    if limit > context_length:
+    sides, limit = sides_within_limit(texts, model, context)
+    if limit > (context_length := model.context_length or math.inf):
         sides = [_truncate_left(side, model, int(context_length) - _SPARE_TOKENS) for side in sides]
     return list(zip(*sides, strict=True)), limit
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
     from daemon_eval_plugins.backends.transformers.precision import Placement
     from daemon_eval_plugins.backends.transformers.runner import ModelRunner
+    from daemon_eval_plugins.backends.transformers.states import StateReader
 
 
 @dataclass
@@ -130,9 +131,16 @@ class Transformers(TokenIdBackend):
         return self.runner.start(ids, request.count, request.max_new_tokens, request.states)
 
     def last_states(self, texts: Sequence[str], max_tokens: int) -> "NDArray[Any]":
-        from daemon_eval_plugins.backends.transformers.scoring import last_states
+        return self._states.last(texts, max_tokens)
 
-        return last_states(self.runner, texts, max_tokens)
+    def mean_states(self, texts: Sequence[str], max_tokens: int) -> "NDArray[Any]":
+        return self._states.mean(texts, max_tokens)
+
+    @cached_property
+    def _states(self) -> "StateReader":
+        from daemon_eval_plugins.backends.transformers.states import StateReader
+
+        return StateReader(self.runner)
 
     def _batch_size(self, prompt_ids: Sequence[Sequence[int]], request: Request) -> int:
         if self.batch_size:

@@ -1,11 +1,9 @@
-"""Forward passes over given texts find their log-probabilities and their final states."""
+"""Forward passes over given texts find their log-probabilities."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from daemon_eval import Likelihood, Request, UserError, excerpt
@@ -29,7 +27,7 @@ def score(
     for i, logits in _logits(runner, pairs):
         likelihoods[i] = _likelihood(runner, prompts[i], logits, *pairs[i], request, under)
         if math.isnan(likelihoods[i].logprob):
-            raise _nan_error(runner, prompts[i])
+            raise nan_error(runner, prompts[i])
     return [likelihoods[i] for i in range(len(pairs))]
 
 
@@ -44,7 +42,7 @@ def _logits(
             yield i, _sliding_windows(runner, sequence, len(pairs[i][0]) - 1, limit)
         else:
             fitting.append(i)
-    for indices, ids in _batches(runner, [sequences[i] for i in fitting]):
+    for indices, ids in padded_batches(runner, [sequences[i] for i in fitting]):
         batch = [fitting[index] for index in indices]
         kept = ids.shape[1] - min(len(pairs[i][0]) for i in batch) + 1
         logits = runner.module(ids, use_cache=False, logits_to_keep=kept).logits
@@ -111,32 +109,15 @@ def _likelihood(
     return Likelihood(ids, total, ended, logprobs)
 
 
-@torch.no_grad()
-@without_cudnn
-def last_states(runner: ModelRunner, texts: Sequence[str], max_tokens: int) -> NDArray[Any]:
-    """Return the final layer's state at the last token of each text, cut to `max_tokens`."""
-    limit = min(max_tokens, runner.model.context_length or max_tokens)
-    sequences = [runner.tokenizer.encode_prompt(text)[:limit] for text in texts]
-    state_of: dict[int, Tensor] = {}
-    for batch, ids in _batches(runner, sequences):
-        states = runner.module.base_model(ids, use_cache=False).last_hidden_state
-        for row, i in enumerate(batch):
-            state_of[i] = states[row, len(sequences[i]) - 1].clone()
-    last = torch.stack([state_of[i] for i in range(len(texts))]).float().cpu()
-    for text, is_finite in zip(texts, last.isfinite().all(1).tolist(), strict=True):
-        if not is_finite:
-            raise _nan_error(runner, text)
-    return last.numpy()
-
-
-def _nan_error(runner: ModelRunner, text: str) -> UserError:
+def nan_error(runner: ModelRunner, text: str) -> UserError:
+    """Return the error for a pass over this text that overflowed."""
     return UserError(
         f"{runner.model.name} gave NaN after the text {excerpt(text)}. "
         "Try --backend transformers:dtype=float32."
     )
 
 
-def _batches(
+def padded_batches(
     runner: ModelRunner, sequences: Sequence[Sequence[int]]
 ) -> Iterator[tuple[list[int], Tensor]]:
     """Yield each batch's indices and ids, padded on the right, where no causal model looks."""
