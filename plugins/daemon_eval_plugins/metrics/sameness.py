@@ -27,9 +27,10 @@ from daemon_eval_plugins.metrics.vendi import CorpusVendi, Vendi
 
 @cache
 def _punctuation_splitter() -> Callable[[str], str]:
-    from sacrebleu.tokenizers.tokenizer_intl import TokenizerV14International
+    from sacrebleu import BLEU
 
-    return TokenizerV14International()
+    tokenizer: Callable[[str], str] = BLEU(tokenize="intl").tokenizer
+    return tokenizer
 
 
 def _tokens(text: Text) -> list[str]:
