@@ -17,10 +17,10 @@ from daemon_eval.corpus.outputs.reading import task_outputs
 from daemon_eval.harness.loading import open_context, read_split
 from daemon_eval.harness.pipeline import evaluate
 from daemon_eval.harness.scoring import load_outputs
-from daemon_eval.harness.settings import Settings, complete
+from daemon_eval.harness.settings import Settings, as_list, complete
 from daemon_eval.lm_eval.generation_config import patch_hf_model
 from daemon_eval.results.results import Results
-from daemon_eval.runtime.presets import TUNING_METRIC
+from daemon_eval.runtime.presets import LM_EVAL_METRICS
 from daemon_eval.util.errors import UserError, unknown
 from daemon_eval.util.spec import Spec
 
@@ -28,7 +28,6 @@ from daemon_eval.util.spec import Spec
 _PINNED: Settings = {
     "model": "gpt2",
     "encoder": "sentence-transformers/all-MiniLM-L6-v2",
-    "metrics": [TUNING_METRIC, "default"],
     "prompt_tokens": 32,
     "max_new_tokens": 128,
     "eval_size": 256,
@@ -84,9 +83,17 @@ class DaemonTask(ConfigurableTask):  # type: ignore[misc]
         super().build_all_requests(**options | {"cache_requests": False})
 
     def dump_config(self) -> dict[str, Any]:
-        """Add the notes to the config, which lm-eval stores once it has all the figures."""
+        """Add the notes and parts to the config, which lm-eval stores after all the figures."""
         notes = dict.fromkeys(note for results in self.scored.values() for note in _notes(results))
-        return {**super().dump_config(), "notes": list(notes)}
+        # lm-eval wants a figure's name before scoring, and only scoring tells the parts' names.
+        parts = {
+            column: {
+                part: {"value": e.value, "stderr": e.standard_error} for part, e in own.items()
+            }
+            for results in self.scored.values()
+            for column, own in results.rows[_MODEL].parts.items()
+        }
+        return {**super().dump_config(), "notes": list(notes), "parts": parts}
 
     def process_results(self, doc: Mapping[str, Any], results: Sequence[str]) -> dict[str, Answer]:
         """Pass the text on unscored, since scoring needs the whole set and its documents."""
@@ -104,7 +111,7 @@ class DaemonTask(ConfigurableTask):  # type: ignore[misc]
         # lm-eval's standard errors treat texts as independent, so ours take the name `_stderr`.
         figures: dict[str, Callable[[Results], float | None]] = {}
         for name, metric in self.metrics.items():
-            rows = {"": _MODEL} if metric.needs_reference else {"": _MODEL, "_human": _HUMAN}
+            rows = {"": _MODEL, "_human": _HUMAN} if metric.has_human_figure else {"": _MODEL}
             for suffix, row in rows.items():
                 key = _key(name) + suffix
                 figures[key] = partial(_read, row, name, "value")
@@ -169,4 +176,9 @@ def _settings(task: str, metadata: Mapping[str, Any]) -> Settings:
     else:
         path = {"path": given.pop("path")} if "path" in given else {}
         given["data"] = str(Spec(task.removeprefix("daemon_"), path))
+    given["metrics"] = [
+        name
+        for item in as_list(given.get("metrics", "default"))
+        for name in (LM_EVAL_METRICS if item == "default" else [item])
+    ]
     return complete(_PINNED | given)

@@ -9,6 +9,7 @@ from transformers import GenerationConfig
 import tiny
 from daemon_eval import UserError
 from daemon_eval.cli import main
+from daemon_eval.harness.settings import DEFAULTS
 from daemon_eval.lm_eval import TASKS
 
 pytest.importorskip("lm_eval")
@@ -36,10 +37,10 @@ def register_metrics(register):
 def evaluate(tiny_folder, tmp_path):
     """Run `daemon_file` on six prompts, from the documents that `corpus` seeds."""
 
-    def evaluated(model, corpus=0, **options):
+    def evaluated(model, corpus=0, metrics=("diversity",), **options):
         data = tmp_path / f"{corpus}.json"
         data.write_text(json.dumps([{"text": x} for x in tiny.documents(20, seed=corpus)]))
-        own = {"data": str(data), "model": tiny_folder, "metrics": ["diversity"], "eval_size": 6}
+        own = {"data": str(data), "model": tiny_folder, "metrics": list(metrics), "eval_size": 6}
         own |= {"prompt_tokens": 4, "max_new_tokens": 24}
         metadata = {f"daemon_{name}": value for name, value in own.items()}
         manager = TaskManager(include_path=TASKS, include_defaults=False, metadata=metadata)
@@ -73,6 +74,10 @@ def test_a_tasks_figures_are_those_of_score_on_its_samples(
     (tmp_path / "own.json").write_text(json.dumps(rows))
     (tmp_path / "mine.py").write_text(PLUGIN)
     metrics = ["delta-ref", "exp-entropy", "year", f"mauve:model={tiny_folder},seeds=2"]
+    two_sample = [
+        f"{n}:featurisers=[{tiny_folder},{encoder_folder}]" for n in ("mmd", "discriminator")
+    ]
+    metrics += two_sample
     own = {"data": str(tmp_path / "own.json"), "plugins": [str(tmp_path / "mine.py")]}
     own |= {"model": tiny_folder, "encoder": encoder_folder, "metrics": metrics}
     own |= {"prompt_tokens": 4, "max_new_tokens": 8, "eval_size": 100}
@@ -86,12 +91,22 @@ def test_a_tasks_figures_are_those_of_score_on_its_samples(
     )
 
     (summary,), (samples,) = (tmp_path.rglob(name) for name in ("results_*", "samples_*"))
-    theirs = json.loads(summary.read_text())["results"]["daemon_file"]
+    stored = json.loads(summary.read_text())
+    theirs, parts = stored["results"]["daemon_file"], stored["configs"]["daemon_file"]["parts"]
     assert main(["score", str(samples), "--plugin", own["plugins"][0], "--json"]) == 0
     results = json.loads(capsys.readouterr().out)
     human, ours = results["rows"]
     for name in metrics:
         assert theirs[f"{name.replace(',', ';')},none"] == ours["metrics"][name]["value"]
+    for name in two_sample:
+        error = theirs[f"{name.replace(',', ';')}_stderr,none"]
+        assert error == ours["metrics"][name]["standard_error"] > 0
+        for part in (tiny_folder, encoder_folder):
+            figure = ours["parts"][name][part]
+            assert parts[name][part] == {
+                "value": figure["value"],
+                "stderr": figure["standard_error"],
+            }
     assert theirs["year_human,none"] == human["metrics"]["year"]["value"]
     assert theirs["year_stderr,none"] == ours["metrics"]["year"]["standard_error"] > 0
     assert theirs["delta-ref_human,none"] == results["human_floor"]["mean"]
@@ -107,8 +122,36 @@ def test_the_pinned_tasks_ignore_the_models_arguments(test_data):
     ):
         doc = task.eval_docs[0]
         pair = task.context.tokenizer.encode_pair(doc["prompt"], doc["reference"])
-        assert (len(task.eval_docs), *map(len, pair), task.VERSION) == (256, 32, 128, 2.0)
+        assert (len(task.eval_docs), *map(len, pair), task.VERSION) == (256, 32, 128, 3.0)
         assert task.config.generation_kwargs.items() >= {"top_k": 0, "max_gen_toks": 160}.items()
+        featurisers = list(task.metrics["mmd"].depends_on(task.context))
+        assert featurisers == ["gpt2", "sentence-transformers/all-MiniLM-L6-v2"]
+
+
+def test_the_tasks_metrics_do_not_follow_the_defaults(tiny_folder, tmp_path, monkeypatch):
+    monkeypatch.setitem(DEFAULTS, "metrics", ["length"])
+    (tmp_path / "own.json").write_text(json.dumps([{"text": x} for x in tiny.documents(20)]))
+    own = {"daemon_data": str(tmp_path / "own.json"), "daemon_model": tiny_folder}
+    own |= {"daemon_prompt_tokens": 4, "daemon_max_new_tokens": 8}
+    # If this list must change, so must the tasks' version.
+    pinned = ["mmd", "discriminator", "mauve", "delta-ref", "seq-rep-4", "tok-rep-32"]
+    pinned += ["coherence", "diversity", "exp-entropy"]
+    task = load("daemon_file", **own)
+    assert (task.VERSION, list(task.metrics)) == (3.0, pinned)
+    task = load("daemon_file", **own, daemon_metrics=["default", "accuracy"])
+    assert list(task.metrics) == [*pinned, "accuracy"]
+
+
+@pytest.mark.filterwarnings("ignore:accuracy looks")
+def test_a_task_reports_the_metrics_of_every_scope(evaluate, tiny_folder):
+    results = evaluate(DaemonLM(tiny_folder), metrics=["accuracy", "profile", "sameness"])
+    figures = {k.removesuffix(",none"): x for k, x in results["results"]["daemon_file"].items()}
+    assert figures["accuracy"] == 0
+    assert figures["word-count_human"] > 1
+    assert figures["sameness"] == "N/A"
+    assert not {"accuracy_human", "sameness_human", "profile"} & figures.keys()
+    notes = results["configs"]["daemon_file"]["notes"]
+    assert any("sameness" in note and "seeds" in note for note in notes)
 
 
 def test_a_pinned_task_cannot_be_unpinned():

@@ -1,4 +1,4 @@
 include: _common
 task: daemon_wikitext
 metadata:
-  version: 2.0
+  version: 3.0
