@@ -7,6 +7,7 @@ from daemon_eval.api.backend import Ability, Backend, Stepper
 from daemon_eval.api.component import Component, Identity, SelfContained
 from daemon_eval.api.constraints import check_constraints, feature_metric, pursued_constraints
 from daemon_eval.api.context import Context
+from daemon_eval.api.conversation import Conversation, messages_of
 from daemon_eval.api.corpus import Corpus, Document, Pair
 from daemon_eval.api.decoder import (
     Constraint,
@@ -112,6 +113,7 @@ __all__ = [
     "Constraints",
     "Context",
     "Continuation",
+    "Conversation",
     "Corpus",
     "Decoder",
     "DecodersFailed",
@@ -166,6 +168,7 @@ __all__ = [
     "generate",
     "hash_file",
     "hookimpl",
+    "messages_of",
     "metric_block",
     "prepare",
     "pursued_constraints",

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from daemon_eval.api import chat_template, reasoning
+from daemon_eval.api.conversation import messages_of
 from daemon_eval.api.request import Request
 
 HEADROOM = 1.25  # Another model may need this many times as many tokens for the same text.
@@ -14,11 +15,6 @@ _CHARACTERS_PER_TOKEN = 16  # To cut a text, this many are read at first for eac
 def _common_prefix_length(one: Sequence[object], other: Sequence[object]) -> int:
     differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differing, min(len(one), len(other)))
-
-
-def _turns(prompt: str, request: Request) -> list[dict[str, str]]:
-    system = [{"role": "system", "content": request.system}] if request.system else []
-    return [*system, {"role": "user", "content": prompt}]
 
 
 class Tokenizer:
@@ -206,7 +202,7 @@ class Tokenizer:
     def _templated(self, prompt: str, request: Request | None) -> str:
         if not (request and request.chat):
             return prompt
-        turns = _turns(prompt, request)
+        turns = messages_of(prompt, request)
         if not self.has_chat_template:  # A plain evaluator model may have to score a chat.
             return "".join(f"{turn['content']}\n\n" for turn in turns)
         return self.apply_chat_template(turns, request.template_options)
@@ -223,7 +219,8 @@ class Tokenizer:
         off = {**request.template_options, **chat_template.DEFAULT_OPTIONS}
         if off == {**chat_template.DEFAULT_OPTIONS, **request.template_options}:
             return ""
-        return reasoning.empty_reasoning(self.apply_chat_template(_turns(prompt, request), off))
+        turns = messages_of(prompt, request)
+        return reasoning.empty_reasoning(self.apply_chat_template(turns, off))
 
     def _with_bos(self, ids: list[int], request: Request | None) -> list[int]:
         """Add one BOS if the model wants it and no template wrote it. The result is never empty."""
