@@ -17,16 +17,25 @@ FLOAT32 = ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "of
 
 
 def convert(model, file):
-    """Write a Hugging Face model of the GPT-2 architecture as GGUF, in float32."""
+    """Write a Hugging Face model of the GPT-2 or Llama architecture as GGUF, in float32."""
     module = AutoModelForCausalLM.from_pretrained(model)
     tokenizer = AutoTokenizer.from_pretrained(model)
-    config, writer = module.config, gguf.GGUFWriter(file, "gpt2")
-    writer.add_block_count(config.n_layer)
-    writer.add_context_length(config.n_positions)
-    writer.add_embedding_length(config.n_embd)
-    writer.add_feed_forward_length(4 * config.n_embd)
-    writer.add_head_count(config.n_head)
-    writer.add_layer_norm_eps(config.layer_norm_epsilon)
+    config = module.config
+    writer = gguf.GGUFWriter(file, config.model_type)
+    writer.add_file_type(gguf.LlamaFileType.ALL_F32)
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_head_count(config.num_attention_heads)
+    if is_gpt2 := config.model_type == "gpt2":
+        writer.add_feed_forward_length(4 * config.n_embd)
+        writer.add_layer_norm_eps(config.layer_norm_epsilon)
+    else:
+        writer.add_feed_forward_length(config.intermediate_size)
+        writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+        writer.add_head_count_kv(config.num_key_value_heads)
+        writer.add_rope_dimension_count(config.head_dim)
+        writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
 
     ids, special = range(len(tokenizer)), set(tokenizer.all_special_ids)
     merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
@@ -40,11 +49,18 @@ def convert(model, file):
     writer.add_bos_token_id(tokenizer.bos_token_id)
     writer.add_eos_token_id(tokenizer.eos_token_id)
     writer.add_add_bos_token(False)
+    if tokenizer.chat_template:
+        writer.add_chat_template(tokenizer.chat_template)
 
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, config.n_layer)
+    architecture = gguf.MODEL_ARCH.GPT2 if is_gpt2 else gguf.MODEL_ARCH.LLAMA
+    names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
     for name, tensor in module.state_dict().items():
         # GPT-2's blocks keep their matrices as [in, out].
         weights = tensor.T if ".h." in name and tensor.ndim == 2 else tensor
+        if name.endswith(("q_proj.weight", "k_proj.weight")):
+            # GGUF rotates neighbouring rows of a head, and transformers its two halves.
+            halves = weights.unflatten(0, (-1, 2, config.head_dim // 2))
+            weights = halves.transpose(1, 2).flatten(0, 2)
         writer.add_tensor(
             names.get_name(name, (".weight", ".bias")), weights.float().contiguous().numpy()
         )
