@@ -3,32 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from daemon_eval.api.component import Component
 from daemon_eval.api.model import Model
+from daemon_eval.api.request import Ability as Ability
 from daemon_eval.api.request import Continuation, Likelihood, Prompt, Request
 from daemon_eval.api.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
     from torch import Tensor
-
-#: Something that a backend can do, as listed by `Backend.abilities` and `Decoder.needs`.
-#: `sample`, `score`, `start`, `last_states` and `mean_states` mean that it has the method of that
-#: name. Each of the others means that it honours the field of that name in a `Request`.
-Ability = Literal[
-    "sample",
-    "score",
-    "start",
-    "states",
-    "last_states",
-    "mean_states",
-    "processors",
-    "bias",
-    "prompt_bias",
-    "sentence_end",
-]
 
 
 class Stepper(ABC):

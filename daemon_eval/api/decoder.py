@@ -223,7 +223,7 @@ class Sampler(SelfContained, Decoder):
         return replace(context.request, temperature=self.temperature)
 
     def needs(self, context: Context) -> set[Ability]:
-        return {"sample", "processors"} if self.request(context).processors else {"sample"}
+        return {"sample", *self.request(context).needs}
 
     def check(self, context: Context) -> None:
         self.check_abilities(context)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from daemon_eval.util.digest import digest
 
@@ -10,8 +10,54 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
     from torch import Tensor
 
+#: Something that a backend can do, as listed by `Backend.abilities` and `Decoder.needs`.
+#: `sample`, `score`, `start`, `last_states` and `mean_states` mean that it has the method of that
+#: name. Each of the others means that it honours the field of that name in a `Request`.
+Ability = Literal[
+    "sample",
+    "score",
+    "start",
+    "states",
+    "last_states",
+    "mean_states",
+    "processors",
+    "bias",
+    "prompt_bias",
+    "sentence_end",
+    "order",
+    "repetition_penalty",
+    "presence_penalty",
+    "frequency_penalty",
+    "no_repeat_ngram",
+    "dry",
+    "top_n_sigma",
+    "top_h",
+    "p_less",
+    "xtc",
+    "mirostat",
+]
+
 # As in transformers, a processor maps the token ids so far and the logits to new logits.
 LogitsProcessor = Callable[["Tensor", "Tensor"], "Tensor"]
+
+_PENALTIES = (
+    *("repetition_penalty", "presence_penalty", "frequency_penalty"),
+    *("no_repeat_ngram", "dry", "processors"),
+)
+# Each engine's own rules are in its order. A rule that it lacks stands beside those most like it.
+_ORDERS = {
+    "transformers": (
+        *(*_PENALTIES, "temperature", "top_n_sigma", "top_h", "top_k", "top_p", "min_p"),
+        *("typical_p", "epsilon", "eta", "p_less", "xtc", "mirostat"),
+    ),
+    "llama.cpp": (
+        *(*_PENALTIES, "top_n_sigma", "top_h", "top_k", "typical_p", "top_p", "min_p"),
+        *("epsilon", "eta", "p_less", "xtc", "temperature", "mirostat"),
+    ),
+}
+_OFF_AT_ONE = ("repetition_penalty", "temperature", "top_p", "typical_p")
+# A backend honours these, or refuses them in `check_request`, without naming them as abilities.
+_BASIC_RULES = ("temperature", "top_k", "top_p", "typical_p", "min_p", "epsilon", "eta")
 
 
 @dataclass(frozen=True)
@@ -36,8 +82,19 @@ class Request:
     """How a backend is to sample.
 
     To make one, start from `Context.request` and use `dataclasses.replace`. The logits pass through
-    the biases, the processors, the temperature and the truncation, in that order. A truncation that
-    is None is off.
+    the biases, and then through each **rule** that is on, as `rules` lists them. A rule is off by
+    default, and a truncation that is None is off. Each rule sees the distribution that the one
+    before it left, and no truncation leaves it empty.
+
+    The penalties, `no_repeat_ngram`, `dry` and the processors always come first, in that order.
+    `order` arranges the rest:
+
+    - `transformers`: temperature, top_n_sigma, top_h, top_k, top_p, min_p, typical_p, epsilon, eta,
+      p_less, xtc, mirostat.
+    - `llama.cpp`: top_n_sigma, top_h, top_k, typical_p, top_p, min_p, epsilon, eta, p_less, xtc,
+      temperature, mirostat.
+
+    A backend is given only the rules that its `abilities` allow, as `needs` explains.
 
     Attributes:
         max_new_tokens: The greatest length of a continuation, in the model's tokens.
@@ -65,6 +122,34 @@ class Request:
         first_candidate: The number of the first candidate, where a prompt's candidates are drawn in
             several calls. `stream` allows for it.
         template_options: Variables for the chat template, such as `enable_thinking`.
+        order: The engine in whose order the rules apply.
+        repetition_penalty: The number that divides the positive logit of a token that has been
+            seen, and multiplies a negative one. The prompt's tokens count as seen.
+        presence_penalty: A number to subtract from the logit of each token that has been seen.
+        frequency_penalty: A number to subtract from a token's logit for each time it was seen.
+        penalty_window: How many of the latest tokens those three penalties see, or None for all.
+            llama.cpp sees 64 by default, and transformers and vLLM see all.
+        penalize_prompt: Whether the presence and frequency penalties see the prompt too. They do in
+            llama.cpp, and do not in vLLM.
+        no_repeat_ngram: Rule out a token that would repeat an n-gram of this size, from the prompt
+            or the text.
+        dry: DRY's multiplier. If the last n tokens also stand earlier in the prompt or the text,
+            the token that followed them there loses dry × dry_base ^ (n − dry_allowed_length).
+        dry_base: The factor by which DRY's penalty grows with each further token of a repeat.
+        dry_allowed_length: The least n that DRY penalises.
+        dry_window: How many of the latest tokens DRY sees, or None for all.
+        dry_breakers: Single characters. A token that holds one is never part of a repeat.
+        top_n_sigma: Keep the logits within this many standard deviations of the highest.
+        top_h: Among the 100 likeliest tokens, keep the likeliest while their part of the entropy is
+            at most this share of it.
+        p_less: Whether to keep only the tokens with a probability of at least Σp².
+        xtc: The chance, at each step, of dropping every token with a probability of at least
+            `xtc_threshold`, except the least likely of them.
+        xtc_threshold: The least probability of a token that XTC drops.
+        mirostat: The target surprise τ of Mirostat 2, in bits. It keeps the tokens whose surprise
+            is at most a limit, which starts at 2τ. llama.cpp runs it after the temperature alone,
+            and skips every other rule, so that engine cannot run a stack with more.
+        mirostat_rate: Mirostat's η. After each token, its limit falls by η × (surprise − τ).
     """
 
     max_new_tokens: int
@@ -88,13 +173,60 @@ class Request:
     sentence_end: float = 0.0
     first_candidate: int = 0
     template_options: Mapping[str, Any] = field(default_factory=dict)
+    order: Literal["transformers", "llama.cpp"] = "transformers"
+    repetition_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    penalty_window: int | None = None
+    penalize_prompt: bool = False
+    no_repeat_ngram: int | None = None
+    dry: float = 0.0
+    dry_base: float = 1.75
+    dry_allowed_length: int = 2
+    dry_window: int | None = None
+    dry_breakers: tuple[str, ...] = ("\n", ":", '"', "*")
+    top_n_sigma: float | None = None
+    top_h: float | None = None
+    p_less: bool = False
+    xtc: float = 0.0
+    xtc_threshold: float = 0.1
+    mirostat: float | None = None
+    mirostat_rate: float = 0.1
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        """The names of the fields whose rules are on, in the order in which they apply.
+
+        The temperature is among them unless it is 1. Nothing follows a temperature of 0.
+        """
+        rules = []
+        for name in _ORDERS[self.order]:
+            value = getattr(self, name)
+            if value not in (None, 1) if name in _OFF_AT_ONE else value:
+                rules.append(name)
+            if name == "temperature" and value == 0:
+                break
+        return tuple(rules)
+
+    @property
+    def needs(self) -> set[Ability]:
+        """The abilities that a backend must have for these `rules`.
+
+        Each rule is the ability of its name, except the temperature, top_k, top_p, typical_p,
+        min_p, epsilon and eta, which need none. `order` is needed where the rules are not in
+        transformers' order. A backend with a rule's ability honours its parameters too, such as
+        `penalty_window`, or else refuses them in `Backend.check_request`.
+        """
+        needed = {name for name in self.rules if name not in _BASIC_RULES}
+        if self.rules != replace(self, order="transformers").rules:
+            needed.add("order")
+        return cast("set[Ability]", needed)
 
     @property
     def truncates(self) -> bool:
         """Whether some tokens are ruled out, so that some texts can never be drawn."""
-        masses = [mass for mass in (self.top_p, self.typical_p) if mass is not None]
-        floors = (self.top_k, self.min_p, self.epsilon, self.eta)
-        return self.temperature == 0 or any(floors) or any(mass < 1 for mass in masses)
+        reweighting = {*_PENALTIES, "temperature", "xtc"} - {"no_repeat_ngram"}
+        return self.temperature == 0 or self.xtc == 1 or not reweighting.issuperset(self.rules)
 
     def stream(self, prompt: Prompt, candidate: int | str) -> int:
         """Return a 60-bit seed for one candidate, which is the same in any batch or process.
