@@ -8,9 +8,9 @@ import pluggy
 hookspec = pluggy.HookspecMarker("daemon_eval")
 
 #: The decorator that marks a function as one of a plugin's hooks: `register_metrics`,
-#: `register_decoders`, `register_backends`, `register_corpora`, `register_reporters` or
-#: `register_commands`. Each hook takes one argument, `register`. To replace what another plugin
-#: offers under the same name, write `@hookimpl(tryfirst=True)`.
+#: `register_decoders`, `register_backends`, `register_corpora`, `register_reporters`,
+#: `register_exporters` or `register_commands`. Each hook takes one argument, `register`. To replace
+#: what another plugin offers under the same name, write `@hookimpl(tryfirst=True)`.
 hookimpl = pluggy.HookimplMarker("daemon_eval")
 
 #: The type of a hook's argument. Call `register(name, thing)` for each class or function that the
@@ -41,6 +41,11 @@ def register_corpora(register: Register) -> None:
 @hookspec
 def register_reporters(register: Register) -> None:
     """Offer report formats: `Reporter` classes, or functions from a list of `Results` to text."""
+
+
+@hookspec
+def register_exporters(register: Register) -> None:
+    """Offer `Exporter` classes, which write a decoder as an engine's settings."""
 
 
 @hookspec

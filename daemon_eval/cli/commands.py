@@ -3,13 +3,13 @@
 import click
 
 from daemon_eval.api.hookspecs import Register, hookimpl
-from daemon_eval.cli import fit, generate, human, lm_eval, plugins, report, run, score, tune
+from daemon_eval.cli import export, fit, generate, human, lm_eval, plugins, report, run, score, tune
 from daemon_eval.cli.parsing import TopicGroup
 from daemon_eval.runtime.registry import Registry
 from daemon_eval.util.errors import UserError
 
 _TOPICS: dict[str, list[click.Command]] = {
-    "Compare decoders": [run.run, score.score, report.report],
+    "Compare decoders": [run.run, score.score, report.report, export.export],
     "Fit, generate and train": [fit.fit, generate.generate, tune.tune],
     "Ask people": [human.human],
     "Extend and integrate": [plugins.plugins, lm_eval.lm_eval],

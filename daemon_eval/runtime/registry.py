@@ -18,6 +18,7 @@ from daemon_eval.api.backend import Backend
 from daemon_eval.api.component import Component, Identity
 from daemon_eval.api.corpus import Corpus
 from daemon_eval.api.decoder import Decoder
+from daemon_eval.api.exporter import Exporter
 from daemon_eval.api.metric import Metric
 from daemon_eval.api.reporter import Reporter
 from daemon_eval.runtime.adapters import Factory, adapt
@@ -32,6 +33,7 @@ KINDS: Mapping[str, tuple[str, type[Component]]] = {
     "backend": ("register_backends", Backend),
     "corpus": ("register_corpora", Corpus),
     "reporter": ("register_reporters", Reporter),
+    "exporter": ("register_exporters", Exporter),
     "command": ("register_commands", Component),  # A click command is run, and never built.
 }
 _NAME = re.compile(r"[\w.-]+(\{\w+\})?")
