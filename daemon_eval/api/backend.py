@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from daemon_eval.api.component import Component
 from daemon_eval.api.model import Model
@@ -58,9 +58,12 @@ class Backend(Component, ABC):
 
     Attributes:
         model: The model to run, as the user named it. It need not be a Hugging Face one.
+        chat_only: Whether the model is known only by its name, and can only reply to messages.
+            Every request is then a chat, and another model counts lengths and scores texts.
     """
 
     model: Model
+    chat_only: ClassVar[bool] = False
 
     @abstractmethod
     def sample(self, prompts: Sequence[Prompt], request: Request) -> list[list[Continuation]]:
@@ -170,6 +173,10 @@ class Backend(Component, ABC):
             request: The request, which gives the length and the count for each prompt.
         """
         return 64
+
+    def notes(self) -> list[str]:
+        """Return sentences to print under a run's table, such as what could not be checked."""
+        return []
 
     def depends_on(self, context: Any) -> Mapping[str, object]:
         """Return the model's name. Override this to add its revision, precision or device.

@@ -15,7 +15,7 @@ from daemon_eval.api.request import Request
 from daemon_eval.api.tokenizer import HEADROOM
 from daemon_eval.corpus.memory import corpus_of
 from daemon_eval.corpus.split import DEFAULT_SIZE, Split, make_split
-from daemon_eval.harness.settings import Settings
+from daemon_eval.harness.settings import DEFAULTS, Settings
 from daemon_eval.runtime.batch_cache import BatchCache
 from daemon_eval.runtime.context import RunContext
 from daemon_eval.runtime.presets import FILE_CORPUS
@@ -36,6 +36,7 @@ def open_context(
     """Build the run's context, without reading any model or corpus.
 
     `named` lists the constraints that the caller spelled out, as opposed to the default ones.
+    If the model can neither count tokens nor score, `settings` gains the model that does.
     """
     registry, out = registry or Registry(settings["plugins"]), settings["out"]
     registry.models = {"evaluator": settings["evaluator"], "encoder": settings["encoder"]}
@@ -51,12 +52,28 @@ def open_context(
         registry=registry,
         cache=BatchCache(None if out is None else Path(out), settings["progress"]),
     )
+    if context.backend.chat_only:  # Building the backend also checks its name and options.
+        settings["tokenizer"] = settings["tokenizer"] or DEFAULTS["model"]
+        settings["evaluator"] = settings["evaluator"] or DEFAULTS["model"]
+        registry.models = {**registry.models, "evaluator": settings["evaluator"]}
+        context = replace(context, pinned_tokenizer=settings["tokenizer"])
     for spec in context.constraints.specs:
         context.metric(spec)
-    context.backend  # noqa: B018 - building it checks its name and options
     if settings["workers"] or settings["ray"]:
         use_workers(context, settings["model"], settings["workers"], settings["ray"])
     return context
+
+
+def backend_notes(context: RunContext, given: Settings) -> list[str]:
+    """Return the backend's notes, and say where the default model has stood in for the run's."""
+    jobs = {"tokenizer": "counts lengths", "evaluator": "is the evaluator"}
+    unset = [name for name in jobs if context.backend.chat_only and not given.get(name)]
+    note = (
+        f"The model is known only by its name, so {DEFAULTS['model']} "
+        f"{' and '.join(map(jobs.__getitem__, unset))}. "
+        f"To choose another, add {' and '.join(f'--{name} ID' for name in unset)}."
+    )
+    return [note] * bool(unset) + context.backend.notes()
 
 
 def specs(registry: Registry, kind: str, wanted: Sequence[Any]) -> list[str]:
@@ -84,8 +101,13 @@ def with_rules(context: RunContext, settings: Settings, pairs: bool) -> RunConte
     be a chat's reply.
     """
     chat, system, options = settings["chat"], settings["system"], settings["template_options"] or {}
-    own = context.backend.tokenizer
-    has_template = own is not None and own.has_chat_template
+    own, chat_only = context.backend.tokenizer, context.backend.chat_only
+    has_template = chat_only or (own is not None and own.has_chat_template)
+    if chat_only and (chat is False or not pairs):
+        raise UserError(
+            f"The backend {Spec.parse(context.backend_spec).name} only replies to messages. Give "
+            "chats, or prompt and reference pairs, as --data, and leave out --no-chat."
+        )
     if chat is None:
         chat = system is not None or (pairs and has_template)
     if system is not None and not chat:
@@ -97,7 +119,7 @@ def with_rules(context: RunContext, settings: Settings, pairs: bool) -> RunConte
     if chat and not pairs:
         raise UserError("--chat and --system need prompt and reference pairs as --data.")
     # The options are checked even with no chat, since lm-eval applies the template itself.
-    if options:
+    if options and not chat_only:
         if own is None or not has_template:
             raise UserError(
                 f"{context.model.name} has no chat template. Leave out --template-option."
@@ -106,7 +128,7 @@ def with_rules(context: RunContext, settings: Settings, pairs: bool) -> RunConte
     request = replace(
         context.request, stop_at_eos=pairs, chat=chat, system=system, template_options=options
     )
-    if own is None or own.is_like(context.tokenizer):
+    if not chat_only and (own is None or own.is_like(context.tokenizer)):
         return replace(context, request=request)
     # The model's own tokens may be shorter than those that count the length.
     longer = replace(request, max_new_tokens=math.ceil(HEADROOM * request.max_new_tokens))

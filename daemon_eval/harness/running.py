@@ -14,7 +14,7 @@ from daemon_eval.harness.columns import column_specs, suites
 from daemon_eval.harness.decoder_grid import DecoderGrid, decoder_systems
 from daemon_eval.harness.decoder_run import DecoderRun
 from daemon_eval.harness.fit_conditions import check_same_constraints
-from daemon_eval.harness.loading import open_context, read_split, specs
+from daemon_eval.harness.loading import backend_notes, open_context, read_split, specs
 from daemon_eval.harness.metric_suite import MetricSuite
 from daemon_eval.harness.pipeline import evaluate
 from daemon_eval.harness.plan import Plan
@@ -157,7 +157,7 @@ def load_run(
             examples=split.evaluation,
             references=list(map(Example.as_text, split.evaluation)),
             record=_record(settings, context, split, names, seeds),
-            notes=[*split.remarks, *notes],
+            notes=[*split.remarks, *notes, *backend_notes(context, given)],
             fit_examples=split.fit,
             fit_size=fit_size or settings["fit_size"],
             seeds=seeds,
