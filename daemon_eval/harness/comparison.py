@@ -67,7 +67,7 @@ def rank(
     comparisons = [Comparison(**each) for each in context.stored("comparisons", inputs, test)]
     sizes = Counter(_family(each.metric, metrics) for each in comparisons).values()
     if comparisons and (needed := documents_needed(max(sizes))) > len(set(documents)):
-        note = f"No row is marked best: it takes {needed} documents to tell them apart."
+        note = f"No row is marked: it takes {needed} documents to tell them apart."
         return RankedRows(notes=[note])
     by_row = defaultdict[str, dict[str, Standing]](dict)
     for name in (name for name in metrics.shown if metrics.is_ranked(name, human)):

@@ -11,7 +11,7 @@ from daemon_eval import Context, Model, Register, Text, TextMetric, UserError, h
 if TYPE_CHECKING:
     from daemon_eval_plugins.metrics.encoder import Encoder
 
-_MAX_UNKNOWN_SHARE = 0.3  # This is a share of the text's characters.
+MAX_UNKNOWN_SHARE = 0.3  # This is a share of the text's characters.
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _ENGLISH_ONLY = "all-MiniLM-L6-v2"
 # These are probabilities of being English. An English text that is mostly names falls below the
@@ -35,6 +35,7 @@ class Coherence(TextMetric):
     pooling: Literal["auto", "mean", "cls", "pooler"] = "auto"
     other_languages: str | None = None
     percent = True
+    column_unit = "× 100"
     model_setting = "encoder"
     chart_axis = "y"
 
@@ -60,33 +61,33 @@ class Coherence(TextMetric):
         return context.shared((Encoder, model, pooling), lambda: Encoder(model, pooling))
 
     @property
-    def _multilingual(self) -> str:
+    def multilingual(self) -> str:
         # The option stays unset by default, so that the metric keeps the SPEC that fits record.
         return self.other_languages or _MULTILINGUAL
 
     def download_models(self, texts: Sequence[Text], context: Context) -> None:
         # The model's own replies are not known yet, and any of them may leave English.
         replies = (Text(text.prompt, "Esta respuesta está escrita en español.") for text in texts)
-        if any(self._is_foreign(reply, context) for reply in replies):
-            replace(self, model=self._multilingual).depends_on(context)
+        if any(self.is_foreign(reply, context) for reply in replies):
+            replace(self, model=self.multilingual).depends_on(context)
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
-        foreign = [self._is_foreign(text, context) for text in texts]
+        foreign = [self.is_foreign(text, context) for text in texts]
         if not any(foreign):
             return self._cosines(texts, context)
         warnings.warn(
-            f"coherence reads texts that are not in English with {self._multilingual}.",
+            f"coherence reads texts that are not in English with {self.multilingual}.",
             stacklevel=1,
         )
-        metrics = {False: self, True: replace(self, model=self._multilingual, pooling="auto")}
+        metrics = {False: self, True: replace(self, model=self.multilingual, pooling="auto")}
         values = {}
         for key in set(foreign):
             group = [text for text, flag in zip(texts, foreign, strict=True) if flag == key]
             values[key] = iter(metrics[key]._cosines(group, context))
         return [next(values[key]) for key in foreign]
 
-    def _is_foreign(self, text: Text, context: Context) -> bool:
-        if self.model.rpartition("/")[2] != _ENGLISH_ONLY or self._multilingual == self.model:
+    def is_foreign(self, text: Text, context: Context) -> bool:
+        if self.model.rpartition("/")[2] != _ENGLISH_ONLY or self.multilingual == self.model:
             return False
         english = context.shared(_load_english_detector, _load_english_detector)
         if (continuation := english(text.continuation)) > _MAYBE_FOREIGN:
@@ -101,7 +102,7 @@ class Coherence(TextMetric):
         distinct = list(dict.fromkeys(side for pair in pairs if all(pair) for side in pair))
         unknown = self.encoder(context).unknown_shares(distinct)
         # To the encoder all unknown characters are alike, so two such texts would score high.
-        readable = {text for text in distinct if unknown.get(text, 0) < _MAX_UNKNOWN_SHARE}
+        readable = {text for text in distinct if unknown.get(text, 0) < MAX_UNKNOWN_SHARE}
         if len(readable) < len(distinct):
             warnings.warn(
                 f"{self.model} cannot read the script of some texts, which have no coherence. Name "

@@ -104,8 +104,8 @@ def _unless_punctuation(character: str) -> str:
     return " " if unicodedata.category(character).startswith("P") else character
 
 
-@hookimpl
+@hookimpl(trylast=True)
 def register_metrics(register: Register) -> None:
     register("on-prompt", OnPrompt)
     register("word-order", WordOrder)
-    register("loops", Loops)
+    register("loop-rate", Loops)

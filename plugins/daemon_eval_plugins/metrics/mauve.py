@@ -16,6 +16,7 @@ from daemon_eval_plugins.metrics.featurisers import sides_within_limit
 _MIN_TEXTS = 100
 _SIMCTG_TOKENS = 128
 _FIRST_SEED = 25  # This is mauve-text's default.
+_SEEDS = 5
 _SPLIT_HALF_ROUNDS = 8
 _SPARE_TOKENS = 4  # These leave room for a BOS, and for a first word that is tokenised anew.
 
@@ -62,8 +63,7 @@ class Mauve(SetMetric):
             return Estimate(None, note=f"it needs {_MIN_TEXTS} {kind}, and there are {len(pairs)}")
         sides = zip(*pairs, strict=True)
         human, generated = (featuriser.last_states(side, limit) for side in sides)
-        seeds = range(_FIRST_SEED, _FIRST_SEED + (self.seeds or (1 if self.protocol else 5)))
-        value = statistics.mean(_mauve(human, generated, seed) for seed in seeds)
+        value = mauve_of(human, generated, self.seeds or (1 if self.protocol else _SEEDS))
         if self.protocol:
             return Estimate(value, missing=len(texts) - len(pairs))
         return _with_interval(
@@ -130,6 +130,11 @@ def _simctg_pairs(texts: Sequence[Text], model: Model) -> list[tuple[str, str]]:
         for human, generated in zip(references, continuations, strict=True)
         if min(len(human), len(generated)) >= _SIMCTG_TOKENS
     ]
+
+
+def mauve_of(human: Any, generated: Any, seeds: int = _SEEDS) -> float:
+    """Return the MAUVE of two arrays of features, as a mean over k-means seeds."""
+    return statistics.mean(_mauve(human, generated, _FIRST_SEED + n) for n in range(seeds))
 
 
 def _mauve(human: Any, generated: Any, seed: int) -> float:

@@ -138,7 +138,7 @@ class CorpusDistinct(SelfContained, SetMetric):
         )
 
 
-@hookimpl
+@hookimpl(trylast=True)
 def register_metrics(register: Register) -> None:
     register("sameness", Sameness)
     register("self-bleu", SelfBleu)

@@ -30,7 +30,7 @@ class TwoSampleTest(SetMetric, ABC):
         model: The sentence encoder that is the second featuriser by default.
     """
 
-    featurisers: Annotated[tuple[str, ...], MinLen(1)] | None = None
+    featurisers: Annotated[tuple[str, ...], MinLen(1)] | str | None = None
     model: str = Coherence.model
     direction = "lower"
     role = "nearness"
@@ -58,7 +58,8 @@ class TwoSampleTest(SetMetric, ABC):
     def _featurisers(self, context: Context) -> list[LanguageFeaturiser | EncoderFeaturiser]:
         if self.featurisers is None:
             return [LanguageFeaturiser(Mauve.model), EncoderFeaturiser(self.model)]
-        return [featuriser_named(name, context) for name in dict.fromkeys(self.featurisers)]
+        names = [self.featurisers] if isinstance(self.featurisers, str) else self.featurisers
+        return [featuriser_named(name, context) for name in dict.fromkeys(names)]
 
 
 class Mmd(TwoSampleTest):
@@ -91,7 +92,7 @@ class Discriminator(TwoSampleTest):
         return Jackknife(mean.value, {name: mean.value + shift for name, shift in shifts.items()})
 
 
-@hookimpl
+@hookimpl(trylast=True)
 def register_metrics(register: Register) -> None:
     register("mmd", Mmd)
     register("discriminator", Discriminator)

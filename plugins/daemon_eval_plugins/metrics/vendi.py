@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from daemon_eval import Context, GroupMetric, Metric, SetMetric, Text
-from daemon_eval_plugins.metrics.coherence import _MAX_UNKNOWN_SHARE, Coherence
+from daemon_eval_plugins.metrics.coherence import MAX_UNKNOWN_SHARE, Coherence
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -38,13 +38,13 @@ class _VendiMetric(Metric):
         texts = [text for text in texts if text.continuation.strip()]
         reader = Coherence(self.model)
         # All of a set's vectors must come from one encoder, so the majority chooses it.
-        if 2 * sum(reader._is_foreign(text, context) for text in texts) > len(texts):
-            reader = Coherence(reader._multilingual)
+        if 2 * sum(reader.is_foreign(text, context) for text in texts) > len(texts):
+            reader = Coherence(reader.multilingual)
             self._warn(f"reads texts that are not in English with {reader.model}.")
         encoder, strings = reader.encoder(context), [text.continuation.strip() for text in texts]
         unknown = encoder.unknown_shares(strings)
         # To the encoder all unknown characters are alike, so two such texts would seem the same.
-        readable = [each for each in strings if unknown.get(each, 0) < _MAX_UNKNOWN_SHARE]
+        readable = [each for each in strings if unknown.get(each, 0) < MAX_UNKNOWN_SHARE]
         if len(readable) < len(strings):
             self._warn(f"leaves out texts that {reader.model} cannot read. Name another --encoder.")
         return vendi_score(encoder.embed(readable)) if len(readable) > 1 else None
