@@ -10,7 +10,7 @@ import click
 
 from daemon_eval.cli.parsing import Flag
 from daemon_eval.harness.settings import DECLARED, TYPES
-from daemon_eval.runtime.presets import PRESETS, TUNING_METRIC
+from daemon_eval.runtime.presets import PRESETS, VERDICT
 from daemon_eval.runtime.registry import Registry
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -19,7 +19,7 @@ CHAT = ["chat", "system", "template_options"]
 GENERATING = ["plugins", "model", "backend", "max_new_tokens", "seed", *CHAT, "progress"]
 SCORING_MODELS = ["tokenizer", "evaluator", "encoder"]
 WORKERS = ["workers", "ray"]
-DATA = ["data", "eval_data", "encoding", "prompt_tokens", "fit_size", "eval_size"]
+DATA = ["data", "eval_data", "where", "encoding", "prompt_tokens", "fit_size", "eval_size"]
 FITTING = ["preset", "constraints", *GENERATING, *DATA, *SCORING_MODELS, *WORKERS]
 
 # The shell completes such a value as a file's name. The command's function checks the file.
@@ -74,8 +74,8 @@ _PARSING: dict[str, dict[str, Any]] = {
     "progress": {"callback": _hide_download_bars, "default": True},
     "tune": {
         "is_flag": False,
-        "flag_value": TUNING_METRIC,
-        "help": f"{DECLARED['tune'].help} Given alone, it uses {TUNING_METRIC}.",
+        "flag_value": VERDICT,
+        "help": f"{DECLARED['tune'].help} Given alone, it uses the verdict's rule.",
         "shell_complete": complete_names("metric"),
     },
     "backend": {"shell_complete": complete_names("backend")},

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from daemon_eval.api.example import Example
-from daemon_eval.api.metric import SetMetric, loss_of
-from daemon_eval.api.text import Estimate
+from daemon_eval.api.metric import SetMetric
 from daemon_eval.harness.decoder_run import DecoderRun
+from daemon_eval.harness.grid_search import Trial, search
+from daemon_eval.harness.halving import budget
 from daemon_eval.harness.metric_suite import MetricSuite
 from daemon_eval.harness.set_scores import score_set
 from daemon_eval.harness.system import Fittable, System
-from daemon_eval.harness.table_builder import TableBuilder
-from daemon_eval.harness.unranked import too_short
 from daemon_eval.results.results import Tuning
 from daemon_eval.runtime.context import RunContext
+from daemon_eval.runtime.presets import NEARNESS_METRIC, REPLY_METRIC, VERDICT
 from daemon_eval.util.errors import UserError
 from daemon_eval.util.spec import Spec
 
@@ -28,11 +28,13 @@ class DecoderGrid(Fittable):
 
     Attributes:
         runs: The decoder at each point of the grid.
-        metric: The SPEC of the metric by which one is chosen.
+        metric: The SPEC of the metric by which one is chosen, or `verdict` for its rule.
+        largest: The size of the run's largest grid, from which all get the same budget.
     """
 
     runs: Sequence[DecoderRun]
     metric: str
+    largest: int = 0
     needs_fit = True
 
     def check(self, context: RunContext) -> None:
@@ -41,47 +43,43 @@ class DecoderGrid(Fittable):
             run.check(context)
 
     def check_fit(self, examples: Sequence[Example], context: RunContext) -> None:
-        if isinstance(metric := context.metric(self.metric), SetMetric):
+        name = NEARNESS_METRIC if self.metric == VERDICT else self.metric
+        if isinstance(metric := context.metric(name), SetMetric):
             human, documents = [e.as_text() for e in examples], [e.document for e in examples]
-            title = f"reference: {self.metric}"
-            figure = score_set(title, metric, [human], documents, context).estimate
+            figure = score_set(f"reference: {name}", metric, [human], documents, context).estimate
             if figure.value is None:
-                raise _untunable(self.metric, figure.note or "it has no figure")
+                raise _untunable(name, figure.note or "it has no figure")
+
+    def suite(self, metrics: MetricSuite, context: RunContext) -> MetricSuite:
+        """Return the columns that the choice is made by. The first one decides."""
+        if self.metric != VERDICT:
+            return metrics.only(self.metric, context)
+        # The questions of `--answers` are for evaluation, so the fitting replies stand in.
+        accuracy = [REPLY_METRIC] * context.request.stop_at_eos
+        nearness = [name for name, metric in metrics.shown.items() if metric.role == "nearness"]
+        return MetricSuite([*(nearness[:1] or [NEARNESS_METRIC]), *accuracy], context)
 
     def fit(self, examples: Sequence[Example], metrics: MetricSuite, context: RunContext) -> System:
-        """Try every setting on the fitting examples, and return the best."""
-        before = context.cache.seconds
+        """Try the settings on the fitting examples, and return the best."""
+        before, suite = context.cache.seconds, self.suite(metrics, context)
         for run in self.runs:
             run.fit(examples, metrics, context)
-        references = [example.as_text() for example in examples]
-        table = TableBuilder(metrics.only(self.metric, context), examples, context, references)
-        # The seed is new, or a fitted decoder would be judged on the very candidates of its fit.
-        seeds = [context.request.seed + 1]
-        for run in self.runs:
-            trial = replace(run, with_perplexity=False)
-            table.score(run.name, trial.generate(examples, context, seeds))
-
-        values = {r.name: r.metrics.get(self.metric, Estimate(None)).value for r in table.rows}
-        human, metric = values.pop("reference"), context.metric(self.metric)
-        measured = [run for run in self.runs if values[run.name] is not None]
-        if not measured or (metric.direction == "human" and human is None):
+        trials, texts = list(map(Trial, self.runs)), budget(self.largest, len(examples))
+        if not (best := search(trials, examples, suite, texts, context)):
             raise _untunable(self.metric, "it has no figure, or no direction")
-        # A setting that is not ranked wins only if none is, and one with short texts comes last.
-        unranked, short = table.unranked(), too_short(table.texts)
-        best = min(
-            measured,
-            key=lambda run: (
-                run.name in short,
-                (run.name, self.metric) in unranked,
-                loss_of(metric, values[run.name], human),
-            ),
-        )
-
-        tokens = sum(row.generated_tokens or 0 for row in table.rows)
+        tokens = sum(trial.tokens for trial in trials)
         tokens += sum(run.saved.fit.generated_tokens for run in self.runs if run.saved)
-        seconds, notes = context.cache.seconds - before, [*dict.fromkeys(unranked.values())]
-        tuning = Tuning(self.metric, values, tokens, seconds, notes)
-        return replace(best, name=f"{best.name} (tuned)", tuning=tuning)
+        tuning = Tuning(
+            next(iter(suite.shown)),
+            {trial.run.name: trial.figure for trial in trials},
+            tokens,
+            context.cache.seconds - before,
+            notes=[trial.note for trial in trials if trial.note],
+            prompts={trial.run.name: len(trial.texts) for trial in trials},
+            budget=texts,
+            by_verdict=self.metric == VERDICT,
+        )
+        return replace(best.run, name=f"{best.run.name} (tuned)", tuning=tuning)
 
 
 def _untunable(metric: str, reason: str) -> UserError:
@@ -100,7 +98,8 @@ def decoder_systems(
         specs, metric = _expand(wanted, context) if isinstance(wanted, str) else ([wanted], None)
         grid = [DecoderRun.of(spec, context) for spec in specs]
         if len(grid) > 1 and (metric := metric or tune):
-            context.metric(metric)
+            if metric != VERDICT:
+                context.metric(metric)
             found[wanted] = DecoderGrid(wanted, grid, metric)
         elif metric:
             raise UserError(
@@ -110,7 +109,10 @@ def decoder_systems(
             for spec, run in zip(specs, grid, strict=True):
                 key = spec if isinstance(spec, str) else id(spec)
                 found.setdefault(key, run)
-    if tune and not any(isinstance(each, DecoderGrid) for each in found.values()):
+    grids = [each for each in found.values() if isinstance(each, DecoderGrid)]
+    for each in grids:
+        each.largest = max(len(other.runs) for other in grids)
+    if tune and not grids:
         raise UserError("--tune needs a decoder with a grid, such as 'nucleus:p=[0.9,0.95,1]'.")
     return list(found.values())
 
@@ -139,5 +141,10 @@ def _expand(wanted: str, context: RunContext) -> tuple[list[str], str | None]:
         )
     if not axes and tune is None:
         return [wanted], None
-    grid = (Spec(spec.name, options | dict(zip(axes, point, strict=True))) for point in points)
-    return list(dict.fromkeys(map(str, grid))), tune
+    grid = []
+    for point in (dict(zip(axes, values, strict=True)) for values in points):
+        if "label" in options and "label" not in declared and point:
+            # Each setting keeps a name of its own.
+            point["label"] = str(Spec(str(options["label"]), point))
+        grid.append(str(Spec(spec.name, options | point)))
+    return list(dict.fromkeys(grid)), tune

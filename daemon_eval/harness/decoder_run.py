@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from daemon_eval.api.decoder import Decoder, Fit
@@ -36,16 +37,21 @@ class DecoderRun(System):
         saved: Its fit, once it has been read or made.
         tuning: How it was chosen, if it won a grid.
         with_perplexity: Whether generating also measures the perplexity of the human texts.
+        spec: Its SPEC as the user wrote it, if its name is a label.
     """
 
     decoder: Decoder
     saved: SavedFit | None = None
     tuning: Tuning | None = None
     with_perplexity: bool = True
+    spec: str | None = None
 
     @classmethod
     def of(cls, wanted: Any, context: RunContext, saved: SavedFit | None = None) -> "DecoderRun":
         """Build the run from a SPEC or the caller's object. `saved` is its fit, if known."""
+        if isinstance(wanted, str) and (label := _label_in(wanted, context.registry)):
+            run = cls.of(str(Spec.parse(wanted).without("label")), context, saved)
+            return replace(run, name=label, spec=run.name)
         saved = saved or saved_fit_in(wanted, context.registry)
         if saved is None:
             name = wanted if isinstance(wanted, str) else context.registry.adopt("decoder", wanted)
@@ -97,7 +103,7 @@ class DecoderRun(System):
         inputs = [context.signature(self.decoder), constraints.specs, constraints.goals, examples]
         fit = TypeAdapter(Fit).validate_python(context.stored("fit", inputs, compute))
         self.saved = SavedFit(
-            self.name,
+            self.spec or self.name,
             conditions_of(context),
             {each.metric: metric_fingerprint(each.metric, context) for each in fit.constraints},
             documents_of(examples),
@@ -112,12 +118,13 @@ class DecoderRun(System):
     ) -> Generations:
         decoder, before = self.fitted_decoder(context), context.cache.seconds
         drawn = self._draw(self.name, decoder, examples, context, seeds)
-        seconds = context.cache.seconds - before
+        seconds, outputs = context.cache.seconds - before, [*chain(*drawn.values())]
         return Generations(
             _texts(examples, drawn),
             {**self._row_fields(decoder, examples, drawn, context), "seconds": seconds},
             self.decoder.identity.spec,
-            unfinished=sum(UNFINISHED in x.details for group in drawn.values() for x in group),
+            unfinished=sum(UNFINISHED in output.details for output in outputs),
+            stopped=[UNFINISHED in x.details or bool(x.details.get("cut_off")) for x in outputs],
             copies=len(seeds) // len(drawn),
         )
 
@@ -179,7 +186,7 @@ class DecoderRun(System):
         outputs = [output for group in drawn.values() for output in group]
         ratios, documents = [each.log_ratio for each in outputs], [e.document for e in examples]
         aims = [*decoder.aims(context), *(self.saved.constraints if self.saved else [])]
-        aims += [self.tuning.metric] if self.tuning else []
+        aims += [self.tuning.metric] if self.tuning and not self.tuning.by_verdict else []
         perplexity = None
         if self.with_perplexity:
             perplexity = perplexity_of(self.name, decoder, self.signature, examples, drawn, context)
@@ -209,6 +216,17 @@ def decode(decoder: Decoder, prompts: Sequence[Prompt], context: RunContext) -> 
         if not isinstance(output, str | Continuation):
             raise decoder.fault(f"returned {output!r}, not text, for {excerpt(prompt.text)}.")
     return list(map(context.within_limits, outputs))
+
+
+def _label_in(wanted: str, registry: Registry) -> str | None:
+    """Return the option `label`, which any decoder takes unless it has one of its own."""
+    spec = Spec.parse(wanted)
+    label = spec.options.get("label")
+    if label is None or any(x.name == "label" for x in registry.find("decoder", spec.name).options):
+        return None
+    if not (isinstance(label, str) and label.strip()):
+        raise UserError(f"In {wanted!r}, the label must be one text that is not empty.")
+    return label
 
 
 def saved_fit_in(wanted: Any, registry: Registry) -> SavedFit | None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -252,7 +253,10 @@ class MetricSuite:
         def shown(part: str, sums: Mapping[str, Array]) -> Array:
             with np.errstate(invalid="ignore", divide="ignore"):
                 means = sums[part][0] / sums[part][1]
-            return np.array([*map(self.per_text[part].display, means.tolist())])
+            display: Any = self.per_text[part].display
+            # An override may take only one number at a time, which is far slower.
+            is_own = type(self.per_text[part]).display is not MeanMetric.display
+            return np.array([*map(display, means.tolist())] if is_own else display(means))
 
         metric = self.metrics[name]
         if isinstance(metric, DerivedMetric):

@@ -24,6 +24,7 @@ class Generations:
         spec: The decoder with every option spelled out, if one wrote the texts just now.
         unfinished: The number of texts that are empty because their reasoning never ended.
         copies: The number of seeds that each text stands for, if the system is not random.
+        stopped: Whether each text is known to have run into the limit, whatever its length.
     """
 
     by_seed: BySeed
@@ -31,6 +32,7 @@ class Generations:
     spec: str | None = None
     unfinished: int = 0
     copies: int = 1
+    stopped: Sequence[bool] = ()
 
 
 @dataclass

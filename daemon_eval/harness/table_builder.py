@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, count
+from itertools import chain, count, zip_longest
+from statistics import fmean
 from typing import Any
 
 from daemon_eval.api.example import Example
 from daemon_eval.api.metric import Metric
 from daemon_eval.api.text import Text
-from daemon_eval.harness.comparison import RankedRows, rank
+from daemon_eval.harness.comparison import RankedRows, compare, rank
 from daemon_eval.harness.failures import failure_notes
 from daemon_eval.harness.flaws import flaws_of_rows
 from daemon_eval.harness.metric_suite import MetricSuite, Scores
@@ -84,16 +85,17 @@ class TableBuilder:
             fitted += suite.fitted(aims, context)
             answers = records_of(name, replies, documents, answer_scores, suite)
         given = [text for texts in by_seed for text in texts if not text.failed]
+        lengths = self._lengths(given)
         row = Row(
             name,
             texts=sum(map(len, by_seed)),
             empty=sum(not text.continuation.strip() for text in given),
-            mean_length=self._tokens_in(given) / (len(given) or 1),
+            mean_length=sum(lengths) / (len(given) or 1),
             metrics=figures,
             fitted=fitted,
             parts={n: each.parts for n, each in sets.items() if each.parts},
             guards={n: each.estimate for n, each in sets.items() if n in metrics.guards},
-            **generations.row_fields,
+            **{"cut_off": self._cut_off(lengths, generations.stopped), **generations.row_fields},
         )
         # Nothing is added until here, so that a row that fails leaves nothing behind.
         self.texts += records_of(name, generations.by_seed, self.documents, scores, metrics)
@@ -172,6 +174,16 @@ class TableBuilder:
             answers=self._answers,
         )
 
+    def evidence(self) -> Evidence:
+        """Return the rows' figures, flaws and tests, without finishing the table."""
+        metrics, unranked = self.metrics, self.unranked()
+        tests = compare(metrics, self.scores, self.human, self.documents, unranked, self.sets)
+        return Evidence(self._with_flaws(self.rows), metrics.shown, tests)
+
+    def _with_flaws(self, rows: Sequence[Row]) -> list[Row]:
+        flaws = flaws_of_rows(self.metrics, self.sets, self.texts)
+        return [replace(row, flaws=flaws.get(row.name, [])) for row in rows]
+
     def _rank_answers(self) -> RankedRows:
         if not (questions := self.questions):
             return RankedRows()
@@ -196,19 +208,23 @@ class TableBuilder:
         ]
         if not (self.metrics.guards and self.human is not None and self.scores):
             return rows, None
-        flaws = flaws_of_rows(self.metrics, self.sets, self.texts)
-        rows = [replace(row, flaws=flaws.get(row.name, [])) for row in rows]
-        evidence = Evidence(rows, metrics, [test for r in rankings for test in r.comparisons])
+        tests = [test for ranking in rankings for test in ranking.comparisons]
+        evidence = Evidence(self._with_flaws(rows), metrics, tests)
         return [evidence.rows.get(row.name, row) for row in rows], verdict_of(evidence)
 
-    def _tokens_in(self, texts: Sequence[Text]) -> int:
-        total, unknown = 0, []
-        for text in texts:
-            if self.context.pinned_tokenizer or text.token_ids is None:
-                unknown.append(text.continuation)
-            else:
-                total += len(text.token_ids)
-        return total + sum(self.context.tokenizer.count(unknown))
+    def _lengths(self, texts: Sequence[Text]) -> list[int]:
+        """Count each text's tokens, as they were drawn if that is known."""
+        own = [None if self.context.pinned_tokenizer else text.token_ids for text in texts]
+        unknown = [text.continuation for text, ids in zip(texts, own, strict=True) if ids is None]
+        counts = iter(self.context.tokenizer.count(unknown))
+        return [next(counts) if ids is None else len(ids) for ids in own]
+
+    def _cut_off(self, lengths: Sequence[int], stopped: Sequence[bool]) -> float | None:
+        """Return the percentage of texts that ran into the limit, if they could end sooner."""
+        limit = self.context.limit
+        if limit == NO_LIMIT or not (self.context.request.stop_at_eos and lengths):
+            return None
+        return 100 * fmean(n >= limit or bool(known) for n, known in zip_longest(lengths, stopped))
 
     def _signature(
         self, record: Mapping[str, Any], columns: Mapping[str, Mapping[str, str]]

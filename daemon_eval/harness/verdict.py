@@ -29,6 +29,7 @@ class Evidence:
         self, rows: Sequence[Row], metrics: Mapping[str, Metric], tests: Sequence[Comparison]
     ) -> None:
         self.rows = {row.name: row for row in rows if row.name != "reference"}
+        self.human = next((row.metrics for row in rows if row.name == "reference"), {})
         self.fitted = {name: metrics[name] for row in rows for name in row.fitted}
         self.metrics = {
             name: metric
@@ -50,9 +51,11 @@ class Evidence:
 
     def ordered(self, rows: Sequence[str], column: str) -> list[str]:
         """Return those of the rows that have a figure in the column, best first."""
-        metric = self.metrics[column]
+        metric, human = self.metrics[column], getattr(self.human.get(column), "value", None)
+        if metric.direction == "human" and human is None:
+            return []
         measured = (row for row in rows if self._has(row, column))
-        return sorted(measured, key=lambda row: loss_of(metric, self.value(row, column), None))
+        return sorted(measured, key=lambda row: loss_of(metric, self.value(row, column), human))
 
     def best(self) -> list[str]:
         """List the rows with no flaw that no other such row is clearly nearer than."""

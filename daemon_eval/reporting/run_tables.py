@@ -44,16 +44,23 @@ def fit_block(saved: SavedFit) -> Block:
 
 
 def _tuning_block(name: str, tuning: Tuning) -> Block:
-    rows = [[spec, cell(Estimate(value))] for spec, value in tuning.figures.items()]
+    # A setting that was dropped early has a figure for fewer prompts, so those come last.
+    specs = sorted(tuning.figures, key=lambda spec: -tuning.prompts.get(spec, 0))
+    rows = [
+        [spec, cell(Estimate(tuning.figures[spec])), str(tuning.prompts.get(spec, "all"))]
+        for spec in specs
+    ]
     cost = f"{tuning.generated_tokens:,} tokens, {tuning.seconds:.0f} s."
-    return Block(
-        f"Choosing {name} on the fitting split", ["", tuning.metric], rows, [cost, *tuning.notes]
-    )
+    if tuning.budget:
+        cost = f"{sum(tuning.prompts.values()):,} texts of a budget of {tuning.budget:,}, {cost}"
+    title = f"Choosing {name} on the fitting split" + " by the verdict's rule" * tuning.by_verdict
+    return Block(title, ["", tuning.metric, "prompts"], rows, [cost, *tuning.notes])
 
 
 def _cost_block(rows: Sequence[Row]) -> Block:
     columns = {
         "length\nin tokens": [f"{row.mean_length:.1f}" for row in rows],
+        "ran into\nthe limit": [DASH if r.cut_off is None else f"{r.cut_off:.0f}%" for r in rows],
         "empty\ntexts": [str(row.empty or DASH) for row in rows],
         "tokens\ngenerated": [
             DASH if row.generated_tokens is None else f"{row.generated_tokens:,}" for row in rows

@@ -64,7 +64,11 @@ class Tuning:
         figures: That metric's value for each point of the grid, by SPEC. It is None if missing.
         generated_tokens: The tokens that were generated to fit and try all the points.
         seconds: The time that fitting, trying and scoring all the points took.
-        notes: A sentence for each point that was not ranked, which says why.
+        notes: A sentence for each point that had a flaw or was not ranked, which says why.
+        prompts: The number of prompts that each point was tried on, by SPEC. Its figure is for
+            those. Runs from before release 0.4.0 lack it, and tried every point on all.
+        budget: The most texts that any of the run's grids could spend.
+        by_verdict: Whether the verdict's rule decided, which passes over flawed settings.
     """
 
     metric: str
@@ -72,6 +76,9 @@ class Tuning:
     generated_tokens: int
     seconds: float
     notes: Sequence[str] = ()
+    prompts: Mapping[str, int] = field(default_factory=dict)
+    budget: int | None = None
+    by_verdict: bool = False
 
 
 @dataclass(frozen=True)
@@ -146,6 +153,8 @@ class Row:
         guards: The figure of each guard that the verdict checked, by the guard's SPEC.
         flaws: Why the verdict passes over this row, as in "is off the prompt".
         profile: How its texts differ from the human ones, if the table has traits.
+        cut_off: The percentage of its texts that ran into the length limit. It is None where
+            texts may not end sooner, as on documents, or where there is no limit.
     """
 
     name: str
@@ -167,6 +176,7 @@ class Row:
     guards: Mapping[str, Estimate] = field(default_factory=dict)
     flaws: Sequence[str] = ()
     profile: Profile | None = None
+    cut_off: float | None = None
 
 
 @dataclass(frozen=True, repr=False)

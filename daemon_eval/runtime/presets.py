@@ -18,13 +18,15 @@ TRUNCATING_DECODERS = {
 }
 FITTED_DECODER = "daemon"  # It is the default of `fit`, and the teacher of `tune`.
 TRAINED_DECODER = "trained"  # It samples from the model that `tune` saves.
-TUNING_METRIC = "delta-ref"
+VERDICT = "verdict"  # In place of a metric to tune for, this word means the verdict's rule.
+NEARNESS_METRIC = "mmd"  # That rule uses it, unless the table has another measure of nearness.
 
-_BASELINES = ["greedy", "top-k", "nucleus", "typical"]
+_BASELINES = ["greedy", "top-k", "nucleus"]
 _REPETITION = ["seq-rep-2", "seq-rep-3", "seq-rep-4", "tok-rep-8", "tok-rep-16", "tok-rep-32"]
 _OTHERS = ["coherence", "diversity", "exp-entropy"]
 DECODERS = [*_BASELINES, FITTED_DECODER]
-METRICS = ["mmd", "discriminator", "seq-rep-4", "tok-rep-32", *_OTHERS, "mauve", TUNING_METRIC]
+CHAT_DECODERS = ["greedy", "model-card", "llama-cpp", "min-p", FITTED_DECODER]
+METRICS = ["mmd", "discriminator", "seq-rep-4", "tok-rep-32", *_OTHERS, "mauve", "delta-ref"]
 GUARDS = ["on-prompt", "word-order", "loop-rate"]  # Every verdict checks these.
 ACCURACY_METRIC = "accuracy"  # It is a column whenever there are `--answers`.
 SAMENESS_METRIC = "sameness"  # It is a default column with two or more seeds.
@@ -68,6 +70,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "data": "wikitext",
         "decoders": [
             *_BASELINES,
+            "typical",
             "contrastive-decoding:amateur=gpt2",
             "contrastive-search",
             "daemon-paper",

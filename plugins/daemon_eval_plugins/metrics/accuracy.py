@@ -96,7 +96,7 @@ class Overlap(SelfContained, TextMetric):
         return [2 * (a & b).total() / (a + b).total() if b else None for a, b in pairs]
 
 
-@hookimpl
+@hookimpl(trylast=True)
 def register_metrics(register: Register) -> None:
     register("accuracy", Accuracy)
     register("answer-overlap", Overlap)
