@@ -20,6 +20,7 @@ from daemon_eval.api.decoder import (
 )
 from daemon_eval.api.encoder import TextEncoder
 from daemon_eval.api.example import Example
+from daemon_eval.api.exporter import Exporter
 from daemon_eval.api.goal import Constraints, Goal
 from daemon_eval.api.hookspecs import Register, hookimpl
 from daemon_eval.api.jackknife import Jackknife
@@ -49,8 +50,10 @@ from daemon_eval.util.storage import atomic_file
 from daemon_eval.util.words import words
 
 if TYPE_CHECKING:
+    from daemon_eval.harness.exporting import export
     from daemon_eval.harness.failures import DecodersFailed
     from daemon_eval.harness.fitting import fit
+    from daemon_eval.harness.generate_kwargs import generate_kwargs
     from daemon_eval.harness.generating import Generator, generate
     from daemon_eval.harness.preparing import prepare
     from daemon_eval.harness.running import run
@@ -59,7 +62,7 @@ if TYPE_CHECKING:
     from daemon_eval.harness.study import study
     from daemon_eval.reporting.blocks import Block, metric_block
     from daemon_eval.reporting.writing import report
-    from daemon_eval.results.profile import Profile
+    from daemon_eval.results.profile import Profile, Term, TraitGap
     from daemon_eval.results.results import (
         Comparison,
         Floor,
@@ -74,8 +77,10 @@ if TYPE_CHECKING:
 
 # Imported on first use, which keeps `--help` and the loading of plugins quick.
 _LAZY = {
+    "export": "harness.exporting",
     "fit": "harness.fitting",
     "generate": "harness.generating",
+    "generate_kwargs": "harness.generate_kwargs",
     "prepare": "harness.preparing",
     "run": "harness.running",
     "study": "harness.study",
@@ -96,6 +101,8 @@ _LAZY = {
     "Tuning": "results.results",
     "Verdict": "results.results",
     "Profile": "results.profile",
+    "Term": "results.profile",
+    "TraitGap": "results.profile",
     "SavedFit": "results.saved_fit",
     "Conditions": "results.saved_fit",
 }
@@ -121,6 +128,7 @@ __all__ = [
     "Document",
     "Estimate",
     "Example",
+    "Exporter",
     "Fit",
     "Floor",
     "Generator",
@@ -151,10 +159,12 @@ __all__ = [
     "Settings",
     "Spec",
     "Stepper",
+    "Term",
     "Text",
     "TextEncoder",
     "TextMetric",
     "Tokenizer",
+    "TraitGap",
     "Tuning",
     "UserError",
     "Verdict",
@@ -163,9 +173,11 @@ __all__ = [
     "check_constraints",
     "digest",
     "excerpt",
+    "export",
     "feature_metric",
     "fit",
     "generate",
+    "generate_kwargs",
     "hash_file",
     "hookimpl",
     "messages_of",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from daemon_eval.api.component import Component
 from daemon_eval.api.model import Model
 from daemon_eval.api.request import Ability as Ability
-from daemon_eval.api.request import Continuation, Likelihood, Prompt, Request
+from daemon_eval.api.request import Continuation, Likelihood, LogitsProcessor, Prompt, Request
 from daemon_eval.api.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -142,6 +142,13 @@ class Backend(Component, ABC):
         If it has a chat template, the backend must apply it when `Request.chat` is set.
         """
         return None
+
+    def logits_processor(self, request: Request, attention_mask: "Tensor") -> LogitsProcessor:
+        """Return a request's rules as a logits processor, for prompts with this attention mask.
+
+        :meta private:
+        """
+        raise self.fault("cannot give a logits processor. Leave out backend=.")
 
     def reasons(self, request: Request) -> bool:
         """Tell whether the chat template has the model reason before it answers this request.

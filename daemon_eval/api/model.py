@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
+from daemon_eval.api.generation_config import settings_in
 from daemon_eval.api.tokenizer import Tokenizer
 from daemon_eval.util import clock, hub
 from daemon_eval.util.code_hash import hash_file
@@ -252,6 +253,27 @@ class Model:
             declared = getattr(source, "eos_token_id", None)
             ids.update([declared] if isinstance(declared, int) else declared or [])
         return sorted(ids)
+
+    @cached_property
+    def generation_settings(self) -> Mapping[str, Any]:
+        """The settings by which transformers' `generate()` would choose this model's tokens.
+
+        These are `do_sample`, `temperature`, and each other one that is on, such as `top_k`, which
+        is 50 unless the checkpoint's generation config says otherwise.
+        """
+        if self.loaded is not None:
+            return settings_in(self.loaded.generation_config.to_dict())
+        whole = self.base or self
+        # Older checkpoints keep these settings in the model's own config.
+        if not (file := whole._find("generation_config.json") or whole._find("config.json")):
+            raise UserError(
+                f"{self.name} has no generation config, since it is not the id or the folder of a "
+                "Hugging Face model."
+            )
+        with self.loading():
+            if not isinstance(config := json.loads(file.read_bytes()), dict):
+                raise ValueError(f"{file.name} holds no JSON object.")
+        return settings_in(config)
 
     @property
     def dtype(self) -> Any:

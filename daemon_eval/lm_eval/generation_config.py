@@ -11,19 +11,9 @@ from typing import Any
 
 from lm_eval.api.instance import Instance
 
-# These are transformers' settings that change which token is drawn, with the value that is off.
-NEUTRAL = {
-    **dict.fromkeys(("top_p", "typical_p", "repetition_penalty"), 1.0),
-    **dict.fromkeys(("encoder_repetition_penalty", "guidance_scale"), 1.0),
-    **dict.fromkeys(("min_p", "epsilon_cutoff", "eta_cutoff"), 0.0),
-    **dict.fromkeys(("top_k", "no_repeat_ngram_size", "encoder_no_repeat_ngram_size"), 0),
-    **dict.fromkeys(("min_length", "min_new_tokens"), 0),
-    **dict.fromkeys(("num_beams", "num_beam_groups", "num_return_sequences"), 1),
-    **dict.fromkeys(("top_h", "penalty_alpha", "dola_layers", "watermarking_config")),
-    **dict.fromkeys(("bad_words_ids", "force_words_ids", "sequence_bias", "suppress_tokens")),
-    **dict.fromkeys(("begin_suppress_tokens", "forced_eos_token_id", "stop_strings")),
-    **dict.fromkeys(("exponential_decay_length_penalty", "max_time")),
-}
+from daemon_eval.api import generation_config
+
+NEUTRAL = {**generation_config.NEUTRAL, "num_return_sequences": 1, "max_time": None}
 
 
 @cache

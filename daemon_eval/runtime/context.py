@@ -106,6 +106,9 @@ class RunContext:
 
     def sample(self, prompts: Sequence[Prompt], request: Request) -> list[list[Continuation]]:
         backend, count = self.backend, request.count
+        # A decoder may not declare all that it asks for, and a backend would ignore the rest.
+        if request.needs and (missing := " and ".join(sorted(request.needs - backend.abilities))):
+            raise backend.fault(f"lacks the ability {missing}. Choose another --backend.")
         with_stops = replace(
             self, request=replace(self.request, stops=(*self.request.stops, *request.stops))
         )

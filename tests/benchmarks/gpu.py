@@ -37,7 +37,19 @@ SHAPES = {
         tie_word_embeddings=True,
     ),
 }
-VARIANTS = {"stopping at EOS": {"stop_at_eos": True}, "nucleus": {"top_p": 0.95}}
+LLAMA_CPP = {"order": "llama.cpp", "top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8}
+VARIANTS = {
+    "stopping at EOS": {"stop_at_eos": True},
+    "nucleus": {"top_p": 0.95},
+    "llama-cpp": LLAMA_CPP,
+    "stacked": {
+        **LLAMA_CPP,
+        "repetition_penalty": 1.1,
+        "presence_penalty": 0.5,
+        "dry": 0.8,
+        "xtc": 0.5,
+    },
+}
 HAS_GPU = torch.cuda.is_available()
 SKIPPED_ON_A_CPU = (
     "There is no GPU, so this skips the CUDA graphs, the Triton kernels, the compiling of "
@@ -119,7 +131,7 @@ def main():
     parser.add_argument("--tokens", type=int, default=common.size(256, tiny=4))
     parser.add_argument("--repeats", type=int, default=common.size(3, tiny=1))
     parser.add_argument(
-        "--variants", action="store_true", default=common.TINY, help="with EOS and truncation too"
+        "--variants", action="store_true", default=common.TINY, help="with EOS and stacks too"
     )
     parser.add_argument("--no-peer", action="store_true")
     arguments = parser.parse_args()

@@ -1,18 +1,13 @@
-"""Greedy decoding, plain sampling, and the usual truncations."""
+"""The usual samplers, each of which is `sample` with one rule."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated
 
-from annotated_types import Ge, Gt, Le
+from annotated_types import Ge
 
 from daemon_eval import Context, Register, Request, Sampler, hookimpl
-
-Mass = Annotated[float, Gt(0), Le(1)]
-
-
-@dataclass(kw_only=True)
-class Sample(Sampler):
-    """Samples from the whole distribution."""
+from daemon_eval_plugins.decoders.model_card import ModelCard
+from daemon_eval_plugins.decoders.stack import LlamaCpp, Mass, Sample
 
 
 @dataclass(kw_only=True)
@@ -22,7 +17,7 @@ class Greedy(Sampler):
     is_random = False
 
     def request(self, context: Context) -> Request:
-        return replace(super().request(context), temperature=0.0)
+        return Sample(temperature=0.0).request(context)
 
 
 @dataclass(kw_only=True)
@@ -36,7 +31,7 @@ class TopK(Sampler):
     k: Annotated[int, Ge(1)] = 50
 
     def request(self, context: Context) -> Request:
-        return replace(super().request(context), top_k=self.k)
+        return Sample(temperature=self.temperature, top_k=self.k).request(context)
 
 
 @dataclass(kw_only=True)
@@ -50,7 +45,7 @@ class Nucleus(Sampler):
     p: Mass = 0.95
 
     def request(self, context: Context) -> Request:
-        return replace(super().request(context), top_p=self.p)
+        return Sample(temperature=self.temperature, top_p=self.p).request(context)
 
 
 @dataclass(kw_only=True)
@@ -64,7 +59,7 @@ class Typical(Sampler):
     mass: Mass = 0.95
 
     def request(self, context: Context) -> Request:
-        return replace(super().request(context), typical_p=self.mass)
+        return Sample(temperature=self.temperature, typical=self.mass).request(context)
 
 
 @dataclass(kw_only=True)
@@ -78,7 +73,7 @@ class MinP(Sampler):
     p: Mass = 0.1
 
     def request(self, context: Context) -> Request:
-        return replace(super().request(context), min_p=self.p)
+        return Sample(temperature=self.temperature, min_p=self.p).request(context)
 
 
 @dataclass(kw_only=True)
@@ -92,7 +87,7 @@ class Epsilon(Sampler):
     epsilon: Mass = 3e-4
 
     def request(self, context: Context) -> Request:
-        return replace(super().request(context), epsilon=self.epsilon)
+        return Sample(temperature=self.temperature, epsilon=self.epsilon).request(context)
 
 
 @dataclass(kw_only=True)
@@ -106,12 +101,14 @@ class Eta(Sampler):
     epsilon: Mass = 9e-4
 
     def request(self, context: Context) -> Request:
-        return replace(super().request(context), eta=self.epsilon)
+        return Sample(temperature=self.temperature, eta=self.epsilon).request(context)
 
 
 @hookimpl
 def register_decoders(register: Register) -> None:
     register("sample", Sample)
+    register("model-card", ModelCard)
+    register("llama-cpp", LlamaCpp)
     register("greedy", Greedy)
     register("top-k", TopK)
     register("nucleus", Nucleus)

@@ -2,11 +2,11 @@
 
 import os
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from annotated_types import Ge
 
@@ -27,6 +27,7 @@ from daemon_eval_plugins.backends.base import TokenIdBackend
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+    from torch import Tensor
 
     from daemon_eval_plugins.backends.transformers.precision import Placement
     from daemon_eval_plugins.backends.transformers.runner import ModelRunner
@@ -76,7 +77,7 @@ class Transformers(TokenIdBackend):
 
     @property
     def abilities(self) -> set[Ability]:
-        return super().abilities | {"processors", "states", "bias", "prompt_bias", "sentence_end"}
+        return set(get_args(Ability))
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
         def choose() -> dict[str, str]:
@@ -129,6 +130,15 @@ class Transformers(TokenIdBackend):
         for prompt, prompt_ids in zip(prompts, ids, strict=True):
             self._check_fits(prompt.text, len(prompt_ids), request.max_new_tokens)
         return self.runner.start(ids, request.count, request.max_new_tokens, request.states)
+
+    def logits_processor(
+        self, request: Request, attention_mask: "Tensor"
+    ) -> "Callable[[Tensor, Tensor], Tensor]":
+        from daemon_eval_plugins.backends.transformers.processor import RequestProcessor
+
+        if request.prompt_bias or request.sentence_end:
+            raise UserError("generate() cannot be given a topic or sentence-end bias.")
+        return RequestProcessor(self.model, request, attention_mask)
 
     def last_states(self, texts: Sequence[str], max_tokens: int) -> "NDArray[Any]":
         return self._states.last(texts, max_tokens)

@@ -12,6 +12,7 @@ from daemon_eval import Continuation, Prompt, Request, UserError, excerpt
 from daemon_eval_plugins.backends.transformers.batching import pad_rows, shortest_first
 from daemon_eval_plugins.backends.transformers.draw import draw
 from daemon_eval_plugins.backends.transformers.logits import LogitsPipeline
+from daemon_eval_plugins.backends.transformers.penalties import PADDING
 from daemon_eval_plugins.backends.transformers.runner import ModelRunner
 
 _ROWS_IN_CPU_CACHE = 16
@@ -59,7 +60,9 @@ class _SamplingLoop:
         self.runner, self.prompts, self.prompt_ids = runner, prompts, prompt_ids
         self.request, self.eos_ids = request, runner.model.eos_ids
         texts = [prompt.text for prompt in prompts]
-        self.pipeline = LogitsPipeline(request, self.eos_ids, runner.device, texts)
+        self.pipeline = LogitsPipeline(
+            request, self.eos_ids, runner.device, texts, runner.tokenizer
+        )
 
     def run(self, candidates: range) -> list[Continuation]:
         """Draw these candidates of every prompt, and return them prompt by prompt."""
@@ -67,7 +70,8 @@ class _SamplingLoop:
         steps = request.max_new_tokens
         streams = [request.stream(p, candidate) for p in self.prompts for candidate in candidates]
         stream_of_row = torch.tensor(streams, device=device)
-        context = pad_rows(self.prompt_ids, device, "left")[0].repeat_interleave(count, 0)
+        padded, is_real = pad_rows(self.prompt_ids, device, "left")
+        context = padded.masked_fill(~is_real, PADDING).repeat_interleave(count, 0)
         tokens = torch.zeros(len(streams), steps, dtype=torch.long, device=device)
         # The last axis holds the model's log-probability, and then the proposal's.
         logprobs = torch.zeros(len(streams), steps, 2, device=device)
@@ -80,15 +84,22 @@ class _SamplingLoop:
 
         for step, position in enumerate(torch.arange(steps, device=device)):
             history = None
-            if request.processors:
+            if self.pipeline.history_rules:
                 history = torch.cat([context[rows], tokens[rows, :step]], 1)
+            so_far = logprobs[rows, :step, 1] if request.mirostat else None
             biased = stepper.logits
             if request.sentence_end:
                 sentence_ends = self.runner.sentence_ends
                 ended = sentence_ends.ended(tokens[rows, max(0, step - 2) : step])[:, -1]
                 biased = sentence_ends.with_eos_bias(biased, ended, request.sentence_end)
             chosen, logprobs[rows, step] = self._choose(
-                stepper.logits, biased, history, rows // count, stream_of_row[rows], position
+                stepper.logits,
+                biased,
+                history,
+                so_far,
+                rows // count,
+                stream_of_row[rows],
+                position,
             )
             tokens[rows, step] = chosen
             if step == steps - 1:
@@ -117,22 +128,26 @@ class _SamplingLoop:
         logits: Tensor,
         biased: Tensor,
         history: Tensor | None,
+        drawn: Tensor | None,
         prompts: Tensor,
         streams: Tensor,
         step: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """Draw from `biased`, and return each token with its model and proposal log-probability."""
-        processed = None if history is None else self.pipeline.adjust(biased, history, prompts)
+        pipeline, processed = self.pipeline, None
+        if history is not None and pipeline.processors:  # They must see the whole batch at once.
+            processed = pipeline.process(history, pipeline.adjust(biased, history, prompts, step))
         size = _ROWS_IN_CPU_CACHE if logits.is_cpu else len(logits)
         tokens, logprobs = [], []
         for first in range(0, len(logits), size):
             part = slice(first, first + size)
             scores = (
-                self.pipeline.adjust(biased[part], None, prompts[part])
+                pipeline.adjust(biased[part], _rows(history, part), prompts[part], step)
                 if processed is None
                 else processed[part]
             )
-            chosen, proposal = draw(self.pipeline.probabilities(scores), streams[part], step)
+            probabilities = pipeline.probabilities(scores, _rows(drawn, part))
+            chosen, proposal = draw(probabilities, streams[part], step)
             logprob = logits[part].log_softmax(1).gather(1, chosen[:, None])[:, 0]
             tokens.append(chosen)
             logprobs.append(torch.stack([logprob, proposal], 1))
@@ -162,3 +177,7 @@ class _SamplingLoop:
         if cut != text:  # The tokens no longer spell the text.
             return Continuation(cut, generated_tokens=len(ids))
         return Continuation(text, kept, logprob, proposal, len(ids))
+
+
+def _rows(tensor: Tensor | None, part: slice) -> Tensor | None:
+    return None if tensor is None else tensor[part]

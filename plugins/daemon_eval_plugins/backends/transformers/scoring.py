@@ -10,6 +10,7 @@ from daemon_eval import Likelihood, Request, UserError, excerpt
 from daemon_eval_plugins.backends.transformers.attention import without_cudnn
 from daemon_eval_plugins.backends.transformers.batching import longest_first, pad_rows
 from daemon_eval_plugins.backends.transformers.logits import LogitsPipeline
+from daemon_eval_plugins.backends.transformers.penalties import PADDING
 from daemon_eval_plugins.backends.transformers.runner import ModelRunner
 
 
@@ -81,32 +82,56 @@ def _likelihood(
     start, eos_ids = len(context), list(runner.model.eos_ids)
     sequence = torch.tensor(context + ids, device=runner.device)
     ended = request.stop_at_eos and len(ids) < request.max_new_tokens and bool(eos_ids)
-    pipelines = [LogitsPipeline(sampling, eos_ids, runner.device, [prompt]) for sampling in under]
+    proposals = [_Proposal(runner, each, prompt, sequence, start) for each in under]
     total, logprobs, first = 0.0, [0.0] * len(under), 0
     for logits in parts:
         end = first + len(logits)
         targets = sequence[start + first : start + end, None]
-        for index, (sampling, pipeline) in enumerate(zip(under, pipelines, strict=True)):
-            biased = logits
-            if sampling.sentence_end:
-                finished = runner.sentence_ends.ended(sequence[start:])[first:end]
-                biased = runner.sentence_ends.with_eos_bias(logits, finished, sampling.sentence_end)
-            if sampling.processors:
-                histories = (sequence[None, : start + t] for t in range(first, end))
-                rows = zip(biased[:, None], histories, strict=True)
-                scores = torch.cat([pipeline.adjust(row, history, 0) for row, history in rows])
-            else:
-                scores = pipeline.adjust(biased, None, 0)
-            probabilities = pipeline.probabilities(scores)
-            totals = probabilities.sum(1)
-            drawn = probabilities.gather(1, targets)[:, 0] / totals[: len(targets)]
-            logprob = drawn.log().double().sum()
+        for index, proposal in enumerate(proposals):
+            each = proposal.logprobs(logits, first)
+            logprob = each.gather(1, targets).double().sum()
             if ended and end > len(ids):
-                logprob += (probabilities[-1, eos_ids].sum() / totals[-1]).log()
+                logprob += each[-1, eos_ids].logsumexp(0)
             logprobs[index] += float(logprob)
         total += float(logits[: len(targets)].log_softmax(1).gather(1, targets).double().sum())
         first = end
     return Likelihood(ids, total, ended, logprobs)
+
+
+class _Proposal:
+    """The distributions that a request would draw from, along one text that starts at `start`."""
+
+    def __init__(
+        self, runner: ModelRunner, request: Request, prompt: str, sequence: Tensor, start: int
+    ) -> None:
+        self.runner, self.request, self.sequence, self.start = runner, request, sequence, start
+        self.pipeline = LogitsPipeline(
+            request, runner.model.eos_ids, runner.device, [prompt], runner.tokenizer
+        )
+        self.drawn = torch.zeros(1, 0, device=runner.device)
+
+    def logprobs(self, logits: Tensor, first: int) -> Tensor:
+        """Return the log-probabilities after `first` tokens of the text, and at later places."""
+        pipeline, sequence, start = self.pipeline, self.sequence, self.start
+        end = first + len(logits)
+        if bias := self.request.sentence_end:
+            finished = self.runner.sentence_ends.ended(sequence[start:])[first:end]
+            logits = self.runner.sentence_ends.with_eos_bias(logits, finished, bias)
+        # Each place is a row, whose history is the sequence up to it.
+        padded = torch.nn.functional.pad(sequence, (len(logits) - 1, 0), value=PADDING)
+        history = padded.unfold(0, start + end - 1, 1)[: len(logits)]
+        written = torch.arange(first, end, device=logits.device)[:, None]
+        scores = pipeline.adjust(logits, history, 0, written)
+        if pipeline.processors:
+            places = enumerate(scores[:, None], start + first)
+            scores = torch.cat([pipeline.process(sequence[None, :at], row) for at, row in places])
+        if not self.request.mirostat:
+            return pipeline.logits(scores).log_softmax(1)
+        # Mirostat's limit follows from the probabilities before it, so the places take turns.
+        for at, row in enumerate(scores[:, None], start + first):
+            row.copy_(pipeline.logits(row, self.drawn).log_softmax(1))
+            self.drawn = torch.cat([self.drawn, row[:, sequence[at : at + 1]]], 1)
+        return scores
 
 
 def nan_error(runner: ModelRunner, text: str) -> UserError:

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from daemon_eval import Ability, Context, Register, Request, Sampler, Spec, UserError, hookimpl
+from annotated_types import Ge
+
+from daemon_eval import Ability, Context, Register, Request, Sampler, UserError, hookimpl
 from daemon_eval_plugins.decoders.resampler import sampler_at
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ class Biased(Sampler):
     """Runs another sampler, with a bias on the prompt's topic and on the end-of-text token.
 
     Attributes:
+        temperature: A temperature to use in place of the other sampler's own.
         base: The SPEC of the other sampler.
         topic: The weight of each token's likeness to the prompt, which is added to its logit.
         end: A bias on the end-of-text logits.
@@ -28,6 +31,7 @@ class Biased(Sampler):
         sentence_end: A further bias on those logits, where a sentence has just ended.
     """
 
+    temperature: Annotated[float, Ge(0)] | None = None  # type: ignore[assignment]
     base: str = "sample"
     topic: float = 0.0
     end: float = 0.0
@@ -65,8 +69,6 @@ class Biased(Sampler):
         return [self.coherence] * bool(self.topic) + [*self._base(context).aims(context)]
 
     def check(self, context: Context) -> None:
-        if "temperature" in Spec.parse(self.base).options and self.temperature == 1:
-            raise UserError(f"Give the temperature to biased, not to its base {self.base}.")
         self._base(context).check(context)
         if (self.end or self.sentence_end) and not context.request.stop_at_eos:
             raise UserError(

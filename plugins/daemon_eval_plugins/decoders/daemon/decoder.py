@@ -106,7 +106,9 @@ class Daemon(FittedResampler):
         # The tail of a chat model's distribution is noise, which would pass for human variety.
         truncates = context.request.chat and self.fit_for == "metrics"
         spec = self.proposal or (_CHAT_PROPOSAL if truncates else "sample")
-        return Proposal(spec, sampler_at(spec, self.temperature, context).temperature)
+        sampler = sampler_at(spec, self.temperature, context)
+        # A sampler such as model-card leaves its option unset, and finds its temperature elsewhere.
+        return Proposal(spec, sampler.temperature or sampler.request(context).temperature)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,12 @@ MODELS = {
     "heads of 128, one key": ("llama", {"head_dim": 128, "num_key_value_heads": 1}),
     "heads of 256": ("llama", {"head_dim": 256}),
 }
+PENALTIES = {"repetition_penalty": 1.2, "presence_penalty": 0.5, "frequency_penalty": 0.2}
+STACKS = [
+    {**PENALTIES, "order": "llama.cpp", "dry": 0.8, "top_k": 40, "xtc": 0.5, "temperature": 0.8},
+    {"no_repeat_ngram": 2, "top_n_sigma": 2.0, "top_h": 0.9, "p_less": True},
+    {"mirostat": 3.0},
+]
 
 
 def uncaptured(backend):
@@ -78,7 +84,10 @@ def penalty():
 
 @pytest.mark.parametrize(
     "rule",
-    [{}, {"top_p": 0.9}, {"bias": {2: 4.0}}, {"stops": ("e", "a")}, {"processors": (penalty,)}],
+    [
+        *({}, {"top_p": 0.9}, {"bias": {2: 4.0}}, {"stops": ("e", "a")}),
+        *({"processors": (penalty,)}, *STACKS),
+    ],
 )
 def test_capture_leaves_the_draws_alone(backend, rule):
     request = Request(20, count=15, **rule)
@@ -88,7 +97,7 @@ def test_capture_leaves_the_draws_alone(backend, rule):
         assert [c.logprob for c in group] == pytest.approx([c.logprob for c in expected], abs=1e-3)
 
 
-@pytest.mark.parametrize("rule", [{}, {"top_k": 5, "top_p": 0.9, "typical_p": 0.9}])
+@pytest.mark.parametrize("rule", [{}, {"top_k": 5, "top_p": 0.9, "typical_p": 0.9}, *STACKS])
 def test_the_host_does_not_wait_at_each_step(backend, rule):
     def waits(steps):
         torch.cuda.set_sync_debug_mode("warn")
@@ -101,6 +110,19 @@ def test_the_host_does_not_wait_at_each_step(backend, rule):
 
     waits(2)
     assert waits(40) == waits(4)
+
+
+@pytest.mark.parametrize("rule", STACKS)
+def test_a_stack_draws_with_the_probabilities_that_the_cpu_gives(backend, rule):
+    request, cpu = (
+        Request(12, stop_at_eos=False, **rule),
+        tiny.backend(tiny.model("llama"), device="cpu"),
+    )
+    drawn = [only for (only,) in backend.sample(PROMPTS, request)]
+    inputs = [prompt.text for prompt in PROMPTS], [each.token_ids for each in drawn]
+    for scorer in (backend, cpu):
+        scored = [each.under[0] for each in scorer.score(*inputs, request, [request])]
+        assert scored == pytest.approx([each.proposal_logprob for each in drawn], abs=5e-3)
 
 
 def test_a_gpu_older_than_hopper_launches_kernels_in_turn(monkeypatch):
