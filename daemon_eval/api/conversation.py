@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 from daemon_eval.api.request import Request
@@ -38,6 +39,23 @@ class Conversation(str):
     def messages(self) -> list[dict[str, str]]:
         """The turns, in a new list."""
         return [{"role": role, "content": text} for role, text in self._turns]
+
+
+def opening(prompt: str) -> str:
+    """Return a conversation's first user's turn, which its branches share, or a plain prompt."""
+    if not isinstance(prompt, Conversation):
+        return prompt
+    return next((turn["content"] for turn in prompt.messages if turn["role"] == "user"), prompt)
+
+
+def stored_prompt(record: Mapping[str, Any]) -> str:
+    """Return the prompt of a record that was read from JSON, with its messages if it had any."""
+    return Conversation(record["messages"]) if record.get("messages") else record["prompt"]
+
+
+def with_stored_prompts(items: Iterable[Any], records: Iterable[Mapping[str, Any]]) -> list[Any]:
+    """Give dataclasses that were rebuilt from these records the messages of their prompts again."""
+    return [replace(x, prompt=stored_prompt(own)) for x, own in zip(items, records, strict=True)]
 
 
 def messages_of(prompt_text: str, request: Request | None = None) -> list[dict[str, str]]:

@@ -29,11 +29,11 @@ class Pair:
     """A prompt with a human continuation or reply.
 
     Attributes:
-        prompt: The text that the model is given.
+        prompt: The text that the model is given, or a `Conversation` that ends with a user's turn.
         reference: What a person wrote after it.
         columns: Other data about the pair, which metrics get as `Text.columns`.
         document: A name shared by pairs that come from one source. Fitting and evaluation never
-            share a document. By default, pairs with the same prompt are one.
+            share a document. By default, pairs that open with the same user's turn are one.
     """
 
     prompt: str
@@ -59,6 +59,9 @@ class Corpus(Component, ABC):
         If there is such a split, all that `read` yields is for fitting.
         """
         return None
+
+    def download(self) -> None:
+        """Fetch what `read` would need with no network, unless reading does. `prepare` calls it."""
 
     def reading_notes(self) -> Sequence[str]:
         """Return notes for under the table, such as the columns used. It is called after `read`."""

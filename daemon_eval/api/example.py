@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from daemon_eval.api.conversation import Conversation
 from daemon_eval.api.request import Prompt
 from daemon_eval.api.text import Text
 from daemon_eval.util.digest import digest
@@ -15,7 +16,7 @@ class Example:
     """A prompt with its human continuation, as a run fits on it or scores against it.
 
     Attributes:
-        prompt: The text that the model is given.
+        prompt: The text that the model is given. It is a `Conversation` if it has several turns.
         reference: The human text that follows the prompt directly, with its leading space.
         document: A name for its source. Examples that share it are correlated, and stay on one side
             of the split.
@@ -33,7 +34,8 @@ class Example:
 
     def as_prompt(self) -> Prompt:
         """Return all that a decoder may see. Nothing in it depends on the reference."""
-        return Prompt(digest(self.prompt, self.repeat), self.prompt, self.columns)
+        asked = self.prompt.messages if isinstance(self.prompt, Conversation) else self.prompt
+        return Prompt(digest(asked, self.repeat), self.prompt, self.columns)
 
     def as_text(self) -> Text:
         """Return the reference as a text that a metric can score."""

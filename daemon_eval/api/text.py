@@ -12,7 +12,7 @@ class Text:
     """A continuation with its prompt, as a metric gets it. It may be a model's or a person's.
 
     Attributes:
-        prompt: The prompt, before any chat template is applied.
+        prompt: The prompt, before any chat template is applied. It may be a `Conversation`.
         continuation: The text to score, with its leading space, cut to the run's limit.
         reference: The human continuation of the prompt, or None where it is missing or withheld. A
             metric that reads it must set `Metric.needs_reference`.

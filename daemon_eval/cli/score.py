@@ -37,8 +37,8 @@ _field = partial(_reading, metavar="F")
     show_default=False,
     help="Cut texts and references to this length. By default texts are read whole.",
 )
-@flags.settings("plugins", "backend", "encoding", *flags.CHAT, "metrics", *flags.SCORING_MODELS)
-@flags.settings("featurisers", *flags.WORKERS, "out", "progress")
+@flags.settings("plugins", "backend", "where", "encoding", *flags.CHAT, "metrics")
+@flags.settings(*flags.SCORING_MODELS, "featurisers", *flags.WORKERS, "out", "progress")
 @flags.as_json
 def score(as_json: bool = False, **given: Any) -> None:
     """Score texts that were made elsewhere.

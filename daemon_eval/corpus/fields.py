@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from daemon_eval.api.conversation import Conversation
 from daemon_eval.util.errors import UserError
 
 USUAL_NAMES: Mapping[str, Sequence[str]] = {
@@ -15,7 +16,12 @@ USUAL_NAMES: Mapping[str, Sequence[str]] = {
     "reference": ("reference", "completion", "continuation", "response", "reference_text"),
     "output": ("output", "generation", "generated", "generated_text", "prediction"),
 }
-ALL_USUAL_NAMES = [name for names in USUAL_NAMES.values() for name in names]
+CONVERSATION_NAMES = ("messages", "conversations", "conversation")
+ALL_USUAL_NAMES = [
+    *(name for names in USUAL_NAMES.values() for name in names),
+    *CONVERSATION_NAMES,
+    "instruction",
+]
 _ABSENT = object()
 _MAPPINGS = (dict, Mapping)  # Testing for a dict first is much quicker.
 
@@ -61,6 +67,11 @@ class Field:
     def __str__(self) -> str:
         return repr(".".join(self.path))
 
+    def value(self, row: Mapping[str, Any]) -> Any:
+        """Return the row's value as it is, or None if the row has no value here."""
+        value = _follow(row, self.path)
+        return None if value is _ABSENT else value
+
     def is_missing(self, row: DataRow) -> bool:
         """Tell whether the row has no value here. An empty text is a value."""
         value = _follow(row, self.path)
@@ -69,7 +80,7 @@ class Field:
     def text(self, row: DataRow) -> str:
         """Return the row's value as text, which is empty if the row has no value here."""
         value = _follow(row, self.path)
-        if type(value) is str:
+        if type(value) in (str, Conversation):
             return value
         if self.is_missing(row):
             return ""

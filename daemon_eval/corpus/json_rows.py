@@ -7,8 +7,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
-from daemon_eval.corpus.fields import ALL_USUAL_NAMES, DataRow, columns_with_names
+from daemon_eval.corpus.fields import (
+    ALL_USUAL_NAMES,
+    CONVERSATION_NAMES,
+    DataRow,
+    columns_with_names,
+)
 from daemon_eval.corpus.json_stream import JsonStream, too_deep
+from daemon_eval.corpus.messages import holds_messages
 from daemon_eval.corpus.opening import lines_of
 from daemon_eval.util import limits
 from daemon_eval.util.errors import UserError
@@ -43,6 +49,8 @@ def _items(stream: JsonStream, path: Path) -> Iterator[Any]:
     first = stream.value()
     if isinstance(first, dict) and not stream.peek():
         lists = {name: value for name, value in first.items() if isinstance(value, list) and value}
+        if any(holds_messages(lists[x]) for x in columns_with_names(lists, CONVERSATION_NAMES)):
+            return iter([first])
         if len(lists) == 1 and isinstance((only := next(iter(lists.values())))[0], dict):
             return iter(only)
         usual = columns_with_names(first, ALL_USUAL_NAMES)
@@ -65,6 +73,8 @@ def _zipped(columns: dict[str, list[Any]], path: Path) -> Iterator[dict[str, Any
 def _row(value: Any, where: str) -> DataRow:
     if value is None or isinstance(value, str):
         return DataRow({"text": value}, where)
+    if isinstance(value, list) and holds_messages(value):
+        value = {"messages": value}
     if not isinstance(value, dict):
         raise UserError(
             f"{where} is not a row. Write each row as a JSON object, "

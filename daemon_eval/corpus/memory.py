@@ -7,6 +7,7 @@ from typing import Any
 from daemon_eval.api.corpus import Corpus, Document, Pair
 from daemon_eval.corpus.fields import DataRow
 from daemon_eval.corpus.layout import Layout
+from daemon_eval.corpus.messages import holds_messages
 from daemon_eval.util.errors import UserError
 
 _ACCEPTED = "Pass a list of texts, of (prompt, reference) tuples or of dicts, or one table."
@@ -53,6 +54,8 @@ def _rows(items: list[Any]) -> Iterator[DataRow]:
             kind, cells = "texts", {"text": item}
         elif isinstance(item, Mapping):
             kind, cells = "dicts", dict(item)
+        elif holds_messages(item):
+            kind, cells = "conversations", {"messages": item}
         elif isinstance(item, tuple | list) and len(item) == 2:
             kind, cells = "pairs", {"prompt": item[0], "reference": item[1]}
         else:

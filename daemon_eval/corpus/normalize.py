@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from daemon_eval.api.conversation import Conversation
 from daemon_eval.util.words import words
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -14,6 +15,8 @@ _DEEPEST = 32
 
 def normalize_text(text: str) -> str:
     """End each line with `\\n`, compose accents, and replace half a character with U+FFFD."""
+    if isinstance(text, Conversation):
+        return Conversation({**m, "content": normalize_text(m["content"])} for m in text.messages)
     text = replace_lone_surrogates(text)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")

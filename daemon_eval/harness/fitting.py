@@ -9,12 +9,15 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, Unpack
 
+from daemon_eval.api.conversation import opening
 from daemon_eval.api.example import Example, numbered
+from daemon_eval.corpus.messages import given_prompt
 from daemon_eval.corpus.normalize import normalize_text
 from daemon_eval.corpus.prompts import read_prompts
 from daemon_eval.corpus.split import skipped_note
 from daemon_eval.harness.decoder_run import DecoderRun
-from daemon_eval.harness.loading import open_context, read_split, with_rules
+from daemon_eval.harness.default_length import stated_length
+from daemon_eval.harness.loading import conversation_notes, open_context, read_split, with_rules
 from daemon_eval.harness.settings import (
     TABLE_SETTINGS,
     Settings,
@@ -36,15 +39,16 @@ _DEFAULT_PROMPT_COUNT = 128
 
 def fit(
     decoder: Any = FITTED_DECODER,
-    prompts: str | Path | Sequence[str] | None = None,
+    prompts: str | Path | Sequence[Any] | None = None,
     **given: Unpack[Settings],
 ) -> SavedFit:
     """Fit a decoder to human text, so that `run` and `generate` can use it without fitting again.
 
     Args:
         decoder: The decoder to fit, as a SPEC, a class or an instance.
-        prompts: Prompts to fit on in place of `data`, as a list or as a file's path. Every
-            constraint then needs a goal, since there is no human text to take a target from.
+        prompts: Prompts to fit on in place of `data`, as a list or as a file's path. Each is a text
+            or a list of messages. Every constraint then needs a goal, since there is no human text
+            to take a target from.
         **given: Any of the `Settings` but `decoders`, `metrics`, `seeds` and `tune`. Here `out`
             names the file to save the fit in. With it, the same call resumes a stopped fit.
 
@@ -53,7 +57,8 @@ def fit(
     """
     refuse("fit", given, TABLE_SETTINGS)
     if prompts is not None:
-        refuse("fit with prompts", given, ("data", "eval_data", "eval_size", "prompt_tokens"))
+        unused = ("data", "eval_data", "eval_size", "prompt_tokens", "where")
+        refuse("fit with prompts", given, unused)
     settings = complete(given)
     out = None if settings["out"] is None else Path(settings["out"]).expanduser()
     if out:
@@ -69,7 +74,9 @@ def fit(
     if not decoder_run.needs_fit:
         raise UserError(f"{decoder_run.name} has nothing to fit. Try --decoder {FITTED_DECODER}.")
     if prompts is None:
-        context, split = read_split(context, settings, fit=True, evaluate=False)
+        context, split = read_split(
+            context, settings, fit=True, evaluate=False, choose_length=stated_length(given) is None
+        )
         examples, remarks = split.fit, split.remarks
     else:
         context = with_rules(context, settings, pairs=True)
@@ -88,7 +95,7 @@ def fit(
 
 
 def _examples_from_prompts(
-    prompts: str | Path | Sequence[str], settings: Settings, context: RunContext
+    prompts: str | Path | Sequence[Any], settings: Settings, context: RunContext
 ) -> tuple[list[Example], list[str]]:
     """Return examples that have no references, and a note of any prompts that were skipped."""
     for spec in context.constraints.specs:
@@ -99,8 +106,7 @@ def _examples_from_prompts(
             )
     if isinstance(prompts, str | Path):
         prompts = read_prompts(Path(prompts).expanduser(), settings["encoding"] or "utf-8")
-    if not all(isinstance(each, str) for each in prompts):
-        raise UserError("The prompts must be texts.")
+    prompts = [given_prompt(each, f"Prompt {at}") for at, each in enumerate(prompts)]
     texts = [normalize_text(each) for each in prompts if each.strip()]
     for text in texts:
         check_prompt(text)
@@ -114,7 +120,8 @@ def _examples_from_prompts(
     )
     context.backend.check_length(chosen, context.request)
     skipped = {"empty": len(prompts) - len(texts), "duplicate": len(texts) - len(distinct)}
-    return numbered(Example(each, "", digest(each)) for each in chosen), skipped_note(skipped)
+    examples = numbered(Example(each, "", digest(opening(each))) for each in chosen)
+    return examples, [*skipped_note(skipped), *conversation_notes(chosen, context.request)]
 
 
 def _file_at(out: Path | None) -> Path | None:

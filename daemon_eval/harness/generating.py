@@ -2,20 +2,24 @@
 
 import threading
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Unpack, overload
 
 from daemon_eval.api.example import Example, numbered
+from daemon_eval.corpus.messages import given_prompt, is_message
 from daemon_eval.harness.decoder_run import DecoderRun, saved_fit_in
 from daemon_eval.harness.fit_conditions import settings_of
-from daemon_eval.harness.loading import open_context, with_rules
+from daemon_eval.harness.loading import conversation_notes, open_context, with_rules
 from daemon_eval.harness.settings import CORPUS_SETTINGS, TABLE_SETTINGS, Settings, complete, refuse
 from daemon_eval.runtime.batch_cache import BatchCache
 from daemon_eval.runtime.context import RunContext
 from daemon_eval.runtime.presets import PLAIN_SAMPLER
 from daemon_eval.runtime.registry import Registry
 from daemon_eval.util.errors import UserError
+
+Messages = list[dict[str, Any]]
+Prompts = list[str] | list[Messages] | list[str | Messages]
 
 
 class Generator:
@@ -55,23 +59,28 @@ class Generator:
         self._lock = threading.Lock()
 
     @overload
-    def generate(self, prompts: str, seed: int | None = None) -> str: ...
+    def generate(self, prompts: str | Messages, seed: int | None = None) -> str: ...
     @overload
-    def generate(self, prompts: list[str], seed: int | None = None) -> list[str]: ...
-    def generate(self, prompts: str | list[str], seed: int | None = None) -> str | list[str]:
+    def generate(self, prompts: Prompts, seed: int | None = None) -> list[str]: ...
+    def generate(
+        self, prompts: str | Messages | Prompts, seed: int | None = None
+    ) -> str | list[str]:
         """Continue each prompt. A prompt gets the same answer each time, unless the seed changes.
 
         Args:
-            prompts: One prompt, or a list of them.
+            prompts: One prompt, or a list of them. A prompt is a text, or a list of messages that
+                ends with the user's, each with a `role` and a `content`.
             seed: The seed for this call. By default it is the generator's.
 
         Returns:
             The continuation without its prompt, or a list of them for a list of prompts.
         """
-        texts = _texts(prompts)
+        texts, is_one = _texts(prompts)
         context = self.context if seed is None else self.context.with_seed(seed)
+        for note in [] if context.request.chat else conversation_notes(texts, context.request):
+            warnings.warn(note, stacklevel=2)
         answers = self.continue_texts(texts, self.decoder_run, context)
-        return answers[0] if isinstance(prompts, str) else answers
+        return answers[0] if is_one else answers
 
     def continue_texts(
         self, texts: Sequence[str], decoder_run: DecoderRun, context: RunContext
@@ -103,32 +112,33 @@ class Generator:
 
 
 @overload
-def generate(prompts: str, decoder: Any = ..., **given: Unpack[Settings]) -> str: ...
+def generate(prompts: str | Messages, decoder: Any = ..., **given: Unpack[Settings]) -> str: ...
 @overload
-def generate(prompts: list[str], decoder: Any = ..., **given: Unpack[Settings]) -> list[str]: ...
+def generate(prompts: Prompts, decoder: Any = ..., **given: Unpack[Settings]) -> list[str]: ...
 def generate(
-    prompts: str | list[str], decoder: Any = PLAIN_SAMPLER, **given: Unpack[Settings]
+    prompts: str | Messages | Prompts, decoder: Any = PLAIN_SAMPLER, **given: Unpack[Settings]
 ) -> str | list[str]:
     """Continue each prompt. The models are loaded for this call alone, unlike a `Generator`'s.
 
     Args:
-        prompts: One prompt, or a list of them.
+        prompts: One prompt, or a list of them. A prompt is a text, or a list of messages that ends
+            with the user's, each with a `role` and a `content`.
         decoder: The decoder, as a SPEC, a `SavedFit`, a function, a class or an instance.
         **given: The `Settings` that `Generator` takes.
 
     Returns:
         The continuation without its prompt, or a list of them for a list of prompts.
     """
-    texts = _texts(prompts)
+    texts, is_one = _texts(prompts)
     given.setdefault("progress", True)
     answers = Generator(decoder, **given).generate(texts)
-    return answers[0] if isinstance(prompts, str) else answers
+    return answers[0] if is_one else answers
 
 
-def _texts(prompts: Any) -> list[str]:
-    is_many = isinstance(prompts, Iterable) and not isinstance(prompts, str)
-    texts = list(prompts) if is_many else [prompts]
-    for text in texts:
-        if not isinstance(text, str):
-            raise UserError(f"A prompt is {text!r}. Give a text, or a list of texts.")
-    return texts
+def _texts(prompts: Any) -> tuple[list[str], bool]:
+    """Return the prompts as strings, and whether the caller gave one prompt and not a list."""
+    is_list = isinstance(prompts, Iterable) and not isinstance(prompts, str | Mapping)
+    items = list(prompts) if is_list else [prompts]
+    if is_list and any(map(is_message, items)):
+        items, is_list = [items], False
+    return [given_prompt(item, "A prompt") for item in items], not is_list

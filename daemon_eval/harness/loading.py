@@ -4,10 +4,12 @@ import math
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from daemon_eval.api.chat_template import check_template_options
+from daemon_eval.api.conversation import Conversation, with_stored_prompts
 from daemon_eval.api.corpus import Corpus
 from daemon_eval.api.goal import Constraints, Goal
 from daemon_eval.api.model import Model
@@ -15,6 +17,8 @@ from daemon_eval.api.request import Request
 from daemon_eval.api.tokenizer import HEADROOM
 from daemon_eval.corpus.memory import corpus_of
 from daemon_eval.corpus.split import DEFAULT_SIZE, Split, make_split
+from daemon_eval.corpus.where import FilteredCorpus, read_where
+from daemon_eval.harness.default_length import default_length
 from daemon_eval.harness.settings import DEFAULTS, Settings
 from daemon_eval.runtime.batch_cache import BatchCache
 from daemon_eval.runtime.context import RunContext
@@ -155,6 +159,7 @@ def read_split(
     evaluate: bool,
     exclude: Collection[str] = (),
     usual_fit_size: int = DEFAULT_SIZE,
+    choose_length: bool = False,
 ) -> tuple[RunContext, Split]:
     """Split the corpus, and return the context with the rules that its examples call for.
 
@@ -167,6 +172,8 @@ def read_split(
         evaluate: Whether evaluation examples are wanted.
         exclude: The hashes of documents to keep out of evaluation.
         usual_fit_size: The most fitting examples to take if `fit_size` is not set.
+        choose_length: Whether pairs get a length that suits their references, in place of
+            `max_new_tokens`.
     """
     from pydantic import TypeAdapter
 
@@ -174,12 +181,30 @@ def read_split(
     data = _corpus(context, settings["data"], encoding)
     eval_data = None if held_out is None else _corpus(context, held_out, encoding)
 
+    where = read_where(settings["where"])
+
+    def picked(corpus: Corpus, name: str) -> Corpus:
+        return FilteredCorpus(corpus, where, name) if where else corpus
+
+    def with_length(tokens: int, pairs: bool) -> RunContext:
+        request = replace(context.request, max_new_tokens=tokens)
+        return with_rules(replace(context, request=request), settings, pairs)
+
+    def fits(prompts: Sequence[str], tokens: int) -> bool:
+        request = with_length(tokens, pairs=True).request
+        try:
+            context.backend.check_length(prompts, request)
+        except UserError:
+            return False
+        return True
+
     def read() -> tuple[RunContext, Split]:
         wanted = settings["prompt_tokens"] + settings["max_new_tokens"]
+        chooser = partial(default_length, tokenizer=context.tokenizer, fits=fits)
         try:
             split = make_split(
-                data,
-                eval_data,
+                picked(data, "the data"),
+                eval_data and picked(eval_data, "the evaluation data"),
                 context.tokenizer,
                 prompt_tokens=settings["prompt_tokens"],
                 max_new_tokens=settings["max_new_tokens"],
@@ -187,19 +212,21 @@ def read_split(
                 eval_size=settings["eval_size"] if evaluate else 0,
                 exclude=exclude,
                 usual_fit_size=usual_fit_size,
+                choose_length=chooser if choose_length else None,
             )
         except UserError:
             # Too little text may only be the symptom of a length that no run could have.
             context.backend.check_length([""], replace(context.request, max_new_tokens=wanted - 1))
             raise
-        new_context = with_rules(context, settings, split.pairs)
+        new_context = with_length(split.max_new_tokens, split.pairs)
         if settings["template_options"] and not new_context.request.chat:
             raise UserError("--template-option needs a chat: pairs as --data, and no --no-chat.")
         if split.pairs and not new_context.request.chat:
             split = split.spaced(context.tokenizer, new_context.limit)
         prompts = [example.prompt for example in split.fit + split.evaluation]
         context.backend.check_length(prompts, new_context.request)
-        return new_context, split
+        notes = [*split.notes, *conversation_notes(prompts, new_context.request)]
+        return new_context, replace(split, notes=notes)
 
     def as_data() -> object:
         new_context, split = read()
@@ -212,10 +239,37 @@ def read_split(
     with context.backend.blamed("to say what it depends on"):
         reader = [context.tokenizer_model.tokenizer_revision, context.backend.signature(context)]
     options = [fit, evaluate, sorted(exclude), usual_fit_size, *map(settings.get, _SPLIT_SETTINGS)]
+    options += [where, choose_length]
     stored = context.stored("split", [hash_harness(), corpora, reader, options], as_data)
-    rules, limit, split = stored
-    new_context = replace(context, request=replace(context.request, **rules), pinned_limit=limit)
-    return new_context, TypeAdapter(Split).validate_python(split)
+    rules, pinned, plain = stored
+    new_context = replace(context, request=replace(context.request, **rules), pinned_limit=pinned)
+    split = TypeAdapter(Split).validate_python(plain)
+    fitting = with_stored_prompts(split.fit, plain["fit"])
+    evaluation = with_stored_prompts(split.evaluation, plain["evaluation"])
+    return new_context, replace(split, fit=fitting, evaluation=evaluation)
+
+
+def conversation_notes(prompts: Sequence[str], request: Request) -> list[str]:
+    """Say where conversations do not reach the model as the user may expect."""
+    conversations = [prompt for prompt in prompts if isinstance(prompt, Conversation)]
+    if conversations and not request.chat:
+        return [
+            f"With no chat template in use, the model reads {len(conversations)} conversations as "
+            "transcripts, and may write on past its own turn."
+        ]
+    own = sum(each.messages[0]["role"] == "system" for each in conversations)
+    if own and request.system:
+        return [f"{own} of {len(prompts)} prompts keep their own system turn in place of --system."]
+    return []
+
+
+def download_corpora(context: RunContext, settings: Settings) -> None:
+    """Let each corpus fetch what it would otherwise read over the network."""
+    for data in (settings["data"], settings["eval_data"]):
+        if isinstance(data, str | Corpus):
+            corpus = _corpus(context, data, settings["encoding"])
+            with corpus.blamed("to download"):
+                corpus.download()
 
 
 def _corpus_signature(corpus: Corpus, context: RunContext) -> object:

@@ -6,8 +6,9 @@ from typing import Unpack
 from daemon_eval.api.example import Example
 from daemon_eval.api.metric import SetMetric, TextMetric
 from daemon_eval.api.model import Model
+from daemon_eval.harness.loading import download_corpora
 from daemon_eval.harness.running import RunPlan, load_run
-from daemon_eval.harness.settings import Settings
+from daemon_eval.harness.settings import Settings, complete
 from daemon_eval.harness.study import read_study
 
 
@@ -25,6 +26,7 @@ def prepare(study: str | Path | None = None, **given: Unpack[Settings]) -> list[
     for settings in [given] if study is None else read_study(study, given)[1].values():
         # With no stored work to go by, the checks read every corpus and tokenizer.
         plan = load_run(settings | {"out": None, "workers": None, "ray": None})
+        download_corpora(plan.context, complete(settings))
         _try_metrics(plan)
         for model in (plan.context.model, *plan.context.loaded_of(Model)):
             if model.needs_download and model.name not in names:

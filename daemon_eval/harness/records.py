@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from daemon_eval.api.conversation import Conversation
 from daemon_eval.harness.metric_suite import MetricSuite, Scores
 from daemon_eval.harness.system import BySeed
 from daemon_eval.results.results import OPTIONAL_TEXT_KEYS
@@ -33,6 +34,11 @@ def records_of(
                     "scores": raw,
                     "shown": {name: metrics.per_text[name].display(x) for name, x in present},
                     **{key: x for key in OPTIONAL_TEXT_KEYS if (x := getattr(text, key))},
+                    **_messages(text.prompt),
                 }
             )
     return records
+
+
+def _messages(prompt: str) -> Record:
+    return {"messages": prompt.messages} if isinstance(prompt, Conversation) else {}

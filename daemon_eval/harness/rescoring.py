@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from daemon_eval.api.conversation import stored_prompt
 from daemon_eval.api.example import Example
 from daemon_eval.api.text import Text
+from daemon_eval.corpus.where import Where, matching
 from daemon_eval.harness.columns import checks_answers, column_specs, suites
 from daemon_eval.harness.loading import open_context, with_given_rules
 from daemon_eval.harness.plan import Plan
@@ -24,8 +26,10 @@ _INHERITED = (
 _ROW_FIELDS = ("model", "generated_tokens", "seconds", "perplexity", "fit", "tuning", "aims", "kl")
 
 
-def load_stored(runs: Sequence[Results], given: Settings) -> Plan:
+def load_stored(runs: Sequence[Results], given: Settings, where: Where | None = None) -> Plan:
     """Plan one table of all the runs' rows, so that they are tested against each other."""
+    picked = list[str]()
+    runs = [_only(run, where, picked) for run in runs] if where else runs
     first = runs[0]
     if any(run.examples != first.examples for run in runs):
         raise UserError(
@@ -73,6 +77,7 @@ def load_stored(runs: Sequence[Results], given: Settings) -> Plan:
             )
             name = row.name if one_model else f"{run.settings['model']}: {row.name}"
             fields = {key: getattr(row, key) for key in _ROW_FIELDS}
+            fields |= {} if row.cut_off is None else {"cut_off": row.cut_off}
             copies = len(run.settings.get("seeds", by_seed)) // len(by_seed)
             systems.append(GivenTexts(name, Generations(by_seed, fields, copies=copies), replies))
     return Plan(
@@ -84,7 +89,20 @@ def load_stored(runs: Sequence[Results], given: Settings) -> Plan:
         record=record,
         fit_size=first.settings.get("fit_size"),
         questions=questions,
-        notes=notes,
+        notes=[*dict.fromkeys(picked), *notes],
+    )
+
+
+def _only(run: Results, where: Where, notes: list[str]) -> Results:
+    """Keep the examples that match, and drop the figures that were taken over all of them."""
+    examples = enumerate(_examples(run.texts))
+    kept = {at for at, _ in matching(examples, lambda x: x[1].columns, where, "the run", notes)}
+    whole: dict[str, Any] = dict.fromkeys(("generated_tokens", "seconds", "perplexity", "kl"))
+    return replace(
+        run,
+        texts=[text for text in run.texts if text["example"] in kept],
+        rows=[replace(row, **whole) for row in run.rows],
+        settings={**run.settings, "eval_size": len(kept), "where": where},
     )
 
 
@@ -99,7 +117,7 @@ def _shared_questions(runs: Sequence[Results]) -> tuple[list[Example], list[str]
 def _examples(records: Sequence[Record]) -> list[Example]:
     """Rebuild the examples from the records of the first row and seed."""
     return [
-        Example(text["prompt"], text["reference"] or "", text["document"], text["columns"])
+        Example(stored_prompt(text), text["reference"] or "", text["document"], text["columns"])
         for text in records
         if (text["row"], text["seed"]) == (records[0]["row"], records[0]["seed"])
     ]
@@ -123,6 +141,6 @@ def _records_by_seed(records: Sequence[Record], row: str) -> dict[int | None, li
 
 def _text(stored: Record, own_tokens: bool) -> Text:
     """Rebuild a stored text. Its token ids hold only for the model that wrote it."""
-    text = Text(stored["prompt"], stored["text"], stored["reference"], stored["columns"])
+    text = Text(stored_prompt(stored), stored["text"], stored["reference"], stored["columns"])
     text = replace(text, **{key: stored[key] for key in OPTIONAL_TEXT_KEYS if key in stored})
     return replace(text, token_ids=stored["token_ids"]) if own_tokens else text

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from daemon_eval.corpus.outputs.columns import ColumnNames
 from daemon_eval.corpus.outputs.reading import outputs_of, read_outputs
 from daemon_eval.corpus.outputs.system import Outputs
+from daemon_eval.corpus.where import read_where
 from daemon_eval.harness.aligned_texts import AlignedTexts
 from daemon_eval.harness.columns import column_specs
 from daemon_eval.harness.loading import open_context, with_given_rules
@@ -26,7 +27,7 @@ _RECORDED = ("tokenizer", "evaluator", "encoder", "featurisers", "system", "temp
 
 def score(
     texts: Sequence[str | None] | Mapping[str, Sequence[str | None]],
-    prompts: Sequence[str],
+    prompts: Sequence[Any],
     references: Sequence[str] | None = None,
     documents: Sequence[object] | None = None,
     echo: bool | None = None,
@@ -37,7 +38,7 @@ def score(
     Args:
         texts: A continuation of each prompt, or several such lists by the name of their row.
             A text of None is missing, as after a failed request.
-        prompts: The prompts that the texts continue.
+        prompts: The prompts that the texts continue. Each is a text or a list of messages.
         references: What a person wrote for each prompt. Without them there is no human row.
         documents: A label for each prompt's source. Prompts that share one are not independent,
             and the intervals allow for that.
@@ -79,21 +80,22 @@ def score_files(
         quoted: False for a table in which quotation marks are plain text.
         by: A column whose values each get a row of their own.
         echo: Whether each text starts with a copy of its prompt. By default that is detected.
-        **given: The `Settings` that `score` takes, and the files' `encoding`.
+        **given: The `Settings` that `score` takes, the files' `encoding`, and `where`.
 
     Raises:
         UserError: The files or the settings cannot be used.
     """
     encoding = given.pop("encoding", None) or "utf-8"
+    where = read_where(given.pop("where", None))
     refuse("score", given, RUN_SETTINGS)
     paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
     if paths and all(path.is_dir() for path in paths):
-        return evaluate(load_stored([Results.load(path) for path in paths], given))
+        return evaluate(load_stored([Results.load(path) for path in paths], given, where))
     if any(path.is_dir() for path in paths):
         raise UserError("Give score either files or runs' folders, not both.")
     fields, rows = ColumnNames(prompt_field, reference_field, text_field, document_field, by), {}
     for path in paths:
-        for system, outputs in read_outputs(path, fields, encoding, quoted).items():
+        for system, outputs in read_outputs(path, fields, encoding, quoted, where).items():
             # A system alone names its row, unless it could be taken for another.
             if system and system != "reference" and len(paths) == 1:
                 rows[system] = outputs
@@ -112,6 +114,8 @@ def load_outputs(rows: Mapping[str, Outputs], given: Settings, echo: bool | None
     of_task = merge_stored([each.settings for each in rows.values()], given)
     exact: Settings = {"backend": EXACT_BACKEND} if of_task else {}
     settings = complete(exact | of_task | given)
+    if settings["chat"] is None and any(each.is_chat for each in rows.values()):
+        settings["chat"] = True
     check_overwrite(settings["out"])
     context = with_given_rules(open_context(settings), settings)
     names = column_specs(of_task | given, settings, context, replies=context.request.chat)

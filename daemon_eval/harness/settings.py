@@ -65,6 +65,9 @@ class Settings(TypedDict, total=False):
     answers: Annotated[Any, Setting(
         "Data", "FILE", "Questions to measure accuracy on, in the columns prompt and answer.",
         python="A list of (prompt, answer) pairs will also do.")]
+    where: Annotated[Mapping[str, Any] | Sequence[str] | None, Setting(
+        "Data", "COLUMN=VALUE", "Keep the rows that have this value, or one of A,B, in a column.",
+        flag="where", python="A mapping from columns to values or lists of them will also do.")]
     encoding: Annotated[str | None, Setting(
         "Data", "NAME", "The data files' encoding, such as cp1252. By default it is UTF-8.")]
     prompt_tokens: Annotated[int, Setting(
@@ -81,7 +84,9 @@ class Settings(TypedDict, total=False):
         "Decoding", "SPEC", "The metrics to fit. The word `default` stands for the paper's nine.",
         default=presets.CONSTRAINTS, flag="constrain")]
     max_new_tokens: Annotated[int, Setting(
-        "Decoding", "N", "The length limit of generations and references.", default=64)]
+        "Decoding", "N",
+        "The length limit of generations and references. On pairs, the default suits the data.",
+        default=64)]
     seed: Annotated[int, Setting(
         "Decoding", "N", "The seed of the sampling. It does not change the split.", default=0)]
     seeds: Annotated[int | Sequence[int], Setting(
@@ -133,7 +138,10 @@ DECLARED: dict[str, Setting] = {
 DEFAULTS = cast(Settings, {name: setting.default for name, setting in DECLARED.items()})
 
 TABLE_SETTINGS = ("decoders", "metrics", "seeds", "tune", "answers")
-CORPUS_SETTINGS = ("data", "eval_data", "fit_size", "eval_size", "prompt_tokens", "encoding")
+CORPUS_SETTINGS = (
+    *("data", "eval_data", "where"),
+    *("fit_size", "eval_size", "prompt_tokens", "encoding"),
+)
 # Texts that exist already have no use for these.
 RUN_SETTINGS = ("decoders", "constraints", "seed", "seeds", "tune", "answers", *CORPUS_SETTINGS)
 
@@ -223,7 +231,8 @@ def complete(given: Settings) -> Settings:
 
 def named_constraints(given: Settings) -> list[Any]:
     """Return the constraints that the caller spelled out, which the word `default` does not do."""
-    return [each for each in as_list(given.get("constraints", [])) if each != "default"]
+    named = as_list(given.get("constraints", []))
+    return [each for each in named if each not in ("default", "profile")]
 
 
 def as_list(value: Any) -> list[Any]:

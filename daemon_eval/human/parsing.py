@@ -7,6 +7,7 @@ from itertools import chain
 
 from pandas import DataFrame
 
+from daemon_eval.api.conversation import Conversation
 from daemon_eval.corpus import DataRow
 from daemon_eval.corpus.fields import simplified
 from daemon_eval.corpus.normalize import normalize_text, replace_lone_surrogates
@@ -53,7 +54,8 @@ def parse_rows(
 def _cells(rows: Sequence[DataRow], name: str, verbatim: bool) -> list[str]:
     values = (row.get(name) for row in rows)
     # Only NaN differs from itself.
-    cells = ["" if value is None or value != value else str(value) for value in values]
+    cells = ["" if value is None or value != value else value for value in values]
+    cells = [cell if isinstance(cell, Conversation) else str(cell) for cell in cells]
     if verbatim:
         return list(map(replace_lone_surrogates, cells))
     return [normalize_text(cell).strip() for cell in cells]

@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from daemon_eval.api.conversation import with_stored_prompts
 from daemon_eval.corpus import DataRow
 from daemon_eval.util.digest import digest
 from daemon_eval.util.errors import UserError
@@ -54,7 +55,8 @@ class SheetKey:
         try:
             stored = json.loads(path.read_bytes())
             check_format(stored["format"], path)
-            return TypeAdapter(cls).validate_python(stored)
+            key = TypeAdapter(cls).validate_python(stored)
+            return replace(key, questions=with_stored_prompts(key.questions, stored["questions"]))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(
                 f"{path} is not a sheet's key. Give --key the run's folder, or a file in its keys/."

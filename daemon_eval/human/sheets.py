@@ -7,6 +7,7 @@ from itertools import combinations, islice
 from pathlib import Path
 from typing import Any
 
+from daemon_eval.api.conversation import stored_prompt
 from daemon_eval.human.sheet_key import Question, SheetKey
 from daemon_eval.results.results import Results
 from daemon_eval.util.errors import UserError, unknown
@@ -131,7 +132,8 @@ def _draw_questions(
     for matchup, example in islice(turns, count):
         systems = rng.sample(matchup, len(matchup))
         shown = [texts[system][example] for system in systems]
-        shared = {name: shown[0][name] for name in ("document", "prompt", "reference", "columns")}
+        shared = {name: shown[0][name] for name in ("document", "reference", "columns")}
+        shared["prompt"] = stored_prompt(shown[0])
         questions.append(
             Question(str(example), **shared, systems=systems, texts=[t["text"] for t in shown])
         )

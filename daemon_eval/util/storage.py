@@ -113,7 +113,10 @@ def check_format(found: object, where: Path) -> None:
 def as_plain(thing: Any) -> object:
     """Convert a dataclass or an array for the JSON encoder, and refuse anything else."""
     if is_dataclass(thing) and not isinstance(thing, type):
-        return vars(thing)
+        fields = vars(thing)
+        # JSON would keep only the text of a prompt that is a conversation.
+        messages = getattr(fields.get("prompt"), "messages", None)
+        return {**fields, "messages": messages} if messages else fields
     if hasattr(thing, "tolist"):
         return thing.tolist()
     raise TypeError(f"{thing!r} is not plain data")

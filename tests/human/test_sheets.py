@@ -6,7 +6,7 @@ import pytest
 import daemon_eval
 from daemon_eval import UserError
 from daemon_eval.cli import main
-from daemon_eval.human import correlate, rank, sheet
+from daemon_eval.human import correlate, rank, read_judgments, sheet
 from daemon_eval.human.sheet_key import Question, SheetKey
 
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\"> <!-- {{ 1 }} &amp;"
@@ -146,3 +146,15 @@ def test_answers_are_grouped_by_a_column_of_the_corpus(tmp_path):
 def test_bad_options_are_named(run, tmp_path, options, message):
     with pytest.raises(UserError, match=message):
         sheet(run, tmp_path / "s.html", **options)
+
+
+def test_judgments_of_a_conversation_keep_its_messages(tiny_folder, tmp_path):
+    turns = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
+    settings = {"model": tiny_folder, "metrics": [stars], "out": tmp_path / "run"}
+    daemon_eval.score({"a": ["*"], "b": ["**"]}, [turns], **settings)
+    sheet(tmp_path / "run", tmp_path / "sheet.html", traits=["more"], questions=1)
+    (key,) = (tmp_path / "run" / "keys").iterdir()
+    answer = {"sheet": key.stem, "session": "s", "saved": "1", "annotator": "Sam", "question": 0}
+    (tmp_path / "a.jsonl").write_text(json.dumps(answer | {"trait": "more", "answer": "first"}))
+    (row,) = read_judgments(tmp_path / "a.jsonl", tmp_path / "run").table.itertuples()
+    assert daemon_eval.messages_of(row.prompt) == turns

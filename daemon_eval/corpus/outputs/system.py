@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from daemon_eval.api.conversation import messages_of
 from daemon_eval.api.example import Example
 from daemon_eval.api.reasoning import answer_of
 from daemon_eval.corpus.outputs.cleaning import answers_in
@@ -22,6 +23,7 @@ class Outputs:
         has_references: Whether any example has a reference.
         settings: The settings with which the file asks to be scored.
         notes: Sentences for the user about how the texts were read.
+        is_chat: Whether the prompts were messages or instructions, which the texts reply to.
     """
 
     examples: Sequence[Example]
@@ -29,10 +31,12 @@ class Outputs:
     has_references: bool = True
     settings: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    is_chat: bool = False
 
     def cleaned(self, name: str, echo: bool | None) -> "Outputs":
         """Leave only the answer in each text and reference, and note it under the system's name."""
-        prompts = [example.prompt for example in self.examples]
+        # A copy of a conversation ends with its last turn, in whatever template.
+        prompts = [messages_of(example.prompt)[-1]["content"] for example in self.examples]
         answers, notes = answers_in([text or "" for text in self.texts], prompts, echo, name)
         if failed := self.texts.count(None):
             notes.append(f"{failed} rows have no text, as after a failed request.")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from xxhash import xxh3_128_digest
 
+from daemon_eval.api.conversation import opening
 from daemon_eval.api.corpus import Document, Pair
 from daemon_eval.util.digest import digest
 
@@ -42,10 +43,10 @@ def fingerprint(*parts: str) -> bytes:
 
 
 def identity(row: Document | Pair) -> tuple[str, ...]:
-    """Return what all the rows of one document share: its name, its prompt or its text."""
+    """Return what all the rows of one document share: its name, its opening or its text."""
     if isinstance(row, TextBlock):
         return (row.id,)
-    return texts_of(row)[:1] if row.document is None else ("named", str(row.document))
+    return (opening(texts_of(row)[0]),) if row.document is None else ("named", str(row.document))
 
 
 def texts_of(row: Document | Pair) -> tuple[str, ...]:

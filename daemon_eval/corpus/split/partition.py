@@ -12,6 +12,7 @@ from itertools import chain, count, islice
 
 from daemon_eval.api.corpus import Document, Pair
 from daemon_eval.api.reasoning import answer_of
+from daemon_eval.corpus.layout import SkippedRow
 from daemon_eval.corpus.normalize import has_lone_surrogate, normalize_text
 from daemon_eval.corpus.split.identity import TextBlock, fingerprint, identity, texts_of
 from daemon_eval.corpus.split.reservoir import FEW_DOCUMENTS, DocumentReservoir
@@ -52,6 +53,9 @@ def _normalized(
 ) -> Iterator[Document | Pair]:
     has_pairs = None
     for row in rows:
+        if isinstance(row, SkippedRow):
+            skipped[row.reason] += 1
+            continue
         if any(map(has_lone_surrogate, texts_of(row))):
             skipped["with half a character"] += 1
             continue

@@ -1,14 +1,16 @@
 """Making the split, with no document on both sides, and explaining what was left out."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from daemon_eval.api.corpus import Corpus, Document, Pair
 from daemon_eval.api.example import Example
 from daemon_eval.api.tokenizer import Tokenizer
 from daemon_eval.corpus.normalize import add_missing_spaces
 from daemon_eval.corpus.split.builder import DEFAULT_SIZE, FEWEST_DOCUMENTS, SplitBuilder
+from daemon_eval.corpus.split.draw import draw
 from daemon_eval.corpus.split.identity import row_id, whole_id
 from daemon_eval.corpus.split.partition import partition
 from daemon_eval.corpus.split.reservoir import DocumentReservoir, HeldDocument
@@ -16,6 +18,11 @@ from daemon_eval.corpus.split.windows import WindowCutter
 from daemon_eval.util.errors import UserError, excerpt
 
 _ROW_TYPES = (Document, Pair)
+_LENGTH_SAMPLE = 256  # This many references decide the length, whatever the sizes of the sides.
+_LONGEST_SAMPLED = 1024  # They are read up to this many tokens.
+
+# It maps some references, and the prompts that must leave room, to a length and a note of it.
+LengthChooser = Callable[[Sequence[str], Sequence[str]], tuple[int, str]]
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class Split:
         pairs: Whether the corpus held pairs, so that the end-of-text token ends a text.
         skipped: The number of rows that were skipped, by reason.
         notes: Sentences for the user about how the corpus was read and divided.
+        max_new_tokens: The length to which the references were cut.
     """
 
     fit: list[Example]
@@ -35,6 +43,7 @@ class Split:
     pairs: bool
     skipped: dict[str, int]
     notes: list[str]
+    max_new_tokens: int
 
     @property
     def remarks(self) -> list[str]:
@@ -77,6 +86,7 @@ def make_split(
     eval_size: int | None,
     exclude: Collection[str] = (),
     usual_fit_size: int = DEFAULT_SIZE,
+    choose_length: LengthChooser | None = None,
 ) -> Split:
     """Choose the examples for fitting and for evaluation.
 
@@ -90,6 +100,7 @@ def make_split(
         eval_size: The number of evaluation examples, or None for up to `DEFAULT_SIZE`.
         exclude: The ids of a saved fit's documents, which stay out of evaluation.
         usual_fit_size: The most fitting examples to take if `fit_size` is None.
+        choose_length: What gives the length in place of `max_new_tokens`, if the data is pairs.
     """
     cutter = WindowCutter(tokenizer, prompt_tokens, max_new_tokens)
     rows, held_out = _checked(data, data.read), _held_out(data, eval_data)
@@ -110,6 +121,16 @@ def make_split(
             "and reference pairs, so a fit would not carry over. Give both the same kind."
         )
 
+    notes = []
+    if pairs and choose_length:
+        count = max(_LENGTH_SAMPLE, fit_size or 0, eval_size or 0)
+        halves = [_first_pairs(half, cutter, count) for half in (fit_half, eval_half)]
+        # The fitting half decides, so that a fit and a later run agree, and no evaluation text
+        # shapes a fit.
+        references = [example.reference for example in (halves[0] or halves[1])[:_LENGTH_SAMPLE]]
+        length, note = choose_length(references, [e.prompt for half in halves for e in half])
+        cutter, notes = replace(cutter, max_new_tokens=length), [note]
+
     fit = SplitBuilder("fitting", "--fit-size", fit_size, usual_fit_size, cutter)
     fit.documents = fit_half.documents()
     fit.fill()
@@ -129,7 +150,7 @@ def make_split(
         skipped["duplicate" if is_halved else "also in fitting"] += len(fitted)
         skipped["in the saved fit"] += len(offered) - len(fitted) - len(evaluation.documents)
 
-    notes = _rebalance(fit, evaluation, saved) if is_halved else []
+    notes += _rebalance(fit, evaluation, saved) if is_halved else []
     skipped += fit.skipped + evaluation.skipped
     if short := [side for side in (fit, evaluation) if side.is_short]:
         raise _too_little(short, None if pairs else cutter, skipped)
@@ -143,7 +164,16 @@ def make_split(
     notes += dict.fromkeys(
         note for each in (data, eval_data) if each for note in each.reading_notes()
     )
-    return Split(fit.examples, evaluation.examples, pairs, dict(skipped), notes)
+    return Split(
+        fit.examples, evaluation.examples, pairs, dict(skipped), notes, cutter.max_new_tokens
+    )
+
+
+def _first_pairs(half: DocumentReservoir, cutter: WindowCutter, count: int) -> list[Example]:
+    """Return the pairs that a side would draw first, with their references all but whole."""
+    documents = half.documents() if half.has_pairs else []
+    examples = draw(documents, replace(cutter, max_new_tokens=_LONGEST_SAMPLED), Counter())
+    return list(islice(examples, count))
 
 
 def _held_out(data: Corpus, eval_data: Corpus | None) -> Iterable[Document | Pair] | None:

@@ -1,11 +1,16 @@
 """The `hub` corpus, which reads datasets from the Hugging Face hub."""
 
-from collections.abc import Iterator
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
 
-from daemon_eval import Corpus, Document, Pair, Register, UserError, hookimpl
+from daemon_eval import Context, Corpus, Document, Pair, Register, UserError, hookimpl
 from daemon_eval.corpus import DataRow, Layout
 
 _REMEDY = "Check its name, config and split, or download its files and pass them with --data PATH."
@@ -13,7 +18,7 @@ _REMEDY = "Check its name, config and split, or download its files and pass them
 
 @dataclass
 class Hub(Corpus):
-    """Any dataset that `datasets` can load, by hub id or folder.
+    """Any dataset that `datasets` can load, by hub id or folder. It is read as a stream.
 
     Attributes:
         name: The dataset's hub id, or its folder.
@@ -24,6 +29,8 @@ class Hub(Corpus):
         prompt_field: The column that holds a pair's prompt, if it has no usual name.
         reference_field: The column that holds a pair's reference, if it has no usual name.
         document_field: The column that names a row's source. Rows of one source are one document.
+        revision: The branch, tag or commit to read. By default it is the latest.
+        rows: The number of rows to read from the start of each split. By default all are read.
     """
 
     name: str
@@ -34,6 +41,12 @@ class Hub(Corpus):
     prompt_field: str | None = None
     reference_field: str | None = None
     document_field: str | None = None
+    revision: str | None = None
+    rows: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.rows is not None and self.rows < 1:
+            raise UserError(f"hub: rows={self.rows} would read nothing. Give a number from 1.")
 
     @cached_property
     def _layout(self) -> Layout:
@@ -48,12 +61,58 @@ class Hub(Corpus):
     def read_held_out(self) -> Iterator[Document | Pair] | None:
         return None if self.eval_split is None else self._read(self.eval_split)
 
+    def download(self) -> None:
+        with _loading(self.name, _REMEDY) as datasets:
+            datasets.load_dataset(self.name, self.config, revision=self.revision)
+
+    def depends_on(self, context: Context) -> Mapping[str, object]:
+        # Only a commit's rows can never change.
+        is_commit = re.fullmatch("[0-9a-f]{40}", self.revision or "")
+        return {"revision": self.revision} if is_commit and not Path(self.name).exists() else {}
+
     def _read(self, split: str) -> Iterator[Document | Pair]:
-        return self._layout.read(hub_rows(self.name, self.config, split, _REMEDY))
+        # A stream cannot be a slice or a sum of splits, such as train[:10%].
+        streaming = not re.search(r"[\[+]", split)
+        options = {"revision": self.revision, "streaming": streaming}
+        rows = hub_rows(self.name, self.config, split, _REMEDY, **options)
+        return self._layout.read(islice(rows, self.rows))
 
 
-def hub_rows(name: str, config: str | None, split: str, remedy: str) -> Iterator[DataRow]:
-    """Yield a split's rows, or raise an error that suggests `remedy` if it cannot be loaded."""
+def hub_rows(
+    name: str, config: str | None, split: str, remedy: str, **options: Any
+) -> Iterator[DataRow]:
+    """Yield a split's rows, or raise an error that suggests `remedy`.
+
+    The options go to `datasets.load_dataset`.
+    """
+    with _loading(name, remedy) as datasets:
+        dataset = datasets.load_dataset(name, config, split=split, **options)
+        # The rows are read as Arrow, so that images and sound are not decoded.
+        batches = dataset.with_format("arrow").iter(batch_size=256)
+    places = (f"{name}, {split} row {number}" for number in count(1))
+    while True:
+        with _loading(name, remedy):
+            if (batch := next(batches, None)) is None:
+                return
+        for cells, where in zip(batch.to_pylist(), places, strict=False):
+            yield DataRow({f.name: _decoded(cells[f.name], f.type) for f in batch.schema}, where)
+
+
+def _decoded(value: Any, kind: Any) -> Any:
+    """Read the JSON in which `datasets` keeps values of mixed types, such as most messages."""
+    if isinstance(value, dict):
+        return {part.name: _decoded(value[part.name], part.type) for part in kind}
+    if isinstance(value, list) and hasattr(kind, "value_type"):
+        return [_decoded(item, kind.value_type) for item in value]
+    if isinstance(value, str) and getattr(kind, "extension_name", "") == "arrow.json":
+        with suppress(ValueError):
+            return json.loads(value)
+    return value
+
+
+@contextmanager
+def _loading(name: str, remedy: str) -> Iterator[Any]:
+    """Yield the module `datasets` with its telemetry off, and explain any error."""
     from unittest.mock import patch
 
     import datasets
@@ -64,14 +123,10 @@ def hub_rows(name: str, config: str | None, split: str, remedy: str) -> Iterator
             patch("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False),
             patch("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True),
         ):
-            dataset = datasets.load_dataset(name, config, split=split)
+            yield datasets
     except Exception as error:  # Its errors, and its HTTP client's, have no common base.
         reason = " ".join(str(error).split())[:400]
         raise UserError(f"Cannot load the dataset {name!r}. {remedy} ({reason})") from error
-    # The rows are read as Arrow, so that images and sound are not decoded.
-    batches = dataset.with_format("arrow").iter(batch_size=256)
-    for number, cells in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
-        yield DataRow(cells, f"{name}, {split} row {number}")
 
 
 @hookimpl

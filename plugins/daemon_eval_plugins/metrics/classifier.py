@@ -14,6 +14,7 @@ from daemon_eval import (
     TextMetric,
     UserError,
     hookimpl,
+    messages_of,
 )
 
 if TYPE_CHECKING:
@@ -95,10 +96,7 @@ class Classifier(TextMetric):
     def _encode(self, model: Model, prompt: str, text: str) -> Any:
         tokenizer, reads = model.tokenizer.inner, self.reads
         if reads == "chat" or (reads == "auto" and model.tokenizer.has_chat_template):
-            turns = [
-                {"role": "user", "content": prompt},
-                {"role": "assistant", "content": text.strip()},
-            ]
+            turns = [*messages_of(prompt), {"role": "assistant", "content": text.strip()}]
             chat = model.tokenizer.render_chat(turns)
             return tokenizer(chat, add_special_tokens=False, verbose=False)
         if reads == "pair":

@@ -57,3 +57,37 @@ def test_wikitext_fits_on_validation_and_evaluates_on_test(publish):
     publish("Salesforce/wikitext", "wikitext-2-raw-v1", validation=lines("A"), test=lines("B"))
     assert list(WikiText().read()) == [Document("A is big.", {"title": "A"})]
     assert list(WikiText().read_held_out()) == [Document("B is big.", {"title": "B"})]
+
+
+def test_a_dataset_is_streamed_and_only_download_keeps_a_copy(publish, tmp_path):
+    publish("lab/notes", "all", train=[{"text": f"note {n}"} for n in range(600)])
+    assert len(list(Hub("lab/notes").read())) == 600
+    assert list(Hub("lab/notes", rows=2).read()) == [Document("note 0"), Document("note 1")]
+    assert not list(tmp_path.glob("cache/**/*.arrow"))
+    Hub("lab/notes").download()
+    assert list(tmp_path.glob("cache/**/*.arrow"))
+    assert list(Hub("lab/notes", split="train[599:]").read()) == [Document("note 599")]
+
+
+def test_the_revision_is_asked_for(publish, monkeypatch):
+    import datasets
+
+    publish("lab/notes", "all", train=[{"text": "a"}])
+    asked, load = [], datasets.load_dataset
+
+    def recording(*arguments, revision, **options):
+        asked.append(revision)
+        return load(*arguments, **options)
+
+    monkeypatch.setattr(datasets, "load_dataset", recording)
+    assert list(Hub("lab/notes", revision="v1").read()) == [Document("a")]
+    assert asked == ["v1"]
+    assert Hub("lab/far", revision="a" * 40).depends_on(None)
+    assert not Hub("lab/far", revision="main").depends_on(None)
+
+
+def test_messages_whose_keys_differ_are_read(publish):
+    question = {"role": "user", "content": [{"type": "text", "text": "Why?"}], "name": "Ann"}
+    reply = {"role": "assistant", "content": "42"}
+    publish("lab/chats", "all", train=[{"messages": [question, reply]}] * 2)
+    assert list(Hub("lab/chats").read()) == [Pair("Why?", "42")] * 2
