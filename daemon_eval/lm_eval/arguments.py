@@ -4,7 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from daemon_eval.lm_eval.generation_config import NEUTRAL
-from daemon_eval.runtime.presets import GREEDY_DECODER, PLAIN_SAMPLER, TRUNCATING_DECODERS
+from daemon_eval.runtime.presets import (
+    GREEDY_DECODER,
+    PENALTY_OPTIONS,
+    PLAIN_SAMPLER,
+    TRUNCATION_OPTIONS,
+)
 from daemon_eval.util.errors import UserError
 from daemon_eval.util.spec import Spec
 
@@ -18,17 +23,19 @@ def with_options(spec: str, options: Mapping[str, object]) -> str:
 
 def task_decoder(arguments: Mapping[str, Any]) -> str:
     """Return the SPEC of the decoder that a task's own generation arguments describe."""
-    if not arguments["do_sample"]:
-        return GREEDY_DECODER
     handled = {"do_sample", "temperature", "until", "max_gen_toks"}
     active = [k for k, value in arguments.items() if k not in handled and value != NEUTRAL.get(k)]
-    if len(active) > 1 or not set(active) <= TRUNCATING_DECODERS.keys():
+    samples = arguments["do_sample"]
+    known = PENALTY_OPTIONS | (TRUNCATION_OPTIONS if samples else {})
+    if samples and (others := [name for name in active if name not in known]):
         raise UserError(
-            f"No decoder matches the task's {', '.join(active)}. Name one with decoder=."
+            f"No decoder matches the task's {', '.join(others)}. Name one with decoder=."
         )
-    name, option = TRUNCATING_DECODERS[active[0]] if active else (PLAIN_SAMPLER, "")
-    options = {option: arguments[active[0]]} if active else {}
-    return str(Spec(name, {**options, "temperature": arguments.get("temperature", 1.0)}))
+    options = {known[name]: arguments[name] for name in active if name in known}
+    if not (samples or options):
+        return GREEDY_DECODER
+    temperature = arguments.get("temperature", 1.0) if samples else 0.0
+    return with_options(PLAIN_SAMPLER, {**options, "temperature": temperature})
 
 
 def merge_template_options(*given: object, enable_thinking: bool | None) -> dict[str, Any]:

@@ -86,7 +86,7 @@ class Sample(Sampler):
         settings = self.settings(context)
         if settings.get("order") == "llama.cpp":
             settings = _LLAMA_CPP_PENALTIES | settings
-        changes = {
+        changes: dict[str, Any] = {
             _FIELDS.get(name, name): None if value == _NONE_FOR.get(name) else value
             for name, value in settings.items()
         }

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import pytest
 import torch
+import transformers
 
 import daemon_eval
 import tiny
@@ -176,6 +177,14 @@ def test_a_long_repeat_keeps_a_finite_probability_under_dry(context):
     request = replace(request_of("sample:dry=0.8", context), max_new_tokens=40)
     (scored,) = context.backend.score(["the"], [" old ship" * 10], request, [request])
     assert -math.inf < scored.under[0] < -1000
+
+
+def test_penalties_see_all_of_a_text_that_is_scored_through_a_sliding_window(context):
+    built_in = Request(300, repetition_penalty=1.5)
+    theirs = Request(300, processors=(lambda: transformers.RepetitionPenaltyLogitsProcessor(1.5),))
+    (scored,) = context.backend.score(["the"], tiny.documents(1, 200), built_in, [built_in, theirs])
+    assert len(scored.token_ids) > context.model.context_length
+    assert scored.under[0] == pytest.approx(scored.under[1]) != scored.logprob
 
 
 def without(input_ids, scores, token=0):

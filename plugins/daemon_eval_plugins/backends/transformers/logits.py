@@ -16,7 +16,7 @@ from daemon_eval_plugins.backends.transformers.truncations import (
 
 _SEEN_PENALTIES = {"repetition_penalty", "presence_penalty", "frequency_penalty"}
 _HISTORY_RULES = {*_SEEN_PENALTIES, "no_repeat_ngram", "dry", "processors"}
-_ROOM_FOR_TIES = 64  # Tokens that tie with the k-th stay, as in transformers.
+_ROOM_FOR_TIES = 64  # Ties with the k-th token stay, as in transformers, up to this many.
 
 
 class LogitsPipeline:

@@ -47,7 +47,7 @@ def penalize_repeats(
     growth = math.log(request.dry_base)
     steps = math.ceil(math.log(_LARGEST_DRY_PENALTY / request.dry) / growth) if growth else 0
     excess = _match_lengths(history, may_repeat, allowed + max(steps, 0)) - allowed
-    penalties = request.dry * request.dry_base ** excess.float()
+    penalties = request.dry * (growth * excess.double()).exp().float()
     _subtract_largest(scores, history, torch.where(may_repeat & (excess >= 0), penalties, 0))
 
 

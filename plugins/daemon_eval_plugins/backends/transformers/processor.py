@@ -11,6 +11,9 @@ from daemon_eval_plugins.backends.transformers.penalties import PADDING
 class RequestProcessor:
     """Returns the log-probabilities that the backend would draw from, for one batch of prompts."""
 
+    last: Tensor  # The next call learns from its ids which of these tokens each row took.
+    drawn: Tensor
+
     def __init__(self, model: Model, request: Request, attention_mask: Tensor) -> None:
         self.model, self.request, self.is_padding = model, request, attention_mask == 0
         self.next_step = 0
@@ -30,7 +33,7 @@ class RequestProcessor:
         history = input_ids.clone()
         history[:, :width].masked_fill_(self.row_padding, PADDING)
         scores = self.pipeline.process(input_ids, self.pipeline.adjust(scores, history, 0, step))
-        self.last: Tensor = self.pipeline.logits(scores, self.drawn).log_softmax(1)
+        self.last = self.pipeline.logits(scores, self.drawn).log_softmax(1)
         self.next_step = step + 1
         return self.last.clone()
 
@@ -39,4 +42,4 @@ class RequestProcessor:
         self.pipeline = LogitsPipeline(self.request, model.eos_ids, device, [], model.tokenizer)
         copies = len(scores) // len(self.is_padding)  # This is `num_return_sequences`.
         self.row_padding = self.is_padding.to(device).repeat_interleave(copies, 0)
-        self.drawn: Tensor = scores.new_zeros(len(scores), 0)
+        self.drawn = scores.new_zeros(len(scores), 0)
