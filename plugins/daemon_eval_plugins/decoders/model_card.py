@@ -55,6 +55,8 @@ class ModelCard(Sample):
     def check(self, context: Context) -> None:
         super().check(context)
         settings, label, name = self.settings(context), self.identity.label, context.model.name
+        if self.processors:
+            settings["processors"] = self.processors
         note = f"{label} stands for {_spec(settings)}, by the generation config of {name}."
         if not settings["temperature"] and self.temperature is None:
             penalised = "" if settings.keys() == {"temperature"} else f" ({_spec(settings)})"
