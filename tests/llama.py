@@ -14,6 +14,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 PROGRAM = shutil.which("llama-server")
 FLOAT32 = ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
+# Any one of these would spoil a request that left it to the server.
+OWN_DEFAULTS = [
+    *("--top-k", 1, "--top-p", 0.1, "--min-p", 0.9, "--typical", 0.1, "--temp", 0.1),
+    *("--repeat-penalty", 3, "--presence-penalty", 2, "--xtc-probability", 1, "--top-nsigma", 0.1),
+    *("--mirostat", 2, "--dynatemp-range", 0.5, "--logit-bias", "70+50", "--ignore-eos"),
+]
 
 
 def convert(model, file):

@@ -2,13 +2,10 @@
 
 import hashlib
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated
-
-from annotated_types import Ge, Gt
+from typing import TYPE_CHECKING
 
 from daemon_eval import (
     Ability,
@@ -18,53 +15,35 @@ from daemon_eval import (
     Prompt,
     Register,
     Request,
-    UserError,
-    excerpt,
     hookimpl,
 )
 from daemon_eval_plugins.backends.base import TokenIdBackend
+from daemon_eval_plugins.backends.server import ServerBackend
 
 if TYPE_CHECKING:
     from daemon_eval_plugins.backends.openai.capabilities import ServerCapabilities
     from daemon_eval_plugins.backends.openai.served import ServedModel
 
-# The address is stored and shown, so it has no room for a password or a token.
-_ADDRESS = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?(/[^\s@?#]*)?")
-_ROUNDS_PER_BATCH = 8  # The server is partly idle while a batch's last requests finish.
-
 
 @dataclass
-class OpenAi(TokenIdBackend):
+class OpenAi(ServerBackend, TokenIdBackend):
     """A model on an OpenAI-compatible completions server, such as vLLM, SGLang or llama.cpp.
 
     Attributes:
-        base_url: The server's address, which usually ends in `/v1`.
         served_as: The server's name for the model, where it has another.
-        concurrency: The number of requests at once. Each is for one candidate.
-        retries: The number of further tries after a 429, a 5xx, a time-out or a lost connection.
-        timeout: The seconds to wait for a reply, including time in the server's queue.
     """
 
-    base_url: str
     served_as: str | None = None
-    concurrency: Annotated[int, Ge(1)] = 32
-    retries: Annotated[int, Ge(0)] = 5
-    timeout: Annotated[float, Gt(0)] = 600
-
-    def __post_init__(self) -> None:
-        if not _ADDRESS.fullmatch(self.base_url):
-            raise UserError(
-                "base_url must be an address such as http://127.0.0.1:8000/v1, with no user, "
-                "password or query in it. Put any key in the variable DAEMON_EVAL_API_KEY."
-            )
 
     @cached_property
     def served(self) -> "ServedModel":
-        from daemon_eval_plugins.backends.openai.connection import Connection
         from daemon_eval_plugins.backends.openai.served import ServedModel
 
-        connection = Connection(self.base_url, self.concurrency, self.retries, self.timeout)
-        return ServedModel(connection, self.model, self.served_as)
+        return ServedModel(self.connection, self.model, self.served_as)
+
+    @property
+    def served_name(self) -> str:
+        return self.served.card.id
 
     @cached_property
     def capabilities(self) -> "ServerCapabilities":
@@ -74,7 +53,8 @@ class OpenAi(TokenIdBackend):
 
     @property
     def abilities(self) -> set[Ability]:
-        return {"sample", "bias", "score"} if self.capabilities.can_score else {"sample", "bias"}
+        own: set[Ability] = {"bias", "score"} if self.capabilities.can_score else {"bias"}
+        return super().abilities | own
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
         """Identify the served model without its address, so that a fit holds on any replica."""
@@ -86,15 +66,11 @@ class OpenAi(TokenIdBackend):
             "revision": f"server:{card.root or card.id}@{fingerprint}",
         }
 
-    def signature(self, context: Context) -> dict[str, object]:
-        """Leave out concurrency and retries, so that a stopped run can resume with others."""
-        return super().signature(context) | {"spec": [self.base_url, self.served.card.id]}
+    def notes(self) -> list[str]:
+        return self.capabilities.notes()
 
     def check_request(self, request: Request) -> None:
         self.capabilities.check(request)
-
-    def batch_rows(self, prompts: Sequence[str], request: Request) -> int:
-        return _ROUNDS_PER_BATCH * self.concurrency
 
     def sample(self, prompts: Sequence[Prompt], request: Request) -> list[list[Continuation]]:
         self.check_request(request)
@@ -118,14 +94,9 @@ class OpenAi(TokenIdBackend):
         ]
 
     def _check_fits(self, prompt: str, prompt_tokens: int, new_tokens: int) -> None:
-        card = self.served.card
-        limit = card.max_model_len or card.meta.n_ctx or self.model.context_length
+        limit = self.served.card.context_length or self.model.context_length
         if limit and prompt_tokens + new_tokens > limit:
-            raise self.served.connection.error(
-                f"has a context of {limit} tokens, but the prompt {excerpt(prompt)} takes "
-                f"{prompt_tokens} and {new_tokens} more are needed. Lower --max-new-tokens or "
-                "--prompt-tokens, or start the server with a longer context."
-            )
+            raise self.connection.too_long(limit, prompt, prompt_tokens, new_tokens)
 
 
 @hookimpl

@@ -1,33 +1,29 @@
-"""A server is tested by drawing single tokens, since servers ignore settings that they lack."""
+"""A completions server is tested by drawing single tokens, which biases choose."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
 
 from daemon_eval import Prompt, Request, UserError
 from daemon_eval_plugins.backends.openai.body import (
     MAX_BIAS,
     special_tokens,
-    truncations,
-    unsupported_setting,
+    unknown_engine_body,
+)
+from daemon_eval_plugins.backends.openai.connection import ReplyError
+from daemon_eval_plugins.backends.openai.probes import (
+    DRAWS,
+    UNKNOWN_ENGINE,
+    RuleProbes,
+    check_rules,
+    copies_error,
+    vary,
 )
 from daemon_eval_plugins.backends.openai.served import ServedModel
+from daemon_eval_plugins.engines import llama_cpp_body
 
-_PROMPT = Prompt("probe", "The old ship was in the")
-_DRAWS, _WORDS, _SPECIAL_TOKENS = 12, 32, 3
-# A draw that should be fixed may give two texts, since rounding can turn a near tie.
-_MAX_TEXTS_IF_FIXED = 2
-# At these values, each setting leaves one token to draw.
-_EXTREMES: Mapping[str, Any] = {
-    "temperature": 0,
-    "top_k": 1,
-    "top_p": 1e-4,
-    "typical_p": 1e-4,
-    "min_p": 0.9999,
-}
+_PROMPT = "The old ship was in the"
+_WORDS, _SPECIAL_TOKENS = 32, 3
 
 
 class ServerCapabilities:
@@ -35,29 +31,24 @@ class ServerCapabilities:
 
     def __init__(self, served: ServedModel) -> None:
         self._served, self._tokenizer = served, served.model.tokenizer
-        self._prompt_ids = self._tokenizer.encode_prompt(_PROMPT.text)
-        self._supported: set[str] = set()
+        self._prompt_ids = self._tokenizer.encode_prompt(_PROMPT)
         self._check_vocabulary()
         self._check_special_tokens()
         # Neighbours in the vocabulary are about as common, so no one of them wins every draw.
         choices = dict.fromkeys(self._words(2 / 3, _WORDS), MAX_BIAS)
-        self._varied_request = Request(1, count=_DRAWS, temperature=2, bias=choices)
-        if len(self._distinct_texts(self._varied_request)) <= _MAX_TEXTS_IF_FIXED:
-            raise served.connection.error(
-                "gives copies, not independent candidates. Turn off any cache of replies, and any "
-                "watermark or sampling setting that it enforces."
-            )
+        varied = Request(1, count=DRAWS, temperature=2, bias=choices)
+        if not vary(self._texts(_PROMPT, varied)):
+            raise copies_error(served.connection)
+        self._probes = RuleProbes(self._texts, _PROMPT, varied)
+        if served.translate is unknown_engine_body:
+            self._recognise_llama_cpp()
 
     def check(self, request: Request) -> None:
         """Raise `UserError` unless the server would do all that the request asks."""
-        if missing := unsupported_setting(request):
-            raise self._unsupported_error(missing)
-        for name in ("temperature", *truncations(request)):
-            if name not in self._supported:
-                extreme = replace(self._varied_request, **{name: _EXTREMES[name]})
-                if len(self._distinct_texts(extreme)) > _MAX_TEXTS_IF_FIXED:
-                    raise self._unsupported_error(name)
-                self._supported.add(name)
+        check_rules(request, self._served.connection, self._served.body, self._probes.ignored_rule)
+
+    def notes(self) -> list[str]:
+        return [UNKNOWN_ENGINE] if self._served.translate is unknown_engine_body else []
 
     @cached_property
     def can_score(self) -> bool:
@@ -70,6 +61,17 @@ class ServerCapabilities:
         # A server may be set to give logits in their place. The likeliest token tells them apart.
         least = -math.log(len(self._tokenizer.inner))
         return bool(tops) and all(top and least <= max(top.values()) <= 0 for top in tops)
+
+    def _recognise_llama_cpp(self) -> None:
+        """Go by whether a request can set the order, since a gateway may hide the engine's name."""
+        self._served.translate, heeds_order = llama_cpp_body, False
+        try:
+            heeds_order = self._probes.heeds_order
+        except ReplyError as error:
+            if not error.is_refusal:
+                raise
+        finally:
+            self._served.translate = llama_cpp_body if heeds_order else unknown_engine_body
 
     def _check_vocabulary(self) -> None:
         """Compare tokens from all over the vocabulary, as related tokenizers share early ids."""
@@ -93,7 +95,7 @@ class ServerCapabilities:
             )
 
     def _forced_text(self, token: int) -> str:
-        (text,) = self._distinct_texts(Request(1, temperature=0, bias={token: MAX_BIAS}))
+        (text,) = self._texts(_PROMPT, Request(1, temperature=0, bias={token: MAX_BIAS}))
         return text
 
     def _words(self, share: float, count: int) -> dict[int, str]:
@@ -102,12 +104,7 @@ class ServerCapabilities:
         texts = ((token, self._tokenizer.decode([token], self._prompt_ids)) for token in ids)
         return dict(islice((pair for pair in texts if pair[1].strip().isalpha()), count))
 
-    def _distinct_texts(self, request: Request) -> set[str]:
-        (drawn,) = self._served.sample([_PROMPT], [self._prompt_ids], request)
-        return {each.text for each in drawn}
-
-    def _unsupported_error(self, setting: str) -> UserError:
-        return self._served.connection.error(
-            f"cannot sample with {setting}. Use --backend transformers, or leave out the decoder "
-            "that needs it. If that is one of the default decoders, name the others with --decoder."
-        )
+    def _texts(self, prompt: str, request: Request) -> list[str]:
+        ids = self._tokenizer.encode_prompt(prompt)
+        (drawn,) = self._served.sample([Prompt("probe", prompt)], [ids], request)
+        return [each.text for each in drawn]

@@ -14,11 +14,16 @@ class ModelMeta(BaseModel):
 
 class ModelCard(BaseModel):
     id: str
+    owned_by: str | None = None
     # vLLM and SGLang send these two.
     root: str | None = None
     max_model_len: int | None = None
     # llama.cpp sends this.
     meta: ModelMeta = ModelMeta()
+
+    @property
+    def context_length(self) -> int | None:
+        return self.max_model_len or self.meta.n_ctx
 
 
 class Listing(BaseModel):

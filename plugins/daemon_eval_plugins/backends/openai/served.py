@@ -5,25 +5,33 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from daemon_eval import Continuation, Model, Prompt, Request, excerpt
-from daemon_eval_plugins.backends.openai.body import request_body
+from daemon_eval_plugins.backends.openai.body import TRANSLATIONS, request_body, unknown_engine_body
 from daemon_eval_plugins.backends.openai.connection import Connection
-from daemon_eval_plugins.backends.openai.replies import Completion, Logprobs, ModelCard
+from daemon_eval_plugins.backends.openai.replies import Completion, Listing, Logprobs, ModelCard
 
 _SEEDS = 2**31  # llama.cpp's seeds have 32 bits, and the largest means no seed.
+
+
+def seed_of(request: Request, prompt: Prompt, candidate: int) -> int:
+    return request.stream(prompt, candidate) % _SEEDS
 
 
 class ServedModel:
     def __init__(self, connection: Connection, model: Model, served_as: str | None) -> None:
         self.connection, self.model = connection, model
-        self.card = self._find_card(connection.models(), served_as)
+        self.card = self._find_card(connection.get("/models", Listing).data, served_as)
+        self.translate = TRANSLATIONS.get(self.card.owned_by, unknown_engine_body)
+
+    def body(self, request: Request) -> dict[str, object]:
+        return request_body(request, self.model, self.translate)
 
     def sample(
         self, prompts: Sequence[Prompt], prompt_ids: Sequence[Sequence[int]], request: Request
     ) -> list[list[Continuation]]:
-        body = request_body(request, self.model)
+        body = self.body(request)
         replies = iter(
             self._complete(
-                body | {"prompt": ids, "seed": request.stream(prompt, candidate) % _SEEDS}
+                body | {"prompt": ids, "seed": seed_of(request, prompt, candidate)}
                 for prompt, ids in zip(prompts, prompt_ids, strict=True)
                 for candidate in range(request.count)
             )
@@ -42,7 +50,7 @@ class ServedModel:
         The temperature is 1 and nothing is truncated or biased, so it doesn't matter whether the
         server takes its log-probabilities before those steps or after.
         """
-        body = request_body(Request(1), self.model) | {"echo": True, "logprobs": 1, "seed": 0}
+        body = self.body(Request(1)) | {"echo": True, "logprobs": 1, "seed": 0}
         replies = self._complete(body | {"prompt": ids} for ids in sequences)
         echoed = (reply.choices[0].logprobs for reply in replies)
         return [
@@ -62,7 +70,8 @@ class ServedModel:
         return totals
 
     def _complete(self, bodies: Iterable[Mapping[str, object]]) -> list[Completion]:
-        return self.connection.complete([{"model": self.card.id, **body} for body in bodies])
+        named = [{"model": self.card.id, **body} for body in bodies]
+        return self.connection.post("/completions", named, Completion)
 
     def _find_card(self, cards: Sequence[ModelCard], served_as: str | None) -> ModelCard:
         """Match the model by name, even if it is the only one, so that none passes for another."""
@@ -96,7 +105,9 @@ class ServedModel:
                 "limits on the context and on a reply's length."
             )
         text = self._without_eos(choice.text) if ended else choice.text
-        return Continuation(request.before_stop(text), generated_tokens=usage.completion_tokens)
+        kept = request.before_stop(text)
+        details = {"cut_off": True} if request.stop_at_eos and not ended and kept == text else {}
+        return Continuation(kept, generated_tokens=usage.completion_tokens, details=details)
 
     def _without_eos(self, text: str) -> str:
         """Drop end-of-text, which SGLang shows if its id is 0, and llama.cpp with `--special`."""

@@ -21,18 +21,21 @@ pytestmark = pytest.mark.skipif(not llama.PROGRAM, reason="llama-server is not i
 
 KEY = "sk-for-this-server"
 PROMPTS = tiny.prompts("the old ship", "a", "")
-# Any one of them would spoil a request that left it to the server.
-OWN_DEFAULTS = [
-    *("--top-k", 1, "--top-p", 0.1, "--min-p", 0.9, "--typical", 0.1, "--temp", 0.1),
-    *("--repeat-penalty", 3, "--presence-penalty", 2, "--xtc-probability", 1, "--top-nsigma", 0.1),
-    *("--mirostat", 2, "--dynatemp-range", 0.5, "--logit-bias", "70+50", "--ignore-eos"),
-]
 
 
 @pytest.fixture(scope="module")
 def url(tiny_folder, tmp_path_factory):
     file = llama.convert(tiny_folder, tmp_path_factory.mktemp("gguf") / "tiny.gguf")
-    flags = [*OWN_DEFAULTS, *llama.FLOAT32, "--api-key", KEY, "--parallel", 4, "--ctx-size", 512]
+    flags = [
+        *llama.OWN_DEFAULTS,
+        *llama.FLOAT32,
+        "--api-key",
+        KEY,
+        "--parallel",
+        4,
+        "--ctx-size",
+        512,
+    ]
     with llama.serving(file, *flags) as address, pytest.MonkeyPatch.context() as patch:
         patch.setenv("DAEMON_EVAL_API_KEY", KEY)
         yield address
@@ -73,8 +76,15 @@ def test_greedy_texts_are_the_local_ones(backend):
         assert texts(backend.sample(PROMPTS, stopping)) == list(map(stopping.before_stop, whole))
 
 
+STACK = {"top_k": 6, "top_p": 0.8, "min_p": 0.1}
+
+
 @pytest.mark.parametrize(
-    "truncation", [{}, {"top_k": 3}, {"top_p": 0.8}, {"typical_p": 0.5}, {"min_p": 0.2}]
+    "truncation",
+    [
+        *({}, {"top_k": 3}, {"top_p": 0.8}, {"typical_p": 0.5}, {"min_p": 0.2}),
+        *(STACK, STACK | {"order": "llama.cpp"}),
+    ],
 )
 def test_draws_follow_the_local_distribution_whatever_the_servers_defaults(backend, truncation):
     ids = letters(backend.tokenizer, "abcdefgh")
@@ -91,10 +101,36 @@ def test_draws_follow_the_local_distribution_whatever_the_servers_defaults(backe
     assert test.pvalue > 0.001
 
 
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"repetition_penalty": 3, "penalty_window": 4},
+        {"presence_penalty": 1.5, "penalize_prompt": True},
+        {"frequency_penalty": 0.7, "penalize_prompt": True},
+        {"dry": 2},
+        {"xtc": 1, "order": "llama.cpp"},
+    ],
+)
+def test_a_rule_changes_a_greedy_text_as_it_does_locally(backend, rule):
+    bias = dict.fromkeys(letters(backend.tokenizer, "abc"), 30)
+    plain = Request(16, temperature=0, stop_at_eos=False, bias=bias)
+    local = texts(tiny.backend(tiny.model()).sample(PROMPTS[:2], replace(plain, **rule)))
+    assert texts(backend.sample(PROMPTS[:2], replace(plain, **rule))) == local
+    assert texts(backend.sample(PROMPTS[:2], plain)) != local
+
+
+def test_the_server_is_seen_to_have_its_other_rules(backend):
+    backend.check_request(Request(4, top_n_sigma=1))
+    backend.check_request(Request(4, mirostat=5))
+    with pytest.raises(UserError, match="penalize-prompt=true"):
+        backend.check_request(Request(4, presence_penalty=1))
+
+
 def test_end_of_text_follows_its_bias_or_is_never_drawn(backend):
     request = Request(6, bias=dict.fromkeys(backend.model.eos_ids, 50))
     ((ended,),) = backend.sample(PROMPTS[:1], request)
-    assert (ended.text, ended.generated_tokens) == ("", 1)
+    assert (ended.text, ended.generated_tokens, ended.details) == ("", 1, {})
+    assert backend.sample(PROMPTS[:1], Request(2, bias={70: 50}))[0][0].details["cut_off"]
     ((whole,),) = backend.sample(PROMPTS[:1], replace(request, stop_at_eos=False))
     assert whole.text and whole.generated_tokens == 6
 

@@ -221,8 +221,8 @@ def test_candidates_are_independent_though_n_is_ignored(connect):
         ({"top_k": 1}, "sample", "copies"),
         ({"logit_bias": {}}, "sample", "logit_bias"),
         ({"temperature": 1}, "sample", "with temperature"),
-        ({"top_k": -1}, "top-k", "with top_k"),
-        ({}, "typical", "with typical_p.*default decoders"),
+        ({"top_k": -1}, "top-k", "with top-k"),
+        ({}, "typical", "with typical"),
         ({}, "best-of-n:proposal=eta,metric=diversity", "with eta"),
         ({}, "contrastive-search", "contrastive-search needs a backend"),
     ],
@@ -238,16 +238,29 @@ def test_what_the_server_would_ignore_is_refused_at_the_start(
 def test_a_request_that_cannot_be_sent_whole_is_refused(server, connect):
     backend = connect()
     for asked, message in [
-        ({"processors": (list,)}, "processors"),
-        ({"prompt_bias": list}, "prompt_bias"),
-        ({"sentence_end": 3}, "sentence_end"),
+        ({"processors": (list,)}, "logits processor"),
+        ({"prompt_bias": list}, "depends on the prompt"),
+        ({"sentence_end": 3}, "end of a sentence"),
         ({"epsilon": 0.1}, "epsilon"),
-        ({"top_k": 5, "min_p": 0.1}, "top_k together with min_p"),
+        ({"top_k": 5, "top_p": 0.9}, "top-p together with top-k"),
+        ({"temperature": 0.8, "top_p": 0.9, "order": "llama.cpp"}, "top-p before temperature"),
         ({"bias": {5: 101}}, "bias beyond"),
     ]:
         with pytest.raises(UserError, match=message):
             backend.sample(PROMPTS, Request(4, **asked))
     assert server.seen == []
+
+
+def test_a_stack_is_sent_to_a_known_engine_if_it_has_that_order(server, connect):
+    server.card["owned_by"] = "vllm"
+    server.before = lambda body: body["top_p"] < 0.01 and body.update(top_k=1)
+    backend = connect()
+    backend.sample(PROMPTS, Request(4, temperature=0.7, top_k=20, top_p=0.8))
+    assert [server.seen[-1][x] for x in ("temperature", "top_k", "top_p")] == [0.7, 20, 0.8]
+    with pytest.raises(UserError, match="top-p before min-p"):
+        backend.check_request(Request(4, top_p=0.8, min_p=0.1))
+    with pytest.raises(UserError, match=r"presence-penalty.*had no effect"):
+        backend.check_request(Request(4, presence_penalty=1))
 
 
 def test_a_server_that_tempers_its_log_probabilities_gives_the_true_entropy(
@@ -323,10 +336,12 @@ def test_the_address_is_only_ever_the_one_given(server, tiny_folder, monkeypatch
     assert server.seen == []
 
 
-def test_openais_own_key_stays_on_this_machine(monkeypatch):
+def test_openais_own_key_goes_to_no_other_host(monkeypatch):
     from daemon_eval_plugins.backends.openai.connection import api_key_for
 
     monkeypatch.delenv("DAEMON_EVAL_API_KEY", raising=False)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     hosts = ["127.0.0.1:8000", "localhost", "localhost.invalid", "127.0.0.1.invalid:80"]
     assert [api_key_for(f"http://{host}/v1") for host in hosts] == [KEY, KEY, "", ""]
+    roots = ["https://api.openai.com", "http://api.openai.com", "https://api.openai.com.invalid"]
+    assert [api_key_for(f"{root}/v1") for root in roots] == [KEY, "", ""]
