@@ -80,7 +80,7 @@ class Field:
     def text(self, row: DataRow) -> str:
         """Return the row's value as text, which is empty if the row has no value here."""
         value = _follow(row, self.path)
-        if type(value) in (str, Conversation):
+        if type(value) is str or isinstance(value, Conversation):
             return value
         if self.is_missing(row):
             return ""

@@ -205,6 +205,7 @@ class Results:
     - `document`: a hash of the document that the prompt came from.
     - `prompt`, `text`, `reference`: the prompt, its continuation and the human continuation, as
       they were scored. The reference is None if there is none.
+    - `messages`: the prompt's turns. It is there only if the prompt is a `Conversation`.
     - `columns`: the other fields of the example's row in the data.
     - `token_ids`: the generating model's tokens for the text, or None if they are not known.
     - `scores`: each per-text metric's value in raw units, or None where it has no value.
