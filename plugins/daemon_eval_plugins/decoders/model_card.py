@@ -29,6 +29,9 @@ class ModelCard(Sample):
     temperature: Annotated[float, Ge(0)] | None = None  # type: ignore[assignment]
 
     def defaults(self, context: Context) -> Mapping[str, Any]:
+        # On the hub, a server's short name may belong to quite another model.
+        if context.backend.chat_only and "/" not in context.model.name:
+            raise UserError(f"{context.model.name} is a server's name, with no generation config.")
         config = dict(context.model.generation_settings)
         samples, temperature = config.pop("do_sample"), config.pop("temperature")
         if self.temperature is not None:
