@@ -130,7 +130,7 @@ class Decoder(Component, ABC):
     def aims(self, context: Context) -> Sequence[str]:
         """Return the SPECs of the metrics by which the decoder picks its texts.
 
-        The table marks those columns with `*`, since they are no independent evidence.
+        The table sets those columns apart, since they are no independent evidence.
 
         Args:
             context: The run.

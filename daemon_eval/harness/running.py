@@ -10,9 +10,12 @@ from typing import Any, Unpack
 from daemon_eval.api.example import Example
 from daemon_eval.corpus.answers import read_answers
 from daemon_eval.corpus.split import DEFAULT_SIZE, Split
+from daemon_eval.corpus.where import read_where
 from daemon_eval.harness.columns import column_specs, suites
 from daemon_eval.harness.decoder_grid import DecoderGrid, decoder_systems
 from daemon_eval.harness.decoder_run import DecoderRun
+from daemon_eval.harness.default_length import stated_length
+from daemon_eval.harness.default_rows import decoders_to_run
 from daemon_eval.harness.fit_conditions import check_same_constraints
 from daemon_eval.harness.loading import backend_notes, open_context, read_split, specs
 from daemon_eval.harness.metric_suite import MetricSuite
@@ -30,7 +33,7 @@ from daemon_eval.util.errors import UserError
 from daemon_eval.util.storage import to_json
 
 _RECORDED_AS_GIVEN = (
-    *("preset", "tokenizer", "evaluator", "encoder", "featurisers", "max_new_tokens"),
+    *("preset", "tokenizer", "evaluator", "encoder", "featurisers"),
     *("system", "template_options", "seed"),
 )
 
@@ -69,7 +72,7 @@ class RunPlan(Plan):
     def metric_specs(self) -> list[str]:
         """The columns, their parts, and the metrics that the grids are tuned for."""
         grids = [system for system in self.systems if isinstance(system, DecoderGrid)]
-        tuned = [self.metrics.only(grid.metric, self.context) for grid in grids]
+        tuned = [grid.suite(self.metrics, self.context) for grid in grids]
         asked = [self.questions.metrics] if self.questions else []
         return [spec for suite in (self.metrics, *asked, *tuned) for spec in suite.metrics]
 
@@ -82,7 +85,7 @@ class RunPlan(Plan):
         for system in self.systems:
             system.check(self.context)
             if isinstance(system, DecoderGrid):
-                self.metrics.only(system.metric, self.context).check(self.context)
+                system.suite(self.metrics, self.context).check(self.context)
         self.metrics.check(self.context)
         if self.questions:
             self.questions.metrics.check(self.context)
@@ -143,11 +146,18 @@ def load_run(
     # No decoder is evaluated on a document that it has learnt from.
     seen = {document for fit in saved for document in fit.documents}
     seen = seen.union(*(each.decoder.seen_documents() for each in _decoder_runs(systems)))
+    if length := stated_length(given, saved):
+        settings["max_new_tokens"] = length
     with context.tokenizer_model.cached_if_offline():
         usual_size = training_size or DEFAULT_SIZE
-        context, split = read_split(context, settings, needs_fit, True, seen, usual_size)
+        context, split = read_split(
+            context, settings, needs_fit, True, seen, usual_size, choose_length=not length
+        )
         fit_size = len(split.fit) or max((fit.prompts for fit in saved), default=None)
         asked, notes = _usable_questions(asked, split, seen)
+        decoders, left_out = decoders_to_run(given, context)
+        if decoders != settings["decoders"]:
+            systems = decoder_systems(decoders, settings["tune"], context)
         names = column_specs(given, settings, context, split.pairs, len(seeds))
         metrics, questions = suites(names, asked, context)
         plan = RunPlan(
@@ -157,7 +167,7 @@ def load_run(
             examples=split.evaluation,
             references=list(map(Example.as_text, split.evaluation)),
             record=_record(settings, context, split, names, seeds),
-            notes=[*split.remarks, *notes, *backend_notes(context, given)],
+            notes=[*split.remarks, *notes, *left_out, *backend_notes(context, given)],
             fit_examples=split.fit,
             fit_size=fit_size or settings["fit_size"],
             seeds=seeds,
@@ -211,6 +221,8 @@ def _record(
         "metrics": metrics,
         "constraints": specs(context.registry, "metric", settings["constraints"]),
         "plugins": [str(path) for path in settings["plugins"]],
+        **({"where": where} if (where := read_where(settings["where"])) else {}),
+        "max_new_tokens": context.limit,
         "prompt_tokens": None if split.pairs else given["prompt_tokens"],
         "fit_size": len(split.fit),
         "eval_size": len(split.evaluation),
