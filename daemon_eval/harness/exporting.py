@@ -125,11 +125,11 @@ def _export_decoder(
 def _sampler(wanted: Any, fit: SavedFit | None, context: RunContext) -> Sampler:
     """Build the decoder, and refuse it unless it is one request to a backend."""
     if isinstance(wanted, str):
-        wanted = str(Spec.parse(wanted.removesuffix(" (tuned)")).without("label"))
+        wanted = wanted.removesuffix(" (tuned)")
     run = DecoderRun.of(wanted, context)
     run.saved = fit or run.saved
     decoder = run.fitted_decoder(context)
-    name = Spec.parse(run.name).name
+    name = Spec.parse(run.spec or run.name).name
     if not isinstance(decoder, Sampler) or type(decoder).generate is not Sampler.generate:
         raise UserError(
             f"{name} is not one request to an engine: it searches, chooses among several texts or "

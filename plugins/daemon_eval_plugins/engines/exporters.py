@@ -99,8 +99,9 @@ def _chat_body(settings: Mapping[str, object], request: Request, model: Model | 
 
 
 def _warn_of_chat_settings(file: str, request: Request, system: str | None) -> None:
-    """Name the chat's settings that a file has no place for, unless they change nothing."""
-    options = [f"{k}={v}" for k, v in request.template_options.items() if v is not False]
+    """Name the chat's settings that a file has no place for, unless every run has them."""
+    given = request.template_options.items()
+    options = [f"{k}={v}" for k, v in given if (k, v) != ("enable_thinking", False)]
     if lost := [*(["the system prompt"] if system is not None else []), *options]:
         _warn(f"{file} has no place for {' or '.join(lost)}. Give that with each prompt.")
 

@@ -39,13 +39,15 @@ def ollama_options(request: Request, runner: Runner | None = None) -> dict[str, 
         except Inexpressible as refusal:
             refusals.append(refusal)
     if not found:
-        raise Inexpressible("Ollama", refusals[0].setting, " ".join(map(str, refusals[1:])))
+        setting = refusals[0].setting
+        others = [str(each) for each in refusals if each.setting != setting]
+        raise Inexpressible("Ollama", setting, *others)
     if refusals or found["llama.cpp"] != found["ollama"]:
         setting = refusals[0].setting if refusals else "min-p and a temperature"
         raise Inexpressible(
             "Ollama",
             f"{setting} in the same way on both of its runners",
-            f"If you know that the model's is {' or '.join(found)}, write --to ollama:runner=NAME. "
+            f"Name the runner, as in --to ollama:runner={next(iter(found))}, if it is the model's. "
             "Ollama 0.24 runs architectures such as llama and qwen2 on the runner llama.cpp, and "
             "newer ones such as qwen3 and gemma3 on the runner ollama.",
         )
