@@ -33,7 +33,7 @@ def export(source: str, **given: Any) -> None:
     Give a decoder's SPEC, or the --out of a run to take the row that its verdict recommends.
 
     \b
-    Examples:
+    Example:
       daemon-eval export sample:temperature=0.7,min-p=0.1 --to vllm
       daemon-eval export my-run --to transformers > generation_config.json
     """

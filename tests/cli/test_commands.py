@@ -14,7 +14,7 @@ from daemon_eval.cli import main
 from daemon_eval.cli.commands import load_commands
 
 COMMANDS = [
-    *("run", "score", "report", "fit", "generate", "tune"),
+    *("run", "score", "report", "export", "fit", "generate", "tune"),
     *("human", "human sheet", "human rank", "human correlate"),
     *("plugins", "plugins list", "plugins new", "plugins check"),
 ]
