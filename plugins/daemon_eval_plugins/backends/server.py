@@ -12,7 +12,7 @@ from annotated_types import Ge, Gt
 from daemon_eval import Ability, Backend, Context, Request, UserError
 
 if TYPE_CHECKING:
-    from daemon_eval_plugins.backends.openai.connection import Connection
+    from daemon_eval_plugins.backends.connection import Connection
 
 # The address is stored and shown, so it has no room for a password or a token.
 _ADDRESS = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?(/[^\s@?#]*)?")
@@ -47,7 +47,7 @@ class ServerBackend(Backend):
 
     @cached_property
     def connection(self) -> "Connection":
-        from daemon_eval_plugins.backends.openai.connection import Connection
+        from daemon_eval_plugins.backends.connection import Connection
 
         interval = 60 / self.requests_per_minute if self.requests_per_minute else 0
         return Connection(self.base_url, self.concurrency, self.retries, self.timeout, interval)

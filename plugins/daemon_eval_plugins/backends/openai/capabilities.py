@@ -5,12 +5,12 @@ from functools import cached_property
 from itertools import islice
 
 from daemon_eval import Prompt, Request, UserError
+from daemon_eval_plugins.backends.connection import ReplyError
 from daemon_eval_plugins.backends.openai.body import (
     MAX_BIAS,
     special_tokens,
     unknown_engine_body,
 )
-from daemon_eval_plugins.backends.openai.connection import ReplyError
 from daemon_eval_plugins.backends.openai.probes import (
     DRAWS,
     UNKNOWN_ENGINE,

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from daemon_eval import Request, UserError
-from daemon_eval_plugins.backends.openai.connection import Connection
+from daemon_eval_plugins.backends.connection import Connection
 from daemon_eval_plugins.engines import Inexpressible
 from daemon_eval_plugins.engines.engine import rule_name
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from daemon_eval import Continuation, Model, Prompt, Request, excerpt
+from daemon_eval_plugins.backends.connection import Connection
 from daemon_eval_plugins.backends.openai.body import TRANSLATIONS, request_body, unknown_engine_body
-from daemon_eval_plugins.backends.openai.connection import Connection
 from daemon_eval_plugins.backends.openai.replies import Completion, Listing, Logprobs, ModelCard
 
 _SEEDS = 2**31  # llama.cpp's seeds have 32 bits, and the largest means no seed.

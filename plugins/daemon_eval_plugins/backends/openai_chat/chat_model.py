@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from daemon_eval import UNFINISHED, Continuation, Prompt, Request, answer_of, excerpt, messages_of
-from daemon_eval_plugins.backends.openai.connection import Body, Connection
+from daemon_eval_plugins.backends.connection import Body, Connection
 from daemon_eval_plugins.backends.openai.probes import (
     DRAWS,
     RuleProbes,

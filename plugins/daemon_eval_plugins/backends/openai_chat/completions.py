@@ -7,8 +7,8 @@ from annotated_types import Len
 from pydantic import BaseModel
 
 from daemon_eval import Request
+from daemon_eval_plugins.backends.connection import Body, Connection
 from daemon_eval_plugins.backends.openai.body import ANY_TEXT, TRANSLATIONS
-from daemon_eval_plugins.backends.openai.connection import Body, Connection
 from daemon_eval_plugins.backends.openai.replies import Completion, ModelCard
 from daemon_eval_plugins.backends.openai_chat.chat_model import ChatModel, Reply
 from daemon_eval_plugins.engines import llama_cpp_body

@@ -2,20 +2,28 @@
 
 from contextlib import suppress
 
-from daemon_eval_plugins.backends.openai.connection import Connection, ReplyError
+from daemon_eval_plugins.backends.connection import Connection, ReplyError
 from daemon_eval_plugins.backends.openai.replies import Listing, ModelCard
 from daemon_eval_plugins.backends.openai_chat.chat_model import ChatModel
 from daemon_eval_plugins.backends.openai_chat.completions import LlamaCppModel, VllmModel
 from daemon_eval_plugins.backends.openai_chat.hosted import HostedModel
 from daemon_eval_plugins.backends.openai_chat.ollama import OllamaModel, Tags, Version
 
-_BY_OWNER = {"llamacpp": LlamaCppModel, "vllm": VllmModel, "sglang": VllmModel}
+_BY_OWNER: dict[str, type[LlamaCppModel | VllmModel]] = {
+    "llamacpp": LlamaCppModel,
+    "vllm": VllmModel,
+    "sglang": VllmModel,
+}
 
 
 def find_model(connection: Connection, name: str) -> ChatModel:
     cards: list[ModelCard] = []
-    with suppress(ReplyError):  # Some hosted APIs list no models, or not in this form.
+    try:
         cards = connection.get("/models", Listing).data
+    except ReplyError as error:
+        # Some hosted APIs list no models, or not in this form, but a busy server is no such API.
+        if error.status in (429, 503):
+            raise
     if cards and (kind := _BY_OWNER.get(cards[0].owned_by or "")):
         # llama.cpp would answer to any name, so that one model could pass for another.
         if card := next((each for each in cards if each.id == name), None):

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from daemon_eval import Request, messages_of
+from daemon_eval_plugins.backends.connection import Body, Connection, ReplyError
 from daemon_eval_plugins.backends.openai.body import unknown_engine_body
-from daemon_eval_plugins.backends.openai.connection import Body, Connection, ReplyError
 from daemon_eval_plugins.backends.openai.probes import UNKNOWN_ENGINE
 from daemon_eval_plugins.backends.openai.replies import ModelCard
 from daemon_eval_plugins.backends.openai_chat.chat_model import HELLO
@@ -37,9 +37,12 @@ class HostedModel(CompletionsModel):
 
     def body(self, request: Request) -> dict[str, Any]:
         plain, asked = map(unknown_engine_body, (Request(request.max_new_tokens), request))
-        body = {name: off for name, off in _OFF.items() if name not in self._refused_fields}
-        body |= {name: value for name, value in asked.items() if value != plain.get(name)}
-        return {**body, self._limit_field: request.max_new_tokens, **request.template_options}
+        return {
+            **{name: off for name, off in _OFF.items() if name not in self._refused_fields},
+            **{name: value for name, value in asked.items() if value != plain.get(name)},
+            self._limit_field: request.max_new_tokens,
+            **request.template_options,
+        }
 
     def complete(self, bodies: Sequence[Body]) -> list[ChatCompletion]:
         if "seed" in self._refused_fields:

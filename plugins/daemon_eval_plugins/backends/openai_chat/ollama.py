@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from daemon_eval import Request, messages_of
-from daemon_eval_plugins.backends.openai.connection import Body, Connection
+from daemon_eval_plugins.backends.connection import Body, Connection
 from daemon_eval_plugins.backends.openai_chat.chat_model import HELLO, ChatModel, Reply
 from daemon_eval_plugins.engines.ollama import Runner, ollama_options
 

@@ -337,7 +337,7 @@ def test_the_address_is_only_ever_the_one_given(server, tiny_folder, monkeypatch
 
 
 def test_openais_own_key_goes_to_no_other_host(monkeypatch):
-    from daemon_eval_plugins.backends.openai.connection import api_key_for
+    from daemon_eval_plugins.backends.connection import api_key_for
 
     monkeypatch.delenv("DAEMON_EVAL_API_KEY", raising=False)
     monkeypatch.setenv("OPENAI_API_KEY", KEY)

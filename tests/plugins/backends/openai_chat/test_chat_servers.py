@@ -36,9 +36,9 @@ PROMPTS = tiny.prompts("the old ship")
 @pytest.fixture(scope="module")
 def local():
     module, tokenizer = tiny.model("llama"), tiny.tokenizer(chat_template=TEMPLATE)
-    # Ollama drops the text around half a character, so no such token is ever the likeliest.
+    # Chat servers drop special tokens and half characters, so none of these is ever the likeliest.
     halves = [n for n in range(len(tokenizer)) if not tokenizer.decode([n]).isascii()]
-    module.lm_head.weight.data[halves] = 0
+    module.lm_head.weight.data[[0, 1, *halves]] = 0
     return tiny.backend(module, tokenizer)
 
 
@@ -93,9 +93,11 @@ def test_a_greedy_conversation_is_the_local_one(backends, local, kind):
     turns = [("system", "old"), ("user", "ship"), ("assistant", "the town"), ("user", "a")]
     chat = Conversation({"role": role, "content": text} for role, text in turns)
     prompts, request = [*PROMPTS, Prompt("chat", chat)], Request(12, temperature=0, chat=True)
-    served = backends(kind).sample(prompts, request)
-    assert texts(served) == texts(local.sample(prompts, request))
-    assert (served[0][0].generated_tokens, served[0][0].details) == (12, {"cut_off": True})
+    served, own = (each.sample(prompts, request) for each in (backends(kind), local))
+    assert texts(served) == texts(own)
+    # The first text ends by itself, just within the limit, and the second does not.
+    assert [len(drawn.token_ids) for (drawn,) in own] == [11, 12]
+    assert [drawn.details for (drawn,) in served] == [{}, {"cut_off": True}]
 
 
 @pytest.mark.parametrize("kind", ORDERS)

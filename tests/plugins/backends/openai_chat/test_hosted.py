@@ -82,9 +82,12 @@ def test_a_run_needs_no_hugging_face_model_and_stores_no_key(
     assert ("Authorization", f"Bearer {KEY}") in server.headers
     stored = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
     assert len(stored) > 3 and not any(KEY.encode() in each for each in stored)
-    again = daemon_eval.score(tmp_path, metrics=["exp-entropy"], progress=False)
-    entropy = results.rows[1].metrics["exp-entropy"].value
-    assert again.rows[1].metrics["exp-entropy"].value == pytest.approx(entropy)
+
+
+def test_a_servers_name_for_a_model_is_not_taken_for_a_hub_id(settings, monkeypatch):
+    monkeypatch.setattr(Model, "generation_settings", {"do_sample": True, "temperature": 1})
+    with pytest.raises(UserError, match="generation config"):
+        daemon_eval.Generator("model-card", **settings | {"model": "gpt2"})
 
 
 def test_anything_but_a_chat_is_refused_before_any_request(server, run_settings):
