@@ -5,7 +5,7 @@ from typing import Any
 from daemon_eval.harness.decoder_run import DecoderRun
 from daemon_eval.harness.settings import Settings, as_list
 from daemon_eval.runtime.context import RunContext
-from daemon_eval.runtime.presets import CHAT_DECODERS, DECODERS, PRESETS
+from daemon_eval.runtime.presets import CHAT_DECODERS, DECODERS, PRESETS, SUBSTITUTES
 from daemon_eval.util.code_hash import hash_harness
 from daemon_eval.util.errors import UserError
 
@@ -35,6 +35,7 @@ def decoders_to_run(given: Settings, context: RunContext) -> tuple[list[Any], li
     refused = context.stored("default rows", inputs, refusals) and refusals()
     if len(refused) == len(defaults):
         raise UserError(refused[defaults[0]])
-    kept = [spec for spec in defaults if spec not in refused]
+    rows = (SUBSTITUTES.get(spec) if spec in refused else spec for spec in defaults)
+    kept = list(filter(None, rows))
     notes = [f"The default row {spec} is left out: {why}" for spec, why in refused.items()]
     return [x for each in wanted for x in (kept if each == "default" else [each])], notes

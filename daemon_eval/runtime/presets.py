@@ -28,11 +28,12 @@ _REPETITION = ["seq-rep-2", "seq-rep-3", "seq-rep-4", "tok-rep-8", "tok-rep-16",
 _OTHERS = ["coherence", "diversity", "exp-entropy"]
 DECODERS = [*_BASELINES, FITTED_DECODER]
 CHAT_DECODERS = ["greedy", "model-card", "llama-cpp", "min-p", FITTED_DECODER]
+SUBSTITUTES = {"min-p": "nucleus"}  # Most hosted APIs would otherwise run only `greedy`.
 METRICS = ["mmd", "discriminator", "seq-rep-4", "tok-rep-32", *_OTHERS, "mauve", "delta-ref"]
 GUARDS = ["on-prompt", "word-order", "loop-rate"]  # Every verdict checks these.
 ACCURACY_METRIC = "accuracy"  # It is a column whenever there are `--answers`.
 SAMENESS_METRIC = "sameness"  # It is a default column with two or more seeds.
-REPLY_METRIC = "answer-overlap"  # It is a default column on pairs, unless there are `--answers`.
+REPLY_METRIC = "rouge-l"  # It is a default column on pairs, unless there are `--answers`.
 # The word `profile` stands for these traits.
 PROFILE = [
     "word-count",

@@ -13,7 +13,9 @@ _SEEDS = 2**31  # llama.cpp's seeds have 32 bits, and the largest means no seed.
 
 
 def seed_of(request: Request, prompt: Prompt, candidate: int) -> int:
-    return request.stream(prompt, candidate) % _SEEDS
+    """Return a candidate's seed, or -1 where a seed would change the distribution."""
+    # llama.cpp would give XTC's coin the same random numbers as the draws of tokens.
+    return -1 if 0 < request.xtc < 1 else request.stream(prompt, candidate) % _SEEDS
 
 
 class ServedModel:

@@ -14,6 +14,7 @@ import tiny
 from daemon_eval import Model, Request, UserError
 from daemon_eval.authoring.conformance import check_backend
 from daemon_eval_plugins.backends.openai import OpenAi
+from daemon_eval_plugins.backends.openai.served import seed_of
 from daemon_eval_plugins.backends.transformers.logits import LogitsPipeline
 from daemon_eval_plugins.decoders.daemon import topic
 
@@ -253,3 +254,11 @@ def test_lm_eval_generates_on_the_server_and_scores_on_no_other_weights(spec, ti
     assert model.generate_until([asked]) == expected
     with pytest.raises(UserError, match="local-completions"):
         model.loglikelihood([Instance("loglikelihood", {}, ("the", " ship"), 0)])
+
+
+def test_xtc_that_leaves_it_to_chance_gets_no_seed(backend):
+    """With a seed, the server's coin for XTC would decide the token too."""
+    seeded, by_chance = (Request(8, count=4, xtc=xtc) for xtc in (1.0, 0.5))
+    assert texts(backend.sample(PROMPTS, seeded)) == texts(backend.sample(PROMPTS, seeded))
+    assert {seed_of(by_chance, prompt, 0) for prompt in PROMPTS} == {-1}
+    assert texts(backend.sample(PROMPTS, by_chance)) != texts(backend.sample(PROMPTS, by_chance))
