@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -80,8 +80,8 @@ def _acceptable(reference: str) -> list[str]:
     return [answer for answer in reference.split(_SEPARATOR) if answer.strip()]
 
 
-class Overlap(SelfContained, TextMetric):
-    """The F1 score of a reply's words against those of the human answer."""
+class RougeL(SelfContained, TextMetric):
+    """ROUGE-L: how many words a reply shares with the human answer, in order, as an F1 score."""
 
     role = "accuracy"
     direction = "higher"
@@ -89,14 +89,27 @@ class Overlap(SelfContained, TextMetric):
     percent = True
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
-        pairs = [
-            (Counter(answer_words(t.continuation)), Counter(answer_words(t.reference or "")))
-            for t in texts
+        pairs = ((answer_words(t.continuation), answer_words(t.reference or "")) for t in texts)
+        return [
+            2 * _lcs_length(reply, human) / (len(reply) + len(human)) if human else None
+            for reply, human in pairs
         ]
-        return [2 * (a & b).total() / (a + b).total() if b else None for a, b in pairs]
 
 
-@hookimpl(trylast=True)
+def _lcs_length(first: Sequence[str], second: Sequence[str]) -> int:
+    """Return the length of the longest common subsequence, by the bit-parallel method."""
+    places: dict[str, int] = defaultdict(int)
+    for place, word in enumerate(first):
+        places[word] |= 1 << place
+    # The bits are a row of the usual table, with a 0 wherever its value steps up.
+    row = ones = (1 << len(first)) - 1
+    for word in second:
+        matched = row & places[word]
+        row = ((row + matched) | (row - matched)) & ones
+    return len(first) - row.bit_count()
+
+
+@hookimpl
 def register_metrics(register: Register) -> None:
     register("accuracy", Accuracy)
-    register("answer-overlap", Overlap)
+    register("rouge-l", RougeL)

@@ -1,5 +1,7 @@
 """Accuracy finds an answer in a reply as a person would, and no more readily."""
 
+import random
+
 import pytest
 
 import tiny
@@ -122,3 +124,22 @@ def test_a_text_with_no_answer_has_no_value():
 def test_long_answers_bring_a_warning():
     with pytest.warns(UserWarning, match="short answers"):
         value("accuracy", "word " * 21, "word")
+
+
+def test_rouge_l_agrees_with_the_reference_implementation():
+    scorer = pytest.importorskip("rouge_score.rouge_scorer").RougeScorer(["rougeL"])
+    draw = random.Random(0)
+    for _ in range(50):
+        human, reply = (" ".join(draw.choices("abcDEf", k=draw.randint(1, 90))) for _ in range(2))
+        expected = scorer.score(human, reply)["rougeL"].fmeasure
+        assert value("rouge-l", human, reply) == pytest.approx(expected)
+
+
+def test_rouge_l_reads_any_script():
+    assert value("rouge-l", "首都是北京。", "北京") == pytest.approx(4 / 7)
+    assert value("rouge-l", "Это Москва.", "москва") == pytest.approx(2 / 3)
+
+
+def test_rouge_l_counts_an_empty_reply_against_its_row():
+    assert value("rouge-l", "It is Paris.", "") == 0
+    assert value("rouge-l", "...", "It is Paris.") is None
