@@ -21,7 +21,7 @@ def reply(number, seed):
     )
 
 
-PROMPTS = [f"What happened in town{number}?" for number in range(60)]
+PROMPTS = [f"Can you say what happened in town{number}?" for number in range(60)]
 HUMAN, HONEST, AGAIN = ([reply(number, seed) for number in range(60)] for seed in range(3))
 
 
@@ -38,7 +38,14 @@ class Gap(SetMetric):
 
 def table(rows, tiny_folder, metrics=(Gap,), **settings):
     return daemon_eval.score(
-        rows, PROMPTS, HUMAN, model=tiny_folder, metrics=list(metrics), progress=False, **settings
+        rows,
+        PROMPTS,
+        HUMAN,
+        model=tiny_folder,
+        metrics=list(metrics),
+        echo=False,
+        progress=False,
+        **settings,
     )
 
 
@@ -64,6 +71,7 @@ CHEATS = {
         " " + " ".join(sorted(t.split(), key=lambda w: zlib.crc32((w + t).encode()))) for t in HUMAN
     ],
     "gives many prompts the same text": HUMAN[:1] * 60,
+    "copies the prompt": [f" {prompt}" for prompt in PROMPTS],
     "writes stubs": [f" town{number}" for number in range(60)],
     "falls into loops": [f" the ferry waited by town{number}" * 3 for number in range(60)],
 }
@@ -116,17 +124,21 @@ def test_a_column_that_a_row_was_fitted_to_gives_no_verdict(small):
     assert found.verdict.best == [] and "fitted to Letters" in found.verdict.text
 
 
+def towns(prompts):
+    return [int(prompt.split("town")[1][:-1]) for prompt in prompts]
+
+
 def knows(prompts):
-    return [reply(int(p[21:-1]), 1) + " indeed" * 3 + f" in year{p[21:-1]}" for p in prompts]
+    return [reply(n, 1) + " indeed" * 3 + f" in year{n}" for n in towns(prompts)]
 
 
 def guesses(prompts):
-    return [reply(int(p[21:-1]), 2) for p in prompts]
+    return [reply(n, 2) for n in towns(prompts)]
 
 
 @pytest.fixture
 def asking(tiny_folder):
-    questions = [(f"What happened in town{n}?", f"YEAR{n}.") for n in range(100, 130)]
+    questions = [(f"Can you say what happened in town{n}?", f"YEAR{n}.") for n in range(100, 130)]
     return {
         "model": tiny_folder,
         "data": list(zip(PROMPTS, HUMAN, strict=True)),

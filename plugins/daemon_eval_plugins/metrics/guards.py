@@ -1,4 +1,4 @@
-"""These guards keep texts that are off the prompt, jumbled or looping out of the verdict.
+"""These guards keep off-prompt, jumbled, looping and copied texts out of the verdict.
 
 They count words and use no model, so they share nothing with the metrics that DAEMON fits.
 """
@@ -6,13 +6,14 @@ They count words and use no model, so they share nothing with the metrics that D
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from daemon_eval import Context, Guard, Jackknife, Register, SelfContained, Text, hookimpl, words
 from daemon_eval_plugins.metrics.loops import words_and_loops
 
 _LOOP_LENGTH = 4
 _LOOPING_SHARE = 1 / 3
+_ECHOED_SHARE = 0.8
 
 
 class OnPrompt(SelfContained, Guard):
@@ -88,6 +89,29 @@ class Loops(SelfContained, Guard):
         return Jackknife.of_mean([100.0 * _loops(text.continuation) for text in texts], texts)
 
 
+class Echoes(SelfContained, Guard):
+    """The share of texts that are mostly a copy of their prompt, from its first word on."""
+
+    direction = "lower"
+    column_unit = "%"
+    bounds = (0.0, 100.0)
+    # A copy of a passage holds the answer, and would make every honest row seem inaccurate.
+    flaw = "copies the prompt"
+
+    def limit(self, human: float) -> float:
+        return human + 25
+
+    def score(self, texts: Sequence[Text], context: Context) -> Jackknife:
+        return Jackknife.of_mean([100.0 * _echoes(text) for text in texts], texts)
+
+
+def _echoes(text: Text) -> bool:
+    own = _plain_words(text.continuation)
+    pairs = zip(own, _plain_words(text.prompt), strict=False)
+    copied = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    return copied > _ECHOED_SHARE * len(own)
+
+
 def _loops(text: str) -> bool:
     units = words_and_loops(text)
     runs = list(zip(*(units[start:] for start in range(_LOOP_LENGTH)), strict=False))
@@ -109,3 +133,4 @@ def register_metrics(register: Register) -> None:
     register("on-prompt", OnPrompt)
     register("word-order", WordOrder)
     register("loop-rate", Loops)
+    register("echo-rate", Echoes)
