@@ -25,7 +25,8 @@ from daemon_eval.util.errors import UserError
 
 PASSAGES = ("input", "context")
 _PASSAGES = [Field((name,)) for name in PASSAGES]
-_SYSTEM, _HISTORY = Field(("system",)), Field(("history",))
+SYSTEMS = ("system", "system_prompt", "system_message")
+_HISTORY = Field(("history",))
 _UNUSABLE = {
     **dict.fromkeys(("tools", "functions"), TOOL_CALLS),
     **dict.fromkeys(("image", "images", "audio", "audios", "video", "videos"), MEDIA),
@@ -39,7 +40,8 @@ class ChatColumns:
     Attributes:
         field: The field that holds a list of messages, or else the user's last turn as text.
         is_instruction: Whether it is an instruction, which a passage and a history may go with.
-        reads_system: Whether a column named `system` holds a system message.
+        reads_system: Whether a column named just `system` holds a system message, as the others
+            of `SYSTEMS` always do.
     """
 
     field: Field
@@ -60,7 +62,7 @@ class ChatColumns:
 
     def describe(self, row: DataRow) -> str:
         """Name the columns that make the prompt, for a note."""
-        names = ["system"] * self.reads_system + ["history", *PASSAGES] * self.is_instruction
+        names = self._system_names + ["history", *PASSAGES] * self.is_instruction
         others = " and ".join(map(repr, columns_with_names(row, names)))
         return f"{self.field} with any {others}" if others else str(self.field)
 
@@ -75,10 +77,15 @@ class ChatColumns:
             if (reason := _UNUSABLE.get(simplified(column))) and not _is_empty(value):
                 raise UnusableChat(row.where, reason)
         turns = self._own_turns(row)
-        system = _SYSTEM.text(row) if self.reads_system else ""
-        if system.strip() and not (turns and turns[0]["role"] == "system"):
+        texts = (Field((name,)).text(row) for name in self._system_names)
+        system = next(filter(str.strip, texts), None)
+        if system and not (turns and turns[0]["role"] == "system"):
             return [{"role": "system", "content": system}, *turns]
         return turns
+
+    @property
+    def _system_names(self) -> list[str]:
+        return [name for name in SYSTEMS if self.reads_system or name != "system"]
 
     def _own_turns(self, row: DataRow) -> Messages:
         value = self.field.value(row)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from daemon_eval.api.corpus import Document, Pair
-from daemon_eval.corpus.chat_columns import PASSAGES, ChatColumns, reply_turns
+from daemon_eval.corpus.chat_columns import PASSAGES, SYSTEMS, ChatColumns, reply_turns
 from daemon_eval.corpus.fields import (
     CONVERSATION_NAMES,
     DataRow,
@@ -168,7 +168,7 @@ class Layout:
 
     def _note_unread(self, row: DataRow, fields: list[Field]) -> None:
         """Say which columns look like a part of the prompt, and were left out of it."""
-        found = columns_with_names(row, ("system", "history", *PASSAGES))
+        found = columns_with_names(row, (*SYSTEMS, "history", *PASSAGES, *CONVERSATION_NAMES))
         if unread := [name for name in found if name not in (f.path[0] for f in fields)]:
             self._note(f"Not part of the prompt: {', '.join(map(repr, unread))}.")
         is_of_a_chat = columns_with_names(fields[0].path, ("instruction", *CONVERSATION_NAMES))

@@ -50,6 +50,7 @@ FORMS = {
     "response": {"messages": CHAT[:-1], "response": "Because."},
     "sharegpt": {"conversations": sharegpt(CHAT)},
     "system column": {"conversations": sharegpt(CHAT[1:]), "system": "Be brief.", "tools": ""},
+    "system prompt column": {"messages": CHAT[1:], "system_prompt": "Be brief."},
     "alpaca": {
         **{"instruction": "Why?", "input": "", "output": "Because."},
         **{"system": "Be brief.", "history": [["Hi", "Hello"]]},
@@ -101,6 +102,13 @@ def test_named_fields_are_read_as_before_and_a_note_says_what_is_left_out(tmp_pa
     assert [type(each) for each in Files(path, text_field="text").read()] == [Document]
     path = str(write(tmp_path / "b.jsonl", [{"chosen": CHAT}]))
     assert next(Files(path, prompt_field="chosen").read()).prompt.messages == CHAT[:-1]
+
+
+def test_a_pair_wins_over_the_messages_beside_it_and_a_note_says_so(tmp_path):
+    row = {"prompt": "Why?", "response": "Because.", "messages": CHAT, "system_prompt": "Be brief."}
+    corpus = Files(str(path := write(tmp_path / "a.jsonl", [row])))
+    assert [pair.prompt for pair in corpus.read()] == read_prompts(path, "utf-8") == ["Why?"]
+    assert "Not part of the prompt: 'messages', 'system_prompt'." in corpus.reading_notes()
 
 
 def test_rows_that_cannot_be_used_are_counted():
@@ -168,7 +176,9 @@ def test_a_rows_system_turn_takes_the_place_of_the_runs():
     assert messages_of(Conversation(CHAT[1:-1]), request)[0]["content"] == "Ours."
 
 
-@pytest.mark.parametrize("content", [CHAT[:-1], {"messages": CHAT}, [{"messages": CHAT[:-1]}]])
+@pytest.mark.parametrize(
+    "content", [CHAT[:-1], {"messages": CHAT}, [{"messages": CHAT[:-1]}], [FORMS["with copies"]]]
+)
 def test_a_file_of_prompts_may_hold_a_conversation(content, tmp_path):
     (prompt,) = read_prompts(write(tmp_path / "a.json", [content]), "utf-8")
     assert prompt.messages == CHAT[:-1]

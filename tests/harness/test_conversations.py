@@ -147,6 +147,13 @@ def test_score_reads_chats(model, templated, tmp_path):
         assert [text["text"] for text in results.texts] == replies
     assert only_histories(templated)
 
+    apart = [
+        {"system_prompt": turns[0]["content"], "messages": turns[1:], "generation": "a ship"}
+        for turns in HISTORIES[:2]
+    ]
+    daemon_eval.score_files(write(tmp_path / "d.jsonl", apart), **scoring)
+    assert only_histories(templated)
+
     dolly = {"instruction": "Who?", "context": "Ann ran.", "response": "Ann", "generation": "Bo"}
     (_, text) = daemon_eval.score_files(write(tmp_path / "c.jsonl", [dolly]), **scoring).texts
     assert (text["prompt"], text["reference"], text["text"]) == ("Who?\n\nAnn ran.", "Ann", "Bo")
