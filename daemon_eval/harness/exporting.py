@@ -52,7 +52,7 @@ def export(source: Any, to: str, row: str | None = None, **given: Unpack[Setting
         return _export_row(run, row, exporter, stored | given, registry)
     if row is not None:
         raise UserError(f"--row picks a row of a run, and {source} is no run's folder.")
-    return _export_decoder(source, None, exporter, given, registry)
+    return _export_decoder(source, exporter, given, registry)
 
 
 def _run_in(source: Any, registry: Registry) -> Results | None:
@@ -77,10 +77,13 @@ def _export_row(
         raise UserError("No row of this table was decoded here, so it has no settings to export.")
     if row is not None and row not in specs:
         raise unknown("row", row, specs)
+    # `model` may name a copy on the engine, whose generation config was not the one measured.
+    is_gone = str(run.settings.get("generator", {}).get("revision")).startswith("memory:")
+    measured = None if is_gone else run.settings.get("model")
     refusals = []
     for name in [row] if row else _recommended(run, [*specs]):
         try:
-            text = _export_decoder(specs[name], run[name].fit, exporter, given, registry)
+            text = _export_decoder(specs[name], exporter, given, registry, run[name].fit, measured)
         except UserError as error:
             refusals.append(f"The row {name} cannot be exported. {error}")
             continue
@@ -105,16 +108,23 @@ def _recommended(run: Results, rows: Sequence[str]) -> Sequence[str]:
 
 
 def _export_decoder(
-    wanted: Any, fit: SavedFit | None, exporter: Exporter, given: Settings, registry: Registry
+    wanted: Any,
+    exporter: Exporter,
+    given: Settings,
+    registry: Registry,
+    fit: SavedFit | None = None,
+    measured: str | None = None,
 ) -> str:
+    """Write one decoder. It takes its settings from the model `measured`, if that is named."""
     settings = complete({"max_new_tokens": NO_LIMIT, **given})
     model = Model(given["model"]) if given.get("model") is not None else None
     plain = Request(
         settings["max_new_tokens"],
-        system=settings["system"],
+        system=settings["system"] or None,
         template_options={**DEFAULT_OPTIONS, **(settings["template_options"] or {})},
     )
-    context = RunContext(model or cast(Model, _UnnamedModel()), plain, registry=registry)
+    source = Model(measured) if measured else model or cast(Model, _UnnamedModel())
+    context = RunContext(source, plain, registry=registry)
     sampler = _sampler(wanted, fit, context)
     with sampler.blamed("to make its request"):
         request = sampler.request(context)

@@ -53,6 +53,21 @@ def test_a_row_is_chosen_by_name_and_a_flag_wins_over_the_run(results):
         daemon_eval.export(results, "vllm", "min")
 
 
+def test_a_runs_model_card_is_that_of_the_model_that_was_measured(results, tmp_path):
+    for name, top_k in (("measured", 7), ("served", 9)):
+        tiny.model("llama").config.save_pretrained(tmp_path / name)
+        config = {"do_sample": True, "top_k": top_k}
+        (tmp_path / name / "generation_config.json").write_text(json.dumps(config))
+    own = {"model": str(tmp_path / "measured"), "decoders": {"mine": "model-card"}}
+    run, served = replace(results, settings={**results.settings, **own}), str(tmp_path / "served")
+    body = json.loads(daemon_eval.export(run, "vllm", "mine", model=served))
+    assert (body["model"], body["top_k"]) == (served, 7)
+
+
+def test_an_empty_system_prompt_is_none_as_in_a_run():
+    assert json.loads(daemon_eval.export("sample", "vllm", system=""))["messages"] == []
+
+
 def test_a_run_with_nothing_to_export_says_why(results):
     for run, reason in [
         (recommending(results, 0), "beam is not one request.*\n.*--row one of: llama-cpp"),
