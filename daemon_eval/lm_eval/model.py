@@ -222,7 +222,7 @@ class DaemonLM(LM):  # type: ignore[misc]
             from lm_eval.models.huggingface import HFLM
 
             model, about = self.context.model, self.context.backend.depends_on(self.context)
-            if str(about.get("revision")).startswith("server:"):
+            if self.context.backend.chat_only or str(about.get("revision")).startswith("server:"):
                 raise UserError(
                     "This task wants log-likelihoods, which would come from local weights and not "
                     "from the server's. Run it with lm-eval's own --model local-completions."

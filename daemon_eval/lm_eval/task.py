@@ -10,6 +10,7 @@ from typing import Any
 import datasets
 from lm_eval.api.task import ConfigurableTask
 
+from daemon_eval.api.conversation import Conversation
 from daemon_eval.api.metric import DerivedMetric, Metric
 from daemon_eval.api.text import Estimate
 from daemon_eval.api.tokenizer import HEADROOM
@@ -62,6 +63,11 @@ class DaemonTask(ConfigurableTask):  # type: ignore[misc]
     def download(self, dataset_kwargs: object = None, **_: object) -> None:
         # Only the evaluation half is used, so that a fit on the same corpus has seen none of it.
         examples = read_split(self.context, self.settings, fit=False, evaluate=True)[1].evaluation
+        if any(isinstance(example.prompt, Conversation) for example in examples):
+            raise UserError(
+                "The data has chats with earlier turns or a system turn, and a task would send "
+                "each as one text. Use `daemon-eval run`, which keeps the turns."
+            )
         names = ("model", "encoder", "metrics", "max_new_tokens")
         pinned = json.dumps({name: self.settings.get(name) for name in names})
         self.docs = [

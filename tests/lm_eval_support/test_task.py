@@ -201,3 +201,12 @@ def test_notes_are_shown_and_stored(evaluate, tiny_folder, monkeypatch):
     with pytest.warns(UserWarning, match="daemon_file: Too few texts"):
         results = evaluate(DaemonLM(tiny_folder))
     assert results["configs"]["daemon_file"]["notes"] == ["Too few texts."]
+
+
+def test_conversations_are_refused_since_a_task_would_lose_their_turns(tiny_folder, tmp_path):
+    roles = ("system", "user", "assistant")
+    chats = [[{"role": role, "content": f"{role} {n}"} for role in roles] for n in range(20)]
+    (tmp_path / "chats.json").write_text(json.dumps(chats))
+    own = {"daemon_data": str(tmp_path / "chats.json"), "daemon_max_new_tokens": 8}
+    with pytest.raises(UserError, match="earlier turns or a system turn"):
+        load("daemon_file", **own, daemon_model=tiny_folder)

@@ -225,3 +225,15 @@ def test_vllm_is_sent_every_setting(server):
     body = server.seen[-1]
     assert (body["top_k"], body["min_p"], body["repetition_penalty"]) == (-1, 0, 1)
     assert body["chat_template_kwargs"] == {"enable_thinking": False}
+
+
+def test_lm_eval_takes_no_log_likelihoods_from_local_weights(settings, run_settings):
+    pytest.importorskip("lm_eval")
+    from daemon_eval.lm_eval.model import DaemonLM
+
+    decoder = "daemon:candidates=2,temperature=1,proposal=nucleus"
+    saved = daemon_eval.fit(
+        decoder, **settings, data=run_settings["data"], constraints=["tok-rep-8"], progress=False
+    )
+    with pytest.raises(UserError, match="not from the server's"):
+        DaemonLM(decoder=saved, backend=settings["backend"]).loglikelihood_rolling([])
