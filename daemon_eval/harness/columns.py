@@ -9,6 +9,7 @@ from daemon_eval.harness.plan import Questions
 from daemon_eval.harness.settings import Settings, as_list
 from daemon_eval.runtime import presets
 from daemon_eval.runtime.context import RunContext
+from daemon_eval.util.errors import UserError
 
 
 def column_specs(
@@ -39,6 +40,11 @@ def suites(
 ) -> tuple[MetricSuite, Questions | None]:
     """Divide the columns into those of the texts, and those of the replies to the questions."""
     checking = [name for name in names if questions and checks_answers(name, context)]
+    if questions and not checking:
+        raise UserError(
+            f"No column scores the replies to --answers, since a plugin has replaced "
+            f"{presets.ACCURACY_METRIC}. Rename its metric, or give it checks_answers = True."
+        )
     of_texts = MetricSuite([name for name in names if name not in checking], context)
     return of_texts, Questions(questions, MetricSuite(checking, context)) if checking else None
 

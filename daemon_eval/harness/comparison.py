@@ -44,7 +44,7 @@ Tests = Iterator[tuple[str, str, str, PairedTest]]
 
 @dataclass(frozen=True)
 class RankedRows:
-    """The tests of one table, each row's marks by column, and a note if none could be given."""
+    """The tests of one table, each row's marks by column, and a note if some could not be given."""
 
     comparisons: Sequence[Comparison] = ()
     standings: Mapping[str, Mapping[str, Standing]] = field(default_factory=dict)
@@ -65,15 +65,19 @@ def rank(
     inputs = [signatures, list(metrics.shown), rows, human, documents, sorted(left_out), sets]
     test = partial(compare, metrics, rows, human, documents, left_out, sets)
     comparisons = [Comparison(**each) for each in context.stored("comparisons", inputs, test)]
-    sizes = Counter(_family(each.metric, metrics) for each in comparisons).values()
-    if comparisons and (needed := documents_needed(max(sizes))) > len(set(documents)):
-        note = f"No row is marked: it takes {needed} documents to tell them apart."
-        return RankedRows(notes=[note])
+    sizes = Counter(_family(each.metric, metrics) for each in comparisons)
+    hopeless = {name for name in sizes if documents_needed(sizes[name]) > len(set(documents))}
+    comparisons = [each for each in comparisons if _family(each.metric, metrics) not in hopeless]
+    notes = []
+    if hopeless:
+        needed = documents_needed(max(sizes.values()))
+        scope = "Some columns have no marks" if comparisons else "No row is marked"
+        notes.append(f"{scope}: it takes {needed} documents to tell the rows apart.")
     by_row = defaultdict[str, dict[str, Standing]](dict)
     for name in (name for name in metrics.shown if metrics.is_ranked(name, human)):
         for row, mark in standings([each for each in comparisons if each.metric == name]).items():
             by_row[row][name] = mark
-    return RankedRows(comparisons, by_row)
+    return RankedRows(comparisons, by_row, notes)
 
 
 def compare(

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from daemon_eval.api.example import Example
-from daemon_eval.api.metric import SetMetric
+from daemon_eval.api.metric import GroupMetric, SetMetric
+from daemon_eval.harness.columns import checks_answers
 from daemon_eval.harness.decoder_run import DecoderRun
 from daemon_eval.harness.grid_search import Trial, search
 from daemon_eval.harness.halving import budget
@@ -43,12 +44,16 @@ class DecoderGrid(Fittable):
             run.check(context)
 
     def check_fit(self, examples: Sequence[Example], context: RunContext) -> None:
-        name = NEARNESS_METRIC if self.metric == VERDICT else self.metric
-        if isinstance(metric := context.metric(name), SetMetric):
+        name = self.metric
+        if name != VERDICT and isinstance(metric := context.metric(name), SetMetric):
             human, documents = [e.as_text() for e in examples], [e.document for e in examples]
             figure = score_set(f"reference: {name}", metric, [human], documents, context).estimate
             if figure.value is None:
                 raise _untunable(name, figure.note or "it has no figure")
+
+    def is_tuned_for_answers(self, context: RunContext) -> bool:
+        """Tell whether its metric is one that scores the replies to `--answers`."""
+        return self.metric != VERDICT and checks_answers(self.metric, context)
 
     def suite(self, metrics: MetricSuite, context: RunContext) -> MetricSuite:
         """Return the columns that the choice is made by. The first one decides."""
@@ -98,8 +103,10 @@ def decoder_systems(
         specs, metric = _expand(wanted, context) if isinstance(wanted, str) else ([wanted], None)
         grid = [DecoderRun.of(spec, context) for spec in specs]
         if len(grid) > 1 and (metric := metric or tune):
-            if metric != VERDICT:
-                context.metric(metric)
+            if metric != VERDICT and isinstance(context.metric(metric), GroupMetric):
+                raise UserError(
+                    f"Cannot tune for {metric}, since tuning draws one sample a prompt."
+                )
             found[wanted] = DecoderGrid(wanted, grid, metric)
         elif metric:
             raise UserError(
@@ -131,6 +138,7 @@ def _expand(wanted: str, context: RunContext) -> tuple[list[str], str | None]:
         if (
             isinstance(value, list)
             and value
+            and (name != "label" or name in declared)
             and not (name in declared and declared[name].takes(value))
         ):
             axes[name] = value
@@ -143,7 +151,7 @@ def _expand(wanted: str, context: RunContext) -> tuple[list[str], str | None]:
         return [wanted], None
     grid = []
     for point in (dict(zip(axes, values, strict=True)) for values in points):
-        if "label" in options and "label" not in declared and point:
+        if isinstance(options.get("label"), str) and "label" not in declared and point:
             # Each setting keeps a name of its own.
             point["label"] = str(Spec(str(options["label"]), point))
         grid.append(str(Spec(spec.name, options | point)))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 from typing import Any
 
 from daemon_eval.api.decoder import Decoder, Fit
@@ -116,11 +115,27 @@ class DecoderRun(System):
     def generate(
         self, examples: Sequence[Example], context: RunContext, seeds: Sequence[int]
     ) -> Generations:
-        decoder, before = self.fitted_decoder(context), context.cache.seconds
-        drawn = self._draw(self.name, decoder, examples, context, seeds)
-        seconds, outputs = context.cache.seconds - before, [*chain(*drawn.values())]
+        decoder = self.fitted_decoder(context)
+        prompts = [example.as_prompt() for example in examples]
+        batch_size = (
+            partial(context.prompts_per_batch, prompts, decoder.width)
+            if decoder.needs(context)
+            else _BATCH_SIZE_WITHOUT_BACKEND
+        )
+        drawn, before = dict[int, list[Continuation]](), context.cache.seconds
+        for seed in seeds if decoder.is_random else seeds[:1]:
+            seeded = context.with_seed(seed)
+            compute = partial(decode, decoder, context=seeded)
+            stored = context.cache.map(
+                "generations", self.name, self.signature(seeded), prompts, batch_size, compute
+            )
+            drawn[seed] = [Continuation(**each) for each in stored]
+        seconds = context.cache.seconds - before
+
+        outputs = [output for group in drawn.values() for output in group]
+        references = [example.reference for example in examples]
         return Generations(
-            _texts(examples, drawn),
+            {seed: list(map(Text.drawn, prompts, drawn[seed], references)) for seed in drawn},
             {**self._row_fields(decoder, examples, drawn, context), "seconds": seconds},
             self.decoder.identity.spec,
             unfinished=sum(UNFINISHED in output.details for output in outputs),
@@ -131,8 +146,7 @@ class DecoderRun(System):
     def answer(
         self, questions: Sequence[Example], context: RunContext, seeds: Sequence[int]
     ) -> BySeed:
-        title, decoder = f"{self.name}: answers", self.fitted_decoder(context)
-        return _texts(questions, self._draw(title, decoder, questions, context, seeds))
+        return replace(self, with_perplexity=False).generate(questions, context, seeds).by_seed
 
     def fitted_decoder(self, context: RunContext) -> Decoder:
         """Return the decoder that the fit describes, or the decoder itself if it has no fit."""
@@ -149,31 +163,6 @@ class DecoderRun(System):
             context.signature(self.fitted_decoder(context)),
             self.saved and self.saved.fit.parameters,
         ]
-
-    def _draw(
-        self,
-        title: str,
-        decoder: Decoder,
-        examples: Sequence[Example],
-        context: RunContext,
-        seeds: Sequence[int],
-    ) -> dict[int, list[Continuation]]:
-        """Continue each example's prompt under each seed, in batches that are stored."""
-        prompts = [example.as_prompt() for example in examples]
-        batch_size = (
-            partial(context.prompts_per_batch, prompts, decoder.width)
-            if decoder.needs(context)
-            else _BATCH_SIZE_WITHOUT_BACKEND
-        )
-        drawn = {}
-        for seed in seeds if decoder.is_random else seeds[:1]:
-            seeded = context.with_seed(seed)
-            compute = partial(decode, decoder, context=seeded)
-            stored = context.cache.map(
-                "generations", title, self.signature(seeded), prompts, batch_size, compute
-            )
-            drawn[seed] = [Continuation(**each) for each in stored]
-        return drawn
 
     def _row_fields(
         self,
@@ -199,11 +188,6 @@ class DecoderRun(System):
             "tuning": self.tuning,
             "kl": None if None in ratios else Tally.of(ratios, documents).estimate(float),
         }
-
-
-def _texts(examples: Sequence[Example], drawn: dict[int, list[Continuation]]) -> BySeed:
-    prompts, references = [e.as_prompt() for e in examples], [e.reference for e in examples]
-    return {seed: list(map(Text.drawn, prompts, drawn[seed], references)) for seed in drawn}
 
 
 def decode(decoder: Decoder, prompts: Sequence[Prompt], context: RunContext) -> list[Continuation]:

@@ -104,7 +104,8 @@ def _options_in_effect(conditions: Conditions) -> dict[str, Any]:
 def _reasons_by_default(context: RunContext) -> bool:
     """Tell whether the chat template has the model reason if it is given no options."""
     tokenizer = context.backend.tokenizer
-    assert tokenizer is not None
+    if tokenizer is None:  # A server applies its own template, which the fit never saw.
+        return False
     turns = [{"role": "user", "content": "Hello"}]
     # The template's own default is the one that it has where the variable is not set.
     unset, off = (

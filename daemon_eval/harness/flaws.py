@@ -6,19 +6,25 @@ from daemon_eval.api.metric import loss_of
 from daemon_eval.harness.metric_suite import MetricSuite
 from daemon_eval.harness.records import Record
 from daemon_eval.harness.set_scores import SetScore
-from daemon_eval.harness.unranked import too_alike, too_short
+from daemon_eval.harness.unranked import too_alike, too_incomplete, too_short
 from daemon_eval.stats.significance import ALPHA, jackknife_test
 
 
 def flaws_of_rows(
-    metrics: MetricSuite, sets: Mapping[str, Mapping[str, SetScore]], texts: Sequence[Record]
+    metrics: MetricSuite,
+    sets: Mapping[str, Mapping[str, SetScore]],
+    texts: Sequence[Record],
+    provisional: bool,
 ) -> dict[str, list[str]]:
     """Return what is wrong with each system's texts. `sets` has each row's set scores."""
-    short, alike = too_short(texts), too_alike(texts)
+    unranked = {
+        "writes stubs": too_short(texts, provisional),
+        "gives many prompts the same text": too_alike(texts),
+        "lacks many texts": too_incomplete(texts),
+    }
     flaws: dict[str, list[str]] = {row: [] for row in sets if row != "reference"}
     for row, found in flaws.items():
-        found += ["writes stubs"] * (row in short)
-        found += ["gives many prompts the same text"] * (row in alike)
+        found += [flaw for flaw, rows in unranked.items() if row in rows]
         if found:  # The guards would only find the same thing under another name.
             continue
         for name, guard in metrics.guards.items():

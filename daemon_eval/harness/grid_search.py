@@ -50,17 +50,17 @@ def search(
     """Return the best trial, or None if none has a figure. The suite's first column decides."""
     column, sizes, left = next(iter(suite.shown)), halving.round_sizes(len(examples)), budget
     for at, size in enumerate(sizes):
-        table = TableBuilder(
-            suite, examples[:size], context, [e.as_text() for e in examples[:size]]
-        )
+        first, is_last = examples[:size], size == len(examples)
+        references = [example.as_text() for example in first]
+        table = TableBuilder(suite, first, context, references, provisional=not is_last)
         for trial in trials:
             left -= size - len(trial.texts)
-            trial.extend(examples[:size], context)
+            trial.extend(first, context)
             table.score(trial.run.name, Generations({None: trial.texts}))
         evidence = table.evidence()
         named = dict(zip(evidence.rows, trials, strict=True))
         ranked = _ranked(named, table, evidence, column)
-        if size == len(examples):
+        if is_last:
             return named[ranked[0]] if ranked else None
         if ranked:  # A metric such as MAUVE has no figure for few prompts.
             sound = [name for name in ranked if not named[name].note] or ranked
@@ -74,7 +74,7 @@ def _ranked(
     named: dict[str, Trial], table: TableBuilder, evidence: Evidence, column: str
 ) -> list[str]:
     """Record each trial's figure and flaws, and return the names of those measured, best first."""
-    unranked, short = table.unranked(), too_short(table.texts)
+    unranked, short = table.unranked(), too_short(table.texts, table.provisional)
     for name, trial in named.items():
         row = evidence.rows[name]
         trial.figure = row.metrics.get(column, Estimate(None)).value

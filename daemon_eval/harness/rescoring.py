@@ -64,6 +64,14 @@ def load_stored(runs: Sequence[Results], given: Settings, where: Where | None = 
         **{key: settings.get(key) for key in ("model", "tokenizer", "evaluator", *_INHERITED)},
         "metrics": names,
     }
+    if one_model:
+        record["decoders"] = {
+            name: spec
+            for run in runs[::-1]
+            for name, spec in run.settings.get("decoders", {}).items()
+        }
+    if not questions:
+        record = {key: x for key, x in record.items() if key not in ("answers", "questions")}
     systems = []
     for run in runs:
         own_tokens = run.settings["model"] == context.model.name
@@ -78,8 +86,8 @@ def load_stored(runs: Sequence[Results], given: Settings, where: Where | None = 
             name = row.name if one_model else f"{run.settings['model']}: {row.name}"
             fields = {key: getattr(row, key) for key in _ROW_FIELDS}
             fields |= {} if row.cut_off is None else {"cut_off": row.cut_off}
-            copies = len(run.settings.get("seeds", by_seed)) // len(by_seed)
-            systems.append(GivenTexts(name, Generations(by_seed, fields, copies=copies), replies))
+            generations = Generations(by_seed, fields, copies=row.copies)
+            systems.append(GivenTexts(name, generations, replies))
     return Plan(
         context=context,
         metrics=metrics,
@@ -97,7 +105,9 @@ def _only(run: Results, where: Where, notes: list[str]) -> Results:
     """Keep the examples that match, and drop the figures that were taken over all of them."""
     examples = enumerate(_examples(run.texts))
     kept = {at for at, _ in matching(examples, lambda x: x[1].columns, where, "the run", notes)}
-    whole: dict[str, Any] = dict.fromkeys(("generated_tokens", "seconds", "perplexity", "kl"))
+    whole: dict[str, Any] = dict.fromkeys(
+        ("generated_tokens", "seconds", "perplexity", "kl", "cut_off")
+    )
     return replace(
         run,
         texts=[text for text in run.texts if text["example"] in kept],

@@ -85,6 +85,11 @@ class RunPlan(Plan):
         for system in self.systems:
             system.check(self.context)
             if isinstance(system, DecoderGrid):
+                if self.questions and system.is_tuned_for_answers(self.context):
+                    raise UserError(
+                        f"Cannot tune for {system.metric}, since the questions of --answers are "
+                        "kept for evaluation. Give --tune alone."
+                    )
                 system.suite(self.metrics, self.context).check(self.context)
         self.metrics.check(self.context)
         if self.questions:

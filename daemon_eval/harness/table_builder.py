@@ -38,6 +38,7 @@ class TableBuilder:
         scores: Each system's values for each text, by row.
         sets: Each row's scores for the set metrics and the guards.
         human: The references' values for each text.
+        provisional: Whether these examples are only the first of those that will decide.
     """
 
     def __init__(
@@ -47,9 +48,10 @@ class TableBuilder:
         context: RunContext,
         references: Sequence[Text],
         questions: Questions | None = None,
+        provisional: bool = False,
     ) -> None:
         self.metrics, self.examples, self.context = metrics, examples, context
-        self.questions = questions
+        self.questions, self.provisional = questions, provisional
         self.documents = [example.document for example in examples]
         self.rows: list[Row] = []
         self.texts: list[Record] = []
@@ -76,13 +78,11 @@ class TableBuilder:
             figures = {n: x for n, x in figures.items() if metrics.shown[n].has_human_figure}
         else:
             figures = metrics.estimate(self.documents, scores, sets, self.human)
-        aims, answers = generations.row_fields.get("aims", ()), []
-        fitted = metrics.fitted(aims, context)
+        answers = []
         if self.questions and replies:
             suite, documents = self.questions.metrics, self.questions.documents
             answer_scores = suite.score(name, list(replies.values()), context)
             figures |= suite.estimate(documents, answer_scores, {}, human={})
-            fitted += suite.fitted(aims, context)
             answers = records_of(name, replies, documents, answer_scores, suite)
         given = [text for texts in by_seed for text in texts if not text.failed]
         lengths = self._lengths(given)
@@ -92,7 +92,8 @@ class TableBuilder:
             empty=sum(not text.continuation.strip() for text in given),
             mean_length=sum(lengths) / (len(given) or 1),
             metrics=figures,
-            fitted=fitted,
+            fitted=metrics.fitted(generations.row_fields.get("aims", ()), context),
+            copies=generations.copies,
             parts={n: each.parts for n, each in sets.items() if each.parts},
             guards={n: each.estimate for n, each in sets.items() if n in metrics.guards},
             **{"cut_off": self._cut_off(lengths, generations.stopped), **generations.row_fields},
@@ -114,7 +115,7 @@ class TableBuilder:
 
     def unranked(self) -> dict[tuple[str, str], str]:
         """Return each row and column in which the row may not win, with a note that says why."""
-        return unranked_cells(self.metrics, self.texts, self.scores, self.human)
+        return unranked_cells(self.metrics, self.texts, self.scores, self.human, self.provisional)
 
     def compare(
         self,
@@ -181,7 +182,7 @@ class TableBuilder:
         return Evidence(self._with_flaws(self.rows), metrics.shown, tests)
 
     def _with_flaws(self, rows: Sequence[Row]) -> list[Row]:
-        flaws = flaws_of_rows(self.metrics, self.sets, self.texts)
+        flaws = flaws_of_rows(self.metrics, self.sets, self.texts, self.provisional)
         return [replace(row, flaws=flaws.get(row.name, [])) for row in rows]
 
     def _rank_answers(self) -> RankedRows:

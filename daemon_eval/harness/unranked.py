@@ -20,6 +20,7 @@ _TOLERATED_STUBS = 0.05
 _TOLERATED_FAR_SHORTER = 0.5
 _TOLERATED_COPIES = 0.5
 _TOLERATED_MISSING = 0.1
+_CHANCE = 3  # This is in standard deviations.
 
 
 def unranked_cells(
@@ -27,6 +28,7 @@ def unranked_cells(
     texts: Sequence[Record],
     scores: Mapping[str, Scores],
     human: Scores | None,
+    provisional: bool = False,
 ) -> dict[tuple[str, str], str]:
     """Return each row and column in which the row may not win, with a note that says why."""
     notes = {}
@@ -39,17 +41,30 @@ def unranked_cells(
             for row, reason in too_sparse(values).items():
                 if row in scores:
                     notes[row, column] = f"{row} is not ranked on {part}: {reason}."
-    for row, note in (too_alike(texts) | too_short(texts)).items():
+    for row, note in too_incomplete(texts).items():
+        notes = {(row, column): note for column in metrics.shown} | notes
+    for row, note in (too_alike(texts) | too_short(texts, provisional)).items():
         notes |= {(row, column): note for column in metrics.shown}
     return notes
 
 
-def too_short(texts: Iterable[Record]) -> dict[str, str]:
-    """Return each row whose texts are too short, with a note that says why."""
+def too_incomplete(texts: Iterable[Record]) -> dict[str, str]:
+    """Return each row that lacks far more texts than another does, with a note that says why."""
+    present = defaultdict[str, list[float | None]](list)
+    for text in (text for text in texts if text["row"] != "reference"):
+        present[text["row"]].append(None if text.get("failed") else 1)
+    return {row: f"{row} is not ranked: {why}." for row, why in too_sparse(present).items()}
+
+
+def too_short(texts: Iterable[Record], provisional: bool = False) -> dict[str, str]:
+    """Return each row whose texts are too short, with a note that says why.
+
+    If more texts are to come, `provisional` allows for the stubs that a few may hold by chance.
+    """
     return {
         row: f"{row} is not ranked: {reason}, which flatters its repetition and diversity."
         for row, own in _by_row(texts).items()
-        if (reason := _shortness(list(map(_lengths, own))))
+        if (reason := _shortness(list(map(_lengths, own)), provisional))
     }
 
 
@@ -98,14 +113,16 @@ def _lengths(text: Record) -> tuple[float, float]:
     return own, human
 
 
-def _shortness(pairs: Sequence[tuple[float, float]]) -> str | None:
+def _shortness(pairs: Sequence[tuple[float, float]], provisional: bool) -> str | None:
     """Say why the texts are too short, counting only what exceeds the humans' own brevity."""
     shorter = [own for own, human in pairs if _is_far_shorter(own, human)]
     longer = [human for own, human in pairs if _is_far_shorter(human, own)]
     stubs, human_stubs = (sum(n < _FEWEST_WORDS for n in side) for side in (shorter, longer))
     of_all = f"of its {len(pairs)} texts have"
     has_references = math.isfinite(pairs[0][1])
-    if stubs - human_stubs > _TOLERATED_STUBS * len(pairs):
+    tolerated = _TOLERATED_STUBS * len(pairs)
+    # The variance of a count of rare events is about its mean.
+    if stubs - human_stubs > tolerated + provisional * _CHANCE * math.sqrt(tolerated):
         share = " and at most a quarter of their reference's" if has_references else ""
         return f"{stubs} {of_all} fewer than {_FEWEST_WORDS} words{share}"
     if has_references and len(shorter) - len(longer) > _TOLERATED_FAR_SHORTER * len(pairs):

@@ -3,6 +3,7 @@
 It reads only columns that no row was fitted to, and only the tests that the table has made.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -13,6 +14,7 @@ from daemon_eval.stats.significance import ALPHA
 
 _MOST_NAMED = 4  # A sentence names this many rows, and counts the rest.
 _MOST_PROMPTS = 1_000_000
+_SLIGHT = 0.05  # This is a share of the more accurate row's figure.
 _COSTLY = 1.5  # A row's cost is mentioned if it generates this many times another's tokens.
 
 
@@ -36,14 +38,16 @@ class Evidence:
             for name, metric in metrics.items()
             if name not in self.fitted and any(self._has(row, name) for row in self.rows)
         }
-        self.nearness = [name for name, x in self.metrics.items() if x.role == "nearness"]
+        self.tests = {(test.metric, frozenset((test.a, test.b))): test for test in tests}
+        tested = {test.metric for test in tests}
+        nearness = [name for name, x in self.metrics.items() if x.role == "nearness"]
+        self.nearness = sorted(nearness, key=lambda name: name not in tested)
         accuracies = [name for name, x in self.metrics.items() if x.role == "accuracy"]
         # Known answers are better evidence than the likeness to a human reply.
         accuracies.sort(key=lambda name: not getattr(metrics[name], "checks_answers", False))
         self.accuracy = accuracies[0] if accuracies else None
-        self.tests = {(test.metric, frozenset((test.a, test.b))): test for test in tests}
-        if self.accuracy:
-            self._mark_less_accurate(self.accuracy)
+        for name in accuracies:
+            self._mark_less_accurate(name)
 
     def sound(self) -> list[str]:
         """List the rows that have no flaw."""
@@ -82,7 +86,11 @@ class Evidence:
     def _mark_less_accurate(self, column: str) -> None:
         sound = self.sound()
         for row in sound:
-            if better := self.beaten_by(row, sound, column):
+            better = self.beaten_by(row, sound, column)
+            # Enough prompts make any gap significant, and a slight one must not decide.
+            if better and abs(self.value(better, column) - self.value(row, column)) > _SLIGHT * abs(
+                self.value(better, column)
+            ):
                 flaw = f"is clearly behind {better} on {column}"
                 self.rows[row] = replace(self.rows[row], flaws=[flaw])
 
@@ -99,6 +107,8 @@ def verdict_of(evidence: Evidence) -> Verdict:
     else:
         sentences = ["No row can be recommended."]
     sentences += _passed_over(evidence)
+    if tuned := [x for x in best if getattr(evidence.rows[x].tuning, "by_verdict", False)]:
+        sentences.append(f"This same rule chose {_listed(tuned)}, on other prompts.")
     unused += [name for name, metric in evidence.fitted.items() if metric.role == "accuracy"]
     if unused:
         sentences.append(f"This leaves out {_listed(unused)}, which a row was fitted to.")
@@ -124,7 +134,8 @@ def _leaders(best: Sequence[str], evidence: Evidence) -> Iterator[str]:
         metric, figure = evidence.metrics[name], evidence.rows[first].metrics[name]
         ends = (figure.low, figure.high)
         if metric.floor is not None and None not in ends:
-            excluded = not (figure.low or 0) <= metric.floor <= (figure.high or 0)
+            best_end = min(loss_of(metric, end, None) for end in ends)
+            excluded = best_end > loss_of(metric, metric.floor, None)
             percent = "%" * (metric.column_unit == "%")
             shown = f"{name} {figure.value:.1f}{percent} against {metric.floor:g}{percent}"
             gaps.append((excluded, shown))
@@ -137,9 +148,10 @@ def _leaders(best: Sequence[str], evidence: Evidence) -> Iterator[str]:
 
 
 def _prompts_needed(first: str, others: Sequence[str], evidence: Evidence) -> Iterator[str]:
-    tests = {other: evidence.test(first, other, evidence.nearness[0]) for other in others}
+    column = evidence.nearness[0]
+    tests = {other: evidence.test(first, other, column) for other in others}
     if not any(tests.values()):
-        yield "It has too few documents for any test."
+        yield f"No test was possible: there are too few documents, or {column} has no test."
     needed = {other: test.prompts_needed for other, test in tests.items() if test}
     if counts := [f"{_rounded(n)} to separate it from {row}" for row, n in needed.items() if n]:
         counts[0] = counts[0].replace(" to separate it", f" prompts to separate {first}", 1)
@@ -160,11 +172,15 @@ def _costs(best: Sequence[str], evidence: Evidence) -> Iterator[str]:
         if accuracy and row in (ranked := evidence.ordered(sound, accuracy)):
             gap = abs(evidence.value(ranked[0], accuracy) - evidence.value(row, accuracy))
             if round(gap, 1):
-                costs.append(f"is {gap:.1f} behind {ranked[0]} on {accuracy} (not significant)")
-        for name, metric in evidence.metrics.items():
-            is_other = metric.role != "trait" and metric.direction != "human"
-            if is_other and (better := evidence.beaten_by(row, sound, name)):
-                costs.append(f"loses to {better} on {name}")
+                doubt = (
+                    "" if evidence.beaten_by(row, ranked[:1], accuracy) else " (not significant)"
+                )
+                costs.append(f"is {gap:.1f} behind {ranked[0]} on {accuracy}{doubt}")
+        lost = defaultdict[str, list[str]](list)
+        for name in evidence.metrics:
+            if name != accuracy and (better := evidence.beaten_by(row, sound, name)):
+                lost[better].append(name)
+        costs += [f"loses to {better} ({_listed(names)})" for better, names in lost.items()]
         cheapest = min(sound, key=lambda name: tokens[name] or float("inf"))
         if tokens[cheapest] and (ratio := tokens[row] / tokens[cheapest]) >= _COSTLY:
             costs.append(f"generates {ratio:.1f} times as many tokens as {cheapest}")
@@ -172,7 +188,7 @@ def _costs(best: Sequence[str], evidence: Evidence) -> Iterator[str]:
             has_any = True
             yield f"{row} {_listed(costs)}."
     if not has_any and len(sound) > 1 and len(best) == 1:
-        yield "It gives up nothing that the independent columns can show."
+        yield "No other row without a flaw beats it in any independent column."
 
 
 def _passed_over(evidence: Evidence) -> Iterator[str]:

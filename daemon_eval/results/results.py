@@ -155,6 +155,7 @@ class Row:
         profile: How its texts differ from the human ones, if the table has traits.
         cut_off: The percentage of its texts that ran into the length limit. It is None where
             texts may not end sooner, as on documents, or where there is no limit.
+        copies: The number of seeds that each text stands for, if the decoder is not random.
     """
 
     name: str
@@ -177,6 +178,7 @@ class Row:
     flaws: Sequence[str] = ()
     profile: Profile | None = None
     cut_off: float | None = None
+    copies: int = 1
 
 
 @dataclass(frozen=True, repr=False)

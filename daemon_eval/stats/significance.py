@@ -38,7 +38,7 @@ def jackknife_test(one: Mapping[str, Jackknife], other: Mapping[str, Jackknife])
         without = [a.without.get(name, a.value) - b.without.get(name, b.value) for name in names]
         differences.append(a.value - b.value)
         errors.append(standard_error(np.array(without)) if len(names) > 1 else math.inf)
-        documents = len(names)
+        documents = max(1, min(len(a.without), len(b.without)))
     mean = float(np.mean(differences))
     z = np.sign(mean) * np.array(differences) / np.maximum(errors, 1e-12)
     p = 2 * float(stdtr(max(documents - 1, 1), -abs(z.min())))

@@ -31,7 +31,7 @@ def test_the_built_ins_conform(models, tiny_folder, tmp_path):
         f"trained:model={tmp_path}",
     ]
     # `openai` is checked where a server runs.
-    named = ["openai", *(spec.partition(":")[0] for spec in with_options)]
+    named = ["openai", "openai-chat", *(spec.partition(":")[0] for spec in with_options)]
     named += ["bertscore", "classifier", "judge", "preference"]  # Their own tests check these.
     entries = Registry().entries
     others = [

@@ -1,6 +1,6 @@
 """Check on real text that mmd, the discriminator and the verdict can be trusted.
 
-python tests/benchmarks/verdict.py FOLDER [--out DIR] [large humans seeds order cheats]
+python tests/benchmarks/verdict.py FOLDER [large humans seeds order cheats] [--out DIR]
 
 FOLDER holds wikinews.jsonl, dolly.jsonl and WikiText's two raw files. The generated texts and their
 features are kept in DIR, and are not made again. It exits with 1 if a claim fails.

@@ -45,7 +45,7 @@ def test_the_default_table_with_small_models(flags, tiny_folder, encoder_folder,
     models = [f"--metric=coherence:model={encoder_folder}", f"--metric=mauve:model={tiny_folder}"]
     assert main(["run", *flags, *models, "--metric=delta-ref"]) == 0
     printed = capsys.readouterr()
-    for expected in ("greedy", "top-k", "nucleus", "typical", "Human floor", "needs 100 texts"):
+    for expected in ("greedy", "top-k", "nucleus", "Human floor", "needs 100 texts"):
         assert expected in printed.out
     assert "100%|" in printed.err and "100%|" not in printed.out
 

@@ -35,10 +35,10 @@ def passed_on(monkeypatch):
     [
         ("run", [{}]),
         ("run --model gpt2 --seed=0", [{"model": "gpt2", "seed": 0}]),
-        ("run --tune", [{"tune": "delta-ref"}]),
-        ("run --tune --out x", [{"tune": "delta-ref", "out": "x"}]),
+        ("run --tune", [{"tune": "verdict"}]),
+        ("run --tune --out x", [{"tune": "verdict", "out": "x"}]),
         ("run --tune study.toml", [{"tune": "study.toml"}]),
-        ("run study.toml --tune", ["study.toml", {"tune": "delta-ref"}]),
+        ("run study.toml --tune", ["study.toml", {"tune": "verdict"}]),
         ("run --chat", [{"chat": True}]),
         ("run --no-chat", [{"chat": False}]),
         ("run --seeds 0,1", [{"seeds": [0, 1]}]),

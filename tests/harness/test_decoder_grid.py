@@ -8,7 +8,7 @@ import tiny
 @pytest.fixture
 def any_length(monkeypatch):
     """A random model writes too few spaces for its rows to be ranked."""
-    monkeypatch.setattr("daemon_eval.harness.unranked.too_short", lambda texts: {})
+    monkeypatch.setattr("daemon_eval.harness.unranked.too_short", lambda *_: {})
 
 
 def test_lists_form_a_grid_except_where_the_option_is_a_list(small):

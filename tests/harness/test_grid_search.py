@@ -11,12 +11,13 @@ PLUGIN = """
 import random
 from daemon_eval import hookimpl
 
-def padded(prompts, extra: int = 0, topic: bool = True):
+def padded(prompts, extra: int = 0, topic: bool = True, stubs: int = 0):
     def write(prompt):
-        town = prompt.split()[-1] if topic else "somewhere"
+        town = prompt.split()[-1] if topic else f"x{random.Random(prompt).randrange(10**6)}"
         noise = " a" + "h" * random.Random(f"{prompt} {extra}").randrange(3)
         return f" the ferry came back to {town} in the morning{noise}" + "!" * extra
-    return [write(prompt) + f" {hash(prompt) % 997:03}" for prompt in prompts]
+    texts = [write(prompt) for prompt in prompts]
+    return [" no"] * stubs + texts[stubs:]
 
 @hookimpl
 def register_decoders(register):
@@ -72,6 +73,13 @@ def test_the_verdicts_rule_passes_over_a_nearer_setting_with_a_flaw(tuning):
     row = daemon_eval.run(**tuning).rows[1]
     assert row.name == "padded:topic=true (tuned)" and "off the prompt" in row.tuning.notes[0]
     assert row.tuning.figures["padded:topic=false"] < row.tuning.figures["padded:topic=true"]
+
+
+def test_one_stub_among_the_first_few_prompts_does_not_drop_the_best_setting(tuning):
+    tuning["decoders"] = ["padded:extra=[0,9],stubs=[1,12]"]
+    tuned = daemon_eval.run(**tuning).rows[1]
+    assert tuned.name == "padded:extra=0,stubs=1 (tuned)"
+    assert tuned.tuning.prompts["padded:extra=0,stubs=12"] == 16
 
 
 def test_a_label_names_the_row_and_leaves_the_texts_and_the_fit_alone(small):

@@ -81,9 +81,30 @@ CHEATS = {
 def test_a_cheat_is_passed_over_however_near_it_is(flaw, tiny_folder):
     found = table({"cheat": CHEATS[flaw], "honest": longer(HONEST, 3)}, tiny_folder)
     assert found["cheat"].metrics["Gap"].value < found["honest"].metrics["Gap"].value
-    assert (found["cheat"].flaws, found["honest"].flaws) == ([flaw], [])
-    assert found.verdict.best == ["honest"] and f"cheat, which {flaw}" in found.verdict.text
+    assert flaw in found["cheat"].flaws and not found["honest"].flaws
+    assert found.verdict.best == ["honest"] and flaw in found.verdict.text
     assert table({"cheat": CHEATS[flaw]}, tiny_folder).verdict.best == []
+
+
+def test_a_row_whose_texts_mostly_failed_cannot_win(tiny_folder):
+    found = table({"broken": HONEST[:12] + [None] * 48, "whole": longer(AGAIN, 3)}, tiny_folder)
+    assert found.verdict.best == ["whole"] and found["broken"].flaws == ["lacks many texts"]
+
+
+def test_more_columns_leave_the_choice_alone_and_show_what_it_gives_up(tiny_folder):
+    rows = {"commas": [text.replace(" and", ", and") for text in HONEST]}
+    rows |= {f"longer {n}": longer(AGAIN, 3 + n) for n in range(3)}
+    for size in (10, 60):
+        found = daemon_eval.score(
+            {name: texts[:size] for name, texts in rows.items()},
+            PROMPTS[:size],
+            HUMAN[:size],
+            model=tiny_folder,
+            metrics=[Gap, "profile"],
+            progress=False,
+        )
+        assert found.verdict.best == ["commas"]
+    assert "commas loses to longer" in found.verdict.text and "comma-rate" in found.verdict.text
 
 
 def test_rows_that_cannot_be_separated_get_a_number_of_prompts(tiny_folder):
@@ -164,6 +185,14 @@ def test_the_nearest_row_is_passed_over_if_it_no_longer_answers(asking, tmp_path
     assert Results.load(tmp_path).answers == found.answers
     again = daemon_eval.score_files(tmp_path, metrics=[Gap], progress=False)
     assert again.verdict == found.verdict
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "sameness"])
+def test_what_the_fitting_prompts_cannot_measure_cannot_be_tuned_for(asking, metric):
+    with pytest.raises(UserError, match=f"Cannot tune for {metric}, since"):
+        daemon_eval.run(
+            **asking | {"decoders": ["top-k:k=[1,2]"], "max_new_tokens": 4}, tune=metric
+        )
 
 
 def test_a_question_that_a_decoder_is_fitted_on_is_not_asked(small):

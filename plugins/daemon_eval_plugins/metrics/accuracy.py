@@ -109,7 +109,7 @@ def _lcs_length(first: Sequence[str], second: Sequence[str]) -> int:
     return len(first) - row.bit_count()
 
 
-@hookimpl
+@hookimpl(trylast=True)
 def register_metrics(register: Register) -> None:
     register("accuracy", Accuracy)
     register("rouge-l", RougeL)

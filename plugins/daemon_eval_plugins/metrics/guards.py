@@ -6,12 +6,12 @@ They count words and use no model, so they share nothing with the metrics that D
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
 from daemon_eval import Context, Guard, Jackknife, Register, SelfContained, Text, hookimpl, words
 from daemon_eval_plugins.metrics.loops import words_and_loops
 
-_LOOP_LENGTH = 4
+_RUN_LENGTH = 4
 _LOOPING_SHARE = 1 / 3
 _ECHOED_SHARE = 0.8
 
@@ -90,7 +90,7 @@ class Loops(SelfContained, Guard):
 
 
 class Echoes(SelfContained, Guard):
-    """The share of texts that are mostly a copy of their prompt, from its first word on."""
+    """The share of texts in which over 80% of the runs of four words are in the prompt."""
 
     direction = "lower"
     column_unit = "%"
@@ -99,23 +99,24 @@ class Echoes(SelfContained, Guard):
     flaw = "copies the prompt"
 
     def limit(self, human: float) -> float:
-        return human + 25
+        return (human + 100) / 2  # Quoting a passage is often the right reply.
 
     def score(self, texts: Sequence[Text], context: Context) -> Jackknife:
         return Jackknife.of_mean([100.0 * _echoes(text) for text in texts], texts)
 
 
 def _echoes(text: Text) -> bool:
-    own = _plain_words(text.continuation)
-    pairs = zip(own, _plain_words(text.prompt), strict=False)
-    copied = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-    return copied > _ECHOED_SHARE * len(own)
+    runs, known = _runs(_plain_words(text.continuation)), set(_runs(_plain_words(text.prompt)))
+    return sum(run in known for run in runs) > _ECHOED_SHARE * len(runs)
 
 
 def _loops(text: str) -> bool:
-    units = words_and_loops(text)
-    runs = list(zip(*(units[start:] for start in range(_LOOP_LENGTH)), strict=False))
+    runs = _runs(words_and_loops(text))
     return len(runs) - len(set(runs)) > _LOOPING_SHARE * len(runs)
+
+
+def _runs(units: Sequence[str]) -> list[tuple[str, ...]]:
+    return list(zip(*(units[start:] for start in range(_RUN_LENGTH)), strict=False))
 
 
 def _plain_words(text: str) -> list[str]:

@@ -87,9 +87,13 @@ class Discriminator(TwoSampleTest):
 
         picked = human_picked(human, generated, [text.document for text in texts])
         mean = Jackknife.of_mean((100 * picked).tolist(), texts)
+        shifts = {name: x - mean.value for name, x in mean.without.items()}
+        # As in Agresti and Coull's interval, two made-up documents, one all right and one all
+        # wrong, keep the variance from vanishing where the real ones happen to agree.
+        shifts |= {"all right": -50 / len(shifts), "all wrong": 50 / len(shifts)}
         # Each document also trains the classifier of the others, which can double the variance.
-        shifts = {name: math.sqrt(2) * (x - mean.value) for name, x in mean.without.items()}
-        return Jackknife(mean.value, {name: mean.value + shift for name, shift in shifts.items()})
+        without = {name: mean.value + math.sqrt(2) * shift for name, shift in shifts.items()}
+        return Jackknife(mean.value, without)
 
 
 @hookimpl(trylast=True)

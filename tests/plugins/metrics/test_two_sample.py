@@ -78,6 +78,7 @@ def test_each_featuriser_has_a_figure_and_a_copy_of_the_references_is_at_the_flo
         copy, human, odd = (table[row].metrics[name] for row in rows)
         assert copy.value == pytest.approx(floor, abs=1e-3)
         assert human.low < floor < human.high < odd.low
+        assert odd.low < odd.value  # This holds even if the classifier is always right.
         parts = table["odd"].parts[name]
         assert list(parts) == scoring["featurisers"]
         assert odd.value == pytest.approx(np.mean([each.value for each in parts.values()]))
