@@ -60,11 +60,14 @@ def first_spellings(table: DataFrame, *columns: str) -> dict[str, str]:
     """Map each spelling of a name or a prompt to the first, since people type them variously."""
     first: dict[str, str] = {}
     return {
-        name: first.setdefault(
-            " ".join(normalize("NFKC", name).casefold().split()).rstrip("."), name
-        )
+        name: first.setdefault(folded(name), name)
         for name in chain.from_iterable(table[column].unique() for column in columns)
     }
+
+
+def folded(name: str) -> str:
+    """Return what the spellings of a name share. The sheet's script folds raters' names alike."""
+    return " ".join(normalize("NFKC", name).casefold().split()).rstrip(".")
 
 
 def differs_within(table: DataFrame, groups: Sequence[str], column: str) -> Series:

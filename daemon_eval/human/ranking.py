@@ -132,6 +132,8 @@ def _ranking(judgments: Judgments, before_dropping: Judgments) -> Ranking:
     needs_offsets = kind != "pairwise" and not judgments.normalised
     model = OffsetModel(table) if needs_offsets and table["annotator"].nunique() > 1 else None
     systems, notes = _by_strength(table) if kind == "pairwise" else _by_mean(table, kind, model)
+    if kind == "ratings":
+        systems = _within_scale(systems, judgments, notes)
     sign = 1 if kind == "mqm" else -1
     systems.sort(key=lambda s: (math.inf if s.score is None else sign * s.score, s.name))
 
@@ -208,6 +210,32 @@ def _by_mean(
             "generous annotator. There are no intervals, and p is 1 where the annotators differ."
         )
     return systems, notes
+
+
+def _within_scale(
+    systems: list[SystemScore], judgments: Judgments, notes: list[str]
+) -> list[SystemScore]:
+    """Cut the intervals off at the ends of the rating scale. Z-scores are not on that scale."""
+    ends = float(judgments.table["lowest"].min()), float(judgments.table["highest"].max())
+    clipped = []
+    for system in systems:
+        score = Estimate(system.score, system.low, system.high)
+        score = score if judgments.normalised else _clipped(score, *ends)
+        mean = system.mean and _clipped(system.mean, *ends)
+        clipped.append(replace(system, low=score.low, high=score.high, mean=mean))
+    if clipped != systems:
+        scale = "the scale" if judgments.table["scale"].notna().all() else "the ratings given"
+        notes.append(f"Intervals are cut to the range of {scale}, from {ends[0]:g} to {ends[1]:g}.")
+    return clipped
+
+
+def _clipped(figure: Estimate, lowest: float, highest: float) -> Estimate:
+    if figure.value is None or figure.low is None or figure.high is None:
+        return figure
+    # An offset can take an adjusted mean off the scale, and its interval must still hold it.
+    low = max(figure.low, min(lowest, figure.value))
+    high = min(figure.high, max(highest, figure.value))
+    return drop_empty_interval(replace(figure, low=low, high=high))
 
 
 def _widened(figure: Estimate, margin: float) -> Estimate:

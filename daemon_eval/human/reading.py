@@ -1,5 +1,6 @@
 """Reading files of judgments, from raters' sheets or from other tools, into one table."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -47,14 +48,16 @@ def read_judgments(
     """
     chosen = {role: name for role, name in {"by": by, "cluster": cluster}.items() if name}
     given = roles_of(fields or {}) | chosen
-    sources, notes = _rows_by_source(_list_files(files), _paths(keys), encoding, given.values())
+    sources, scales, notes = _rows_by_source(
+        _list_files(files), _paths(keys), encoding, given.values()
+    )
     kinds, tables, columns_read = [], [], dict[str, list[str]]()
     for source, rows in sources.items():
         kind, columns = find_columns(rows, given)
         kinds.append(kind)
-        tables.append(
-            parse_rows(rows, kind, columns, notes).assign(from_sheet=source.startswith(_SHEET))
-        )
+        parsed = parse_rows(rows, kind, columns, notes)
+        scale = scales.get(source, math.nan)
+        tables.append(parsed.assign(from_sheet=source.startswith(_SHEET), scale=scale))
         columns_read.setdefault(as_field_flags(columns), []).append(source)
     if len(set(kinds)) > 1:
         raise UserError(
@@ -79,6 +82,7 @@ def read_judgments(
     table = number_items(table, notes)
     normalised = kind == "ratings" and can_normalise(table)
     if kind == "ratings":
+        table = _with_scale_ends(table)
         table["value"] = z_scores(table) if normalised else without_offsets(table)
     elif kind == "mqm":
         table["value"] = -table["raw"]
@@ -87,6 +91,15 @@ def read_judgments(
         for columns, names in columns_read.items()
     ]
     return Judgments(kind, table, list(dict.fromkeys(notes)), normalised)
+
+
+def _with_scale_ends(table: DataFrame) -> DataFrame:
+    """Add the ends of each rating's scale. Without a sheet, a trait's extreme ratings stand in."""
+    ratings = table.groupby("trait")["raw"]
+    return table.assign(
+        lowest=ratings.transform("min").where(table["scale"].isna(), 1),
+        highest=table["scale"].fillna(ratings.transform("max")),
+    )
 
 
 def _abbreviate(sources: Sequence[str]) -> str:
@@ -114,10 +127,10 @@ def _paths(given: Paths) -> list[Path]:
 
 def _rows_by_source(
     files: Sequence[Path], keys: Sequence[Path], encoding: str, given: Iterable[str]
-) -> tuple[dict[str, list[DataRow]], list[str]]:
-    """Return the rows of each sheet and of each other file, by name, and notes on the reading."""
+) -> tuple[dict[str, list[DataRow]], dict[str, int], list[str]]:
+    """Return the rows of each sheet or other file, each rating sheet's scale, and notes."""
     names = [*KNOWN_COLUMNS, *ANSWER_FIELDS, *given]
-    sources, answers, notes = {}, [], []
+    sources, scales, answers, notes = {}, {}, [], []
     for path in files:
         read = read_rows(path, encoding, names=names, quoted=not is_wmt_table(path, encoding))
         filled = [row for row in read if not row.is_blank]
@@ -130,14 +143,17 @@ def _rows_by_source(
             answers += rows
         else:
             sources[str(path)] = rows
-    for key, rows in unblind(answers, keys):
+    for key, rows in unblind(answers, keys, notes):
         sources[_SHEET + key.name] = rows
+        if key.scale:
+            scales[_SHEET + key.name] = key.scale
         judged = {row.get(side) for row in rows for side in ("system", "model_a", "model_b")}
         if unseen := {name for each in key.questions for name in each.systems} - judged:
             notes.append(f"On the sheet, but never judged: {', '.join(sorted(unseen))}.")
     if not sources:
-        raise UserError("There are no judgments in these files. Give the files that raters saved.")
-    return sources, notes
+        problem = "There are no judgments in these files. Give the files that raters saved."
+        raise UserError(" ".join([problem, *notes]))
+    return sources, scales, notes
 
 
 def _unify_spellings(table: DataFrame) -> None:

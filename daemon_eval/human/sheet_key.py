@@ -9,6 +9,7 @@ from typing import Any
 
 from daemon_eval.api.conversation import with_stored_prompts
 from daemon_eval.corpus import DataRow
+from daemon_eval.human.items import folded
 from daemon_eval.util.digest import digest
 from daemon_eval.util.errors import UserError
 from daemon_eval.util.storage import FORMAT, check_format, to_json, write_atomically
@@ -82,18 +83,43 @@ class SheetKey:
 
 
 def unblind(
-    answers: Iterable[DataRow], places: Sequence[Path]
+    answers: Iterable[DataRow], places: Sequence[Path], notes: list[str]
 ) -> list[tuple[SheetKey, list[DataRow]]]:
-    """Return each sheet's key and judgments. If a rater saved several times, the latest counts."""
+    """Return each sheet's key and judgments. If a rater saved several times, the latest counts.
+
+    An answer of None is one that was not given. The counts of missing answers go to `notes`.
+    """
     sheets: dict[str, dict[tuple[str, ...], DataRow]] = {}
     for answer in sorted(answers, key=lambda answer: str(answer["saved"])):
         asked = tuple(str(answer[name]) for name in ("session", "question", "trait"))
-        sheets.setdefault(str(answer["sheet"]), {})[asked] = answer
+        latest = sheets.setdefault(str(answer["sheet"]), {})
+        if answer["answer"] is not None or asked not in latest:
+            latest[asked] = answer
     found = []
     for name, latest in sheets.items():
         key = _find_key(name, places, next(iter(latest.values())).where)
-        found.append((key, [key.judgment(answer) for answer in latest.values()]))
+        if rows := [key.judgment(each) for each in latest.values() if each["answer"] is not None]:
+            found.append((key, rows))
+        if missing := _count_missing(key, latest.values()):
+            notes.append(f"Answers missing from the sheet {name}: {', '.join(missing)}.")
     return found
+
+
+def _count_missing(key: SheetKey, answers: Iterable[DataRow]) -> list[str]:
+    """Say how many answers each rater has left out, over all the browsers that they used."""
+    names: dict[str, str] = {}
+    given: dict[str, set[tuple[str, str]]] = {}
+    for answer in answers:
+        name = str(answer["annotator"])
+        own = given.setdefault(names.setdefault(folded(name), name), set())
+        if answer["answer"] is not None:
+            own.add((str(answer["question"]), str(answer["trait"])))
+    asked = len(key.questions) * len(key.traits)
+    return [
+        f"{asked - len(own):,} of {asked:,} from {name}"
+        for name, own in given.items()
+        if len(own) < asked
+    ]
 
 
 def _find_key(name: str, places: Sequence[Path], where: str) -> SheetKey:

@@ -28,6 +28,27 @@ def test_clusters_that_all_agree_give_no_interval(table):
     assert (x.low, x.mean.value, x.mean.low) == (None, 5, None)
 
 
+def test_an_interval_stays_within_the_ratings_of_its_trait(table):
+    ratings = {"wit": {"x": (1, 5), "y": (2, 3)}, "tact": {"x": (0, 60), "y": (70, 100)}}
+    rows = [
+        (trait, name, rating, item)
+        for trait, systems in ratings.items()
+        for name, own in systems.items()
+        for item, rating in enumerate(own)
+    ]
+    found = rank(table("trait,system,rating,item", rows))
+    for trait, ends in {"wit": (1, 5), "tact": (0, 100)}.items():
+        assert [(s.mean.low, s.mean.high) for s in found.groups[trait].systems] == [ends] * 2
+    assert any("from 1 to 5" in note for note in found.groups["wit"].notes)
+
+
+def test_the_interval_of_an_adjusted_mean_stays_within_the_ratings(table):
+    rows = [("x", 1, "p", 0), ("x", 5, "q", 1), ("y", 2, "r", 0), ("y", 3, "s", 1)]
+    found = rank(table("system,rating,annotator,item", rows))
+    assert not found.normalised
+    assert [(each.low, each.score, each.high) for each in found.systems] == [(1, 3, 5), (1, 2.5, 5)]
+
+
 def test_traits_are_ranked_apart_and_together_and_names_are_escaped(tmp_path):
     name = "[red]x\x1b[2J"
     rows = [

@@ -29,7 +29,7 @@ def run(tmp_path_factory, tiny_folder):
 
 @pytest.fixture
 def page(browser):
-    page, trouble = browser.new_context().new_page(), []
+    page, trouble = browser.new_context(has_touch=True).new_page(), []
     page.on("request", lambda r: r.url.startswith(("file:", "blob:")) or trouble.append(r.url))
     page.on("pageerror", lambda error: trouble.append(error))
     yield page
@@ -51,6 +51,34 @@ def saved(page, path):
     download.value.save_as(path)
 
 
+def pressed(page):
+    return page.locator("[aria-pressed=true]").all_text_contents()
+
+
+def begin(page, run, folder, traits):
+    """Open a sheet of four ratings from 1 to 5, as the rater H."""
+    made = sheet(run, folder / "s.html", traits=traits, scale=5, questions=4)
+    page.goto(made.page.as_uri())
+    enter(page, "H")
+    return made
+
+
+def write_answers(key, folder, ratings):
+    """Write the file of each rater, who gave these ratings to the first questions."""
+    for number, (rater, own) in enumerate(ratings.items()):
+        whose = {"sheet": key.name, "session": rater, "saved": "", "annotator": rater}
+        rows = [whose | {"question": n, "trait": "wit", "answer": a} for n, a in enumerate(own)]
+        (folder / f"{number}.json").write_text(json.dumps(rows))
+
+
+@pytest.fixture
+def key(tmp_path):
+    """Give the key of a sheet on which x and y are each rated twice, from 1 to 5."""
+    questions = [Question(n, n, n, None, {}, [name], [name]) for n in "12" for name in "xy"]
+    (key := SheetKey({"wit": ""}, 5, questions)).save(tmp_path)
+    return key
+
+
 def test_answers_saved_in_a_browser_are_ranked_and_correlated(page, run, tmp_path):
     made = sheet(run, tmp_path / "sheet.html", traits=["more", "<i>fewer=Has it?"], questions=12)
     page.goto(made.page.as_uri())
@@ -64,7 +92,7 @@ def test_answers_saved_in_a_browser_are_ranked_and_correlated(page, run, tmp_pat
             saved(page, tmp_path / "answers" / "z-early.json")
             page.reload()
             assert shown(page) == texts
-            assert page.locator("[aria-pressed=true]").all_text_contents() == ["Tie"]
+            assert pressed(page) == ["Tie"]
             page.keyboard.press("ArrowUp")
             page.keyboard.press(more)
         page.keyboard.press(fewer)
@@ -101,6 +129,88 @@ def test_two_raters_can_rate_on_a_scale_in_one_browser(page, run, tmp_path, monk
     found = rank(tmp_path)
     assert {each.name: each.mean.value for each in found.systems} == STARS
     assert (found.judgments, found.agreement.alpha) == (8, pytest.approx(1))
+
+
+@pytest.mark.parametrize("pointer", ["mouse", "finger"])
+def test_a_double_click_gives_one_answer(page, run, tmp_path, pointer):
+    begin(page, run, tmp_path, ["wit"])
+    button = page.get_by_role("button", name="3", exact=True)
+    box = button.bounding_box()
+    spot = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    if pointer == "mouse":
+        page.mouse.dblclick(*spot)
+    else:
+        page.touchscreen.tap(*spot)
+        page.touchscreen.tap(*spot)
+    assert (page.locator("#place").text_content(), pressed(page)) == ("Question 2 of 4", [])
+    page.wait_for_timeout(500)
+    button.click()
+    assert page.locator("#place").text_content() == "Question 3 of 4"
+
+
+def test_a_key_after_the_last_answer_changes_nothing(page, run, tmp_path):
+    begin(page, run, tmp_path, ["wit", "tact"])
+    page.keyboard.type("12" * 4 + "5")
+    assert pressed(page) == ["1", "2"]
+    page.keyboard.press("ArrowUp")
+    page.keyboard.type("45")
+    assert pressed(page) == ["1", "4"]
+
+
+def test_a_name_that_rank_takes_for_the_same_brings_the_answers_back(page, run, tmp_path):
+    begin(page, run, tmp_path, ["wit", "tact"])
+    page.keyboard.press("4")
+    for name, expected in {
+        "h": ["4"],
+        "\N{FULLWIDTH LATIN SMALL LETTER H}.": ["4"],
+        "Hy": [],
+    }.items():
+        page.locator("#leave").click()
+        enter(page, name)
+        assert pressed(page) == expected
+
+
+def test_answers_that_an_earlier_release_kept_in_the_browser_come_back(page, run, tmp_path):
+    made = begin(page, run, tmp_path, ["wit", "tact"])
+    # Release 0.3.1 kept a record for each spelling, even if it held no answer.
+    for name, answer in {"Al": 2, "AL": 3, "Bo": 4, "bo": None}.items():
+        record = {"rater": name, "session": name, "order": [0, 1, 2, 3], "at": 0}
+        record |= {"swapped": [False] * 4, "answers": [[answer, None]] + [[None, None]] * 3}
+        stored = [f"{made.key.stem} of {name}", json.dumps(record)]
+        page.evaluate("stored => localStorage.setItem(...stored)", stored)
+    for name, expected in {"Al": "2", "AL": "3", "bo": "4"}.items():
+        page.locator("#leave").click()
+        enter(page, name)
+        assert pressed(page) == [expected]
+
+
+def test_the_sheet_and_rank_count_the_missing_answers(page, run, tmp_path):
+    begin(page, run, tmp_path, ["wit", "tact"])
+    status, folder = page.get_by_role("status"), tmp_path / "answers"
+    saved(page, folder / "none.json")
+    assert "8 of 8 answers missing" in status.text_content()
+    with pytest.raises(UserError, match=r"8 of 8 from H\."):
+        rank(folder, run)
+    page.keyboard.type("123")
+    saved(page, folder / "some.json")
+    assert "5 of 8 answers missing" in status.text_content()
+    found = rank(folder, run)
+    assert found.judgments == 3 and "5 of 8 from H." in " ".join(found.notes)
+    page.keyboard.type("45123")
+    saved(page, folder / "all.json")
+    assert "missing" not in status.text_content() + repr(rank(folder, run))
+
+
+def test_missing_answers_are_counted_for_each_rater_in_files_that_omit_them(key, tmp_path):
+    write_answers(key, tmp_path, {"Al": [1, 2, 3, 4], "al": [1], "Bo": [2], "Cy": [1, 2, 3]})
+    note = f"Answers missing from the sheet {key.name}: 3 of 4 from Bo, 1 of 4 from Cy."
+    assert note in rank(tmp_path, tmp_path).notes
+
+
+def test_an_interval_stays_within_the_scale_of_the_sheet(key, tmp_path):
+    write_answers(key, tmp_path, {"Al": [2, 3, 4, 2]})
+    found = rank(tmp_path, tmp_path)
+    assert [(each.mean.low, each.mean.high) for each in found.systems] == [(1, 5)] * 2
 
 
 def test_pairs_and_prompts_are_drawn_evenly_on_random_sides(run, tmp_path):

@@ -2,8 +2,10 @@
 const part = (id) => document.getElementById(id);
 const sheet = JSON.parse(part("sheet").textContent);
 const count = sheet.questions.length;
+const DOUBLE_CLICK_MS = 500;
 let state = null; // one rater's order, sides and answers
-let line = 0; // the trait that a key answers
+let line = 0; // the trait that a key answers, or null for none
+let completedAt = -Infinity; // when a click last completed a question
 let isKept = true;
 
 function recall(name) {
@@ -11,6 +13,16 @@ function recall(name) {
     return JSON.parse(localStorage.getItem(`${sheet.name} ${name}`));
   } catch {
     return null;
+  }
+}
+
+function keptRaters() {
+  const prefix = `${sheet.name} of `;
+  try {
+    const keys = Object.keys(localStorage).filter((key) => key.startsWith(prefix));
+    return keys.map((key) => key.slice(prefix.length));
+  } catch {
+    return [];
   }
 }
 
@@ -35,9 +47,25 @@ function fresh(rater) {
   };
 }
 
+// Names that `rank` takes for one rater fold alike. Changing the case twice turns ß into SS.
+function folded(name) {
+  const caseless = name.normalize("NFKC").toLowerCase().toUpperCase();
+  return caseless.trim().replace(/\s+/g, " ").replace(/\.+$/, "");
+}
+
+const answered = ({ answers }) => answers.flat().filter((each) => each !== null).length;
+
+// A browser may hold answers under several spellings. The exact one comes first, so none is lost.
+function resume(rater) {
+  const spellings = [rater, ...keptRaters().filter((name) => folded(name) === folded(rater))];
+  const kept = spellings.map((name) => recall(`of ${name}`)).filter(Boolean);
+  return kept.find(answered) ?? kept[0];
+}
+
 function start(rater) {
+  completedAt = -Infinity;
   keep("current", rater);
-  state = rater === null ? null : (recall(`of ${rater}`) ?? fresh(rater));
+  state = rater === null ? null : (resume(rater) ?? fresh(rater));
   part("welcome").hidden = state !== null;
   part("work").hidden = state === null;
   if (state) go(state.at);
@@ -65,7 +93,7 @@ function make(tag, properties, ...children) {
   return element;
 }
 
-function draw() {
+function draw(notice = "") {
   keep(`of ${state.rater}`, state);
   const { prompt, texts } = sheet.questions[question()];
   const done = count - state.order.filter(isOpen).length;
@@ -75,6 +103,7 @@ function draw() {
   part("next").disabled = state.at === count - 1;
   part("leave").textContent = `Not ${state.rater}?`;
   part("status").textContent = [
+    notice,
     done === count ? "All answered. Save your answers, and send back the file." : "",
     isKept ? "" : "This browser is not keeping your answers. Save them before you leave.",
   ].join(" ").trim();
@@ -90,7 +119,8 @@ function draw() {
     ...sheet.traits.map(([name, asked], trait) => {
       const buttons = choices().map(({ label, value }) => {
         const ariaPressed = state.answers[question()][trait] === value;
-        return make("button", { ariaPressed, onclick: () => answer(trait, value) }, label);
+        const onclick = (event) => click(event, trait, value);
+        return make("button", { ariaPressed, onclick }, label);
       });
       const words = make("span", {}, make("b", {}, name), ` ${asked}`);
       const group = { className: "trait", role: "group", ariaLabel: name, ariaCurrent: trait === line };
@@ -107,7 +137,8 @@ function go(at) {
 }
 
 function move(lines) {
-  line = (line + lines + sheet.traits.length) % sheet.traits.length;
+  const from = line ?? (lines > 0 ? -1 : 0);
+  line = (from + lines + sheet.traits.length) % sheet.traits.length;
   draw();
 }
 
@@ -119,8 +150,21 @@ function answer(trait, value) {
   const later = state.order.map((_, step) => (state.at + step) % count);
   const next = later.find((at) => isOpen(state.order[at]));
   if (wasOpen && !isOpen(question()) && next !== undefined) return go(next);
-  line = answers.includes(null) ? answers.indexOf(null) : (trait + 1) % answers.length;
+  // No line is marked after the last answer, so that a stray key overwrites nothing.
+  const isLast = wasOpen || trait === answers.length - 1;
+  if (answers.includes(null)) line = answers.indexOf(null);
+  else line = isLast ? null : trait + 1;
   draw();
+}
+
+// Completing a question puts other buttons under the pointer, so a second click must not count.
+// The time is checked too, since not every touch screen counts its taps in `detail`.
+function click(event, trait, value) {
+  if (event.detail > 1 || event.timeStamp - completedAt < DOUBLE_CLICK_MS) return;
+  const asked = question();
+  const wasOpen = isOpen(asked);
+  answer(trait, value);
+  if (wasOpen && !isOpen(asked)) completedAt = event.timeStamp;
 }
 
 function save() {
@@ -129,10 +173,14 @@ function save() {
   const rows = state.answers.flatMap((own, question) =>
     own.map((answer, trait) => ({ ...whose, question, trait: sheet.traits[trait][0], answer })),
   );
-  const lines = rows.filter((row) => row.answer !== null).map((row) => JSON.stringify(row));
+  const lines = rows.map((row) => JSON.stringify(row));
   const file = new Blob([`[\n${lines.join(",\n")}\n]\n`], { type: "application/json" });
   const download = `answers-${rater.replace(/[^\p{L}\p{N}]+/gu, "-")}-${sheet.name}.json`;
   make("a", { href: URL.createObjectURL(file), download }).click();
+  const missing = rows.length - answered(state);
+  if (!missing) return;
+  draw(`Saved with ${missing} of ${rows.length} answers missing. You can go on, and save again.`);
+  scrollTo(0, 0);
 }
 
 const actions = {
@@ -154,7 +202,7 @@ addEventListener("keydown", (event) => {
   if (!state || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   const key = event.key.toLowerCase();
   const choice = choices().find((each) => each.key === key);
-  const action = choice ? () => answer(line, choice.value) : actions[key];
+  const action = choice && line !== null ? () => answer(line, choice.value) : actions[key];
   if (!action) return;
   event.preventDefault();
   action();
