@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, TypeGuard
 
 from annotated_types import Ge
 
@@ -237,6 +237,11 @@ class Sampler(SelfContained, Decoder):
     ) -> list[HumanLikelihood] | None:
         likelihoods = score_references(examples, self.request(context), context)
         return None if likelihoods is None else list(map(HumanLikelihood.of, likelihoods))
+
+
+def is_one_request(decoder: Decoder) -> TypeGuard[Sampler]:
+    """Tell whether a decoder only samples, so that another engine could do the same."""
+    return isinstance(decoder, Sampler) and type(decoder).generate is Sampler.generate
 
 
 def score_references(

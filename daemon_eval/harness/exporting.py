@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn, Unpack, cast
 
 from daemon_eval.api.chat_template import DEFAULT_OPTIONS
-from daemon_eval.api.decoder import Sampler
+from daemon_eval.api.decoder import Sampler, is_one_request
 from daemon_eval.api.exporter import Exporter
 from daemon_eval.api.model import Model
 from daemon_eval.api.request import Request
@@ -140,7 +140,7 @@ def _sampler(wanted: Any, fit: SavedFit | None, context: RunContext) -> Sampler:
     run.saved = fit or run.saved
     decoder = run.fitted_decoder(context)
     name = Spec.parse(run.spec or run.name).name
-    if not isinstance(decoder, Sampler) or type(decoder).generate is not Sampler.generate:
+    if not is_one_request(decoder):
         raise UserError(
             f"{name} is not one request to an engine: it searches, chooses among several texts or "
             "runs other code. Serve it from Python with daemon_eval.Generator."

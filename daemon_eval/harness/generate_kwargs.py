@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Unpack
 
-from daemon_eval.api.decoder import Sampler
+from daemon_eval.api.decoder import is_one_request
 from daemon_eval.api.generation_config import NEUTRAL
 from daemon_eval.harness.decoder_run import DecoderRun
 from daemon_eval.harness.loading import open_context
@@ -40,12 +40,11 @@ def generate_kwargs(
     context = open_context(complete(given))
     run = DecoderRun.of(decoder, context)
     sampler = run.fitted_decoder(context)
-    if run.needs_fit or type(sampler).generate is not Sampler.generate:
+    if run.needs_fit or not is_one_request(sampler):
         raise UserError(
             f"{run.name} does more than change each token's logits, so generate() cannot run it. "
             "Use daemon_eval.Generator."
         )
-    assert isinstance(sampler, Sampler)
     sampler.check(context)
     processor = context.backend.logits_processor(sampler.request(context), attention_mask)
     off = {name: NEUTRAL[name] for name in context.model.generation_settings if name in NEUTRAL}

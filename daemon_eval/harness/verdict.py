@@ -6,16 +6,20 @@ It reads only columns that no row was fitted to, and only the tests that the tab
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 from daemon_eval.api.metric import Metric, loss_of
 from daemon_eval.results.results import Comparison, Row, Verdict
 from daemon_eval.stats.significance import ALPHA
+from daemon_eval.util.errors import listed
 
 _MOST_NAMED = 4  # A sentence names this many rows, and counts the rest.
 _MOST_PROMPTS = 1_000_000
 _SLIGHT = 0.05  # This is a share of the more accurate row's figure.
 _COSTLY = 1.5  # A row's cost is mentioned if it generates this many times another's tokens.
+
+_listed = partial(listed, most=_MOST_NAMED)
 
 
 class Evidence:
@@ -210,9 +214,3 @@ def _rounded(prompts: int) -> str:
     if prompts > _MOST_PROMPTS:
         return f"over {_MOST_PROMPTS:,}"
     return f"about {round(prompts, 2 - len(str(prompts))):,}"
-
-
-def _listed(items: Sequence[str]) -> str:
-    if len(items) > _MOST_NAMED + 1:
-        items = [*items[:_MOST_NAMED], f"{len(items) - _MOST_NAMED} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

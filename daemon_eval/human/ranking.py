@@ -224,8 +224,8 @@ def _within_scale(
         mean = system.mean and _clipped(system.mean, *ends)
         clipped.append(replace(system, low=score.low, high=score.high, mean=mean))
     if clipped != systems:
-        scale = "the scale" if judgments.table["scale"].notna().all() else "the ratings given"
-        notes.append(f"Intervals are cut to the range of {scale}, from {ends[0]:g} to {ends[1]:g}.")
+        scale = "the scale" if judgments.table["scale"].notna().all() else "an assumed scale"
+        notes.append(f"Intervals are cut to {scale}, from {ends[0]:g} to {ends[1]:g}.")
     return clipped
 
 

@@ -18,6 +18,8 @@ from daemon_eval.util.errors import UserError, unknown
 
 Paths = str | Path | Sequence[str | Path]
 _SHEET = "the sheet "
+_USUAL_SCALES = ((1, 5), (0, 5), (1, 7), (0, 10), (0, 100))
+_NO_SCALE = (-math.inf, math.inf)
 
 
 def read_judgments(
@@ -94,12 +96,16 @@ def read_judgments(
 
 
 def _with_scale_ends(table: DataFrame) -> DataFrame:
-    """Add the ends of each rating's scale. Without a sheet, a trait's extreme ratings stand in."""
+    """Add the ends of each rating's scale. Without a sheet, the smallest usual scale stands in."""
     ratings = table.groupby("trait")["raw"]
-    return table.assign(
-        lowest=ratings.transform("min").where(table["scale"].isna(), 1),
-        highest=table["scale"].fillna(ratings.transform("max")),
-    )
+    ends = zip(ratings.transform("min"), ratings.transform("max"), table["scale"], strict=True)
+    scales = [
+        next((each for each in _USUAL_SCALES if each[0] <= low and high <= each[1]), _NO_SCALE)
+        if math.isnan(known)
+        else (1, known)
+        for low, high, known in ends
+    ]
+    return table.assign(lowest=[low for low, _ in scales], highest=[high for _, high in scales])
 
 
 def _abbreviate(sources: Sequence[str]) -> str:

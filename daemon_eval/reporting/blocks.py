@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from daemon_eval.api.text import Estimate
 from daemon_eval.results.results import Results
+from daemon_eval.util.errors import listed
 
 DASH = "–"
 WORSE = "†"
@@ -169,15 +170,11 @@ def _fitted_notes(results: Results, names: Sequence[str]) -> list[str]:
         if own := tuple(_heading(results, name) for name in names if name in row.fitted):
             rows.setdefault(own, []).append(row.name)
     return [
-        f"{_listed(fitted)} {'was' if len(fitted) == 1 else 'were'} fitted or tuned to "
-        f"{'all these columns' if len(own) == len(names) > 1 else _listed(own)}, "
+        f"{listed(fitted)} {'was' if len(fitted) == 1 else 'were'} fitted or tuned to "
+        f"{'all these columns' if len(own) == len(names) > 1 else listed(own)}, "
         "so a good figure there is no independent evidence."
         for own, fitted in rows.items()
     ]
-
-
-def _listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _notes(results: Results, names: Sequence[str]) -> list[str]:

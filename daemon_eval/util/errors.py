@@ -1,7 +1,7 @@
-"""The error that users are meant to see."""
+"""The error that users are meant to see, and the wording that messages share."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class UserError(Exception):
@@ -27,3 +27,10 @@ def excerpt(text: str, limit: int = 80) -> str:
         limit: The greatest number of characters to keep.
     """
     return repr(text if len(text) <= limit else text[:limit] + "…")
+
+
+def listed(items: Sequence[str], most: int | None = None) -> str:
+    """Join items as a sentence does. If they far exceed `most`, the rest are only counted."""
+    if most and len(items) > most + 1:
+        items = [*items[:most], f"{len(items) - most} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -28,8 +28,8 @@ def test_clusters_that_all_agree_give_no_interval(table):
     assert (x.low, x.mean.value, x.mean.low) == (None, 5, None)
 
 
-def test_an_interval_stays_within_the_ratings_of_its_trait(table):
-    ratings = {"wit": {"x": (1, 5), "y": (2, 3)}, "tact": {"x": (0, 60), "y": (70, 100)}}
+def test_an_interval_stays_within_the_scale_of_its_trait(table):
+    ratings = {"wit": {"x": (2, 4), "y": (2, 3)}, "tact": {"x": (0, 60), "y": (70, 100)}}
     rows = [
         (trait, name, rating, item)
         for trait, systems in ratings.items()
