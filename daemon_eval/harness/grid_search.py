@@ -7,11 +7,11 @@ from daemon_eval.api.example import Example
 from daemon_eval.api.text import Estimate, Text
 from daemon_eval.harness import halving
 from daemon_eval.harness.decoder_run import DecoderRun
+from daemon_eval.harness.evidence import Evidence
 from daemon_eval.harness.metric_suite import MetricSuite
 from daemon_eval.harness.system import Generations
 from daemon_eval.harness.table_builder import TableBuilder
 from daemon_eval.harness.unranked import too_short
-from daemon_eval.harness.verdict import Evidence
 from daemon_eval.runtime.context import RunContext
 from daemon_eval.stats.significance import ALPHA
 

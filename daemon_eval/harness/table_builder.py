@@ -10,6 +10,7 @@ from daemon_eval.api.example import Example
 from daemon_eval.api.metric import Metric
 from daemon_eval.api.text import Text
 from daemon_eval.harness.comparison import RankedRows, compare, rank
+from daemon_eval.harness.evidence import Evidence
 from daemon_eval.harness.failures import failure_notes
 from daemon_eval.harness.flaws import flaws_of_rows
 from daemon_eval.harness.metric_suite import MetricSuite, Scores
@@ -19,7 +20,7 @@ from daemon_eval.harness.records import Record, records_of
 from daemon_eval.harness.set_scores import SetScore
 from daemon_eval.harness.system import BySeed, Generations
 from daemon_eval.harness.unranked import unranked_cells
-from daemon_eval.harness.verdict import Evidence, verdict_of
+from daemon_eval.harness.verdict import verdict_of
 from daemon_eval.results.results import Results, Row, Verdict
 from daemon_eval.runtime.context import RunContext
 from daemon_eval.util.code_hash import versions

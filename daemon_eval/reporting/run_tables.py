@@ -53,6 +53,8 @@ def _tuning_block(name: str, tuning: Tuning) -> Block:
     cost = f"{tuning.generated_tokens:,} tokens, {tuning.seconds:.0f} s."
     if tuning.budget:
         cost = f"{sum(tuning.prompts.values()):,} texts of a budget of {tuning.budget:,}, {cost}"
+    if len(set(tuning.prompts.values())) > 1:
+        cost += " Figures compare only where they are for as many prompts."
     title = f"Choosing {name} on the fitting split" + " by the verdict's rule" * tuning.by_verdict
     return Block(title, ["", tuning.metric, "prompts"], rows, [cost, *tuning.notes])
 
