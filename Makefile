@@ -28,7 +28,7 @@ docs: install
 
 # Installs a wheel in a new environment, and runs the docs' examples there on real models.
 test-docs: install
-	$(BIN)/pytest tests/docs/run_examples.py
+	$(BIN)/pytest tests/docs/run_guide.py tests/docs/run_examples.py
 
 # CTranslate2 is one of the samplers that the benchmarks compare ours with.
 .venv/peers-installed: .venv/installed

@@ -91,14 +91,14 @@ def _prompts_needed(best: Sequence[str], evidence: Evidence) -> Iterator[str]:
 
 def _costs(best: Sequence[str], evidence: Evidence) -> Iterator[str]:
     """Say what each recommended row gives up, beside the other rows that have no flaw."""
-    sound, accuracy, has_any = evidence.sound(), evidence.accuracy, False
+    sound, accuracy, has_any = evidence.sound(), evidence.accuracy or "", False
+    accurate = evidence.ordered(sound, accuracy) if accuracy else []
     tokens = {row: _tokens_per_text(evidence.rows[row]) for row in sound}
     for row in best[:_MOST_NAMED]:
         costs = []
-        if accuracy and row in (ranked := evidence.ordered(sound, accuracy)):
-            if gap := evidence.shortfall(row, ranked[0], accuracy):
-                better = _called(ranked[0], best)
-                costs.append(f"is {gap:.1f} behind {better} on {accuracy} (not significant)")
+        if row in accurate and (gap := evidence.shortfall(row, accurate[0], accuracy)):
+            better = _called(accurate[0], best)
+            costs.append(f"is {gap:.1f} behind {better} on {accuracy} (not significant)")
         lost = defaultdict[str, list[str]](list)
         for name in evidence.metrics:
             if name != accuracy and (better := evidence.beaten_by(row, sound, name)):

@@ -1,6 +1,6 @@
 """Check on real text that mmd, the discriminator and the verdict can be trusted.
 
-python tests/benchmarks/verdict.py FOLDER [large humans seeds order cheats] [--out DIR]
+python tests/benchmarks/verdict.py FOLDER [large humans seeds order cheats demo] [--out DIR]
 
 FOLDER holds wikinews.jsonl, dolly.jsonl and WikiText's two raw files. The generated texts and their
 features are kept in DIR, and are not made again. It exits with 1 if a claim fails.
@@ -9,6 +9,7 @@ features are kept in DIR, and are not made again. It exits with 1 if a claim fai
 import json
 import random
 import sys
+import time
 from itertools import combinations
 from pathlib import Path
 
@@ -240,8 +241,24 @@ def large(arguments):
     yield claim, peaks[many] < 2 * peaks[few]
 
 
+def demo(arguments):
+    """Time the demo, and then score its texts with and without the columns of the verdict."""
+    sizes = common.size([], tiny=["--fit-size", 8, "--eval-size", 8, "--max-new-tokens", 8])
+    out = arguments.out / f"demo-{time.time_ns()}"
+    whole = common.seconds(common.run_command, "run", *sizes, "--out", out)
+    # These two stay, since they make the passes that the verdict's columns share.
+    score = ["score", out, "--metric", "mauve", "--metric", "coherence"]
+    without = common.seconds(common.run_command, *score)
+    added = (
+        common.seconds(common.run_command, *score, *(f"--metric={x}" for x in METRICS)) - without
+    )
+    print(Results.load(out))
+    share = added / (whole - added)
+    yield f"The demo takes {whole:.0f} s, of which they add {added:.0f}: {share:.1%}", share <= 0.15
+
+
 def main():
-    parts = {"large": large, "humans": humans, "seeds": seeds, "order": order, "cheats": cheats}
+    parts = {part.__name__: part for part in (large, humans, seeds, order, cheats, demo)}
     parser = common.new_parser(__doc__)
     common.add_data_folder(parser)
     parser.add_argument("--out", type=Path, default=Path("runs/accuracy"), metavar="DIR")
