@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS := $(filter-out %/common.py,$(wildcard tests/benchmarks/*.py))
 
-.PHONY: install demo test lint docs test-docs test-benchmarks benchmark $(BENCHMARKS)
+.PHONY: install demo test test-slow lint docs test-docs test-benchmarks benchmark $(BENCHMARKS)
 
 install: .venv/installed
 
@@ -15,7 +15,10 @@ demo: install
 	$(BIN)/daemon-eval run --preset quick $(ARGS)
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not slow'
+
+test-slow: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
 lint: install
 	$(BIN)/ruff check .

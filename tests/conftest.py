@@ -9,6 +9,13 @@ from daemon_eval import Model
 from daemon_eval_plugins.backends.transformers import Transformers
 
 
+@pytest.fixture(autouse=True)
+def unwrapped_notes(request, monkeypatch):
+    """Keep notes on one line, since where they break depends on the temporary folder's path."""
+    if request.path.parent.name != "reporting":
+        monkeypatch.setattr("daemon_eval.reporting.terminal._WIDTH", 400)
+
+
 @pytest.fixture(scope="session")
 def test_data():
     if "DAEMON_EVAL_TEST_DATA" not in os.environ:

@@ -107,6 +107,7 @@ def test_a_decoder_is_checked_in_float32_unless_told_otherwise(tiny_folder):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_the_built_ins_conform_on_gpt2_in_its_default_precision():
     outcomes = check_plugins(["min-p", "transformers"])
     assert list(map(str, outcomes)) == ["ok      decoder min-p", "ok      backend transformers"]

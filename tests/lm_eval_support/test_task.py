@@ -67,6 +67,7 @@ def texts(results):
 
 
 @pytest.mark.parametrize("model", ["hf", "daemon"])
+@pytest.mark.slow
 def test_a_tasks_figures_are_those_of_score_on_its_samples(
     model, tiny_folder, encoder_folder, tmp_path, capsys
 ):

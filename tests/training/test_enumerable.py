@@ -79,6 +79,7 @@ def reinforced(base, tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 def test_reinforce_converges_to_the_exact_model(base, reinforced):
     p, q, (found, _) = distribution(base), exact(base), reinforced
     assert p @ np.log(p / q) > 0.5

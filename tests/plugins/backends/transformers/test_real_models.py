@@ -57,6 +57,7 @@ def assert_near_float32(module, human):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.slow
 def test_each_default_precision_of_a_cpu_stays_near_float32(real, human, dtype):
     assert_near_float32(tiny.backend(*real, dtype=dtype, device="cpu").runner.module, human)
 
@@ -76,6 +77,7 @@ class AsOnCuda(TorchFunctionMode):
         return function(*wide, **options).to(dtype)
 
 
+@pytest.mark.slow
 def test_the_default_precision_of_cuda_stays_near_float32(real, human):
     name = real[0].name_or_path
     module = AutoModelForCausalLM.from_pretrained(name, dtype=default_cuda_precision(Model(name)))
