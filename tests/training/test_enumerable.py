@@ -87,6 +87,7 @@ def test_reinforce_converges_to_the_exact_model(base, reinforced):
     assert found @ toy.FEATURES == pytest.approx(TARGETS, abs=0.04)
 
 
+@pytest.mark.slow
 def test_the_table_has_the_true_divergence_perplexity_and_entropy_under_the_base(base, reinforced):
     p, (found, results) = distribution(base), reinforced
     after = results["after"]
