@@ -97,8 +97,8 @@ def _costs(best: Sequence[str], evidence: Evidence) -> Iterator[str]:
     for row in best[:_MOST_NAMED]:
         costs = []
         if row in accurate and (gap := evidence.shortfall(row, accurate[0], accuracy)):
-            better = _called(accurate[0], best)
-            costs.append(f"is {gap:.1f} behind {better} on {accuracy} (not significant)")
+            leader = _called(accurate[0], best)
+            costs.append(f"is {gap:.1f} behind {leader} on {accuracy} (not significant)")
         lost = defaultdict[str, list[str]](list)
         for name in evidence.metrics:
             if name != accuracy and (better := evidence.beaten_by(row, sound, name)):
