@@ -105,7 +105,7 @@ def decoder_systems(
         if len(grid) > 1 and (metric := metric or tune):
             if metric != VERDICT and isinstance(context.metric(metric), GroupMetric):
                 raise UserError(
-                    f"Cannot tune for {metric}, since tuning draws one sample a prompt."
+                    f"Cannot tune for {metric}, since tuning draws each prompt only once."
                 )
             found[wanted] = DecoderGrid(wanted, grid, metric)
         elif metric:

@@ -30,7 +30,8 @@ def decoders_to_run(given: Settings, context: RunContext) -> tuple[list[Any], li
                 found[spec] = str(error)
         return found
 
-    # That all can run is stored, so that a finished run loads no model. A refusal may pass.
+    # The answer is stored, so that a finished run loads no model. A stored refusal is checked
+    # again, since its cause may have been temporary.
     inputs = [hash_harness(), defaults, context.backend.signature(context), context.request]
     refused = context.stored("default rows", inputs, refusals) and refusals()
     if len(refused) == len(defaults):

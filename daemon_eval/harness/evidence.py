@@ -75,6 +75,7 @@ class Evidence:
         return gap if gap > _SLIGHT * abs(self.value(better, column)) else 0.0
 
     def test(self, one: str, other: str, column: str) -> Comparison | None:
+        """Return the test of two rows in a column, in whichever order it was made."""
         return self.tests.get((column, frozenset((one, other))))
 
     def value(self, row: str, column: str) -> float:

@@ -1,6 +1,6 @@
 """These guards keep off-prompt, jumbled, looping and copied texts out of the verdict.
 
-They count words and use no model, so they share nothing with the metrics that DAEMON fits.
+They are measures of their own, since the verdict may not use the columns that DAEMON is fitted to.
 """
 
 import unicodedata
@@ -11,7 +11,7 @@ from itertools import pairwise
 from daemon_eval import Context, Guard, Jackknife, Register, SelfContained, Text, hookimpl, words
 from daemon_eval_plugins.metrics.loops import words_and_loops
 
-_RUN_LENGTH = 4
+_NGRAM_LENGTH = 4
 _LOOPING_SHARE = 1 / 3
 _ECHOED_SHARE = 0.8
 
@@ -75,7 +75,7 @@ class WordOrder(SelfContained, Guard):
 
 
 class Loops(SelfContained, Guard):
-    """The share of texts in which over a third of the runs of four words are repeats."""
+    """The share of texts in which over a third of the word 4-grams are repeats."""
 
     direction = "lower"
     column_unit = "%"
@@ -90,7 +90,7 @@ class Loops(SelfContained, Guard):
 
 
 class Echoes(SelfContained, Guard):
-    """The share of texts in which over 80% of the runs of four words are in the prompt."""
+    """The share of texts in which over 80% of the word 4-grams are in the prompt."""
 
     direction = "lower"
     column_unit = "%"
@@ -106,17 +106,20 @@ class Echoes(SelfContained, Guard):
 
 
 def _echoes(text: Text) -> bool:
-    runs, known = _runs(_plain_words(text.continuation)), set(_runs(_plain_words(text.prompt)))
-    return sum(run in known for run in runs) > _ECHOED_SHARE * len(runs)
+    ngrams, known = (
+        _ngrams(_plain_words(text.continuation)),
+        set(_ngrams(_plain_words(text.prompt))),
+    )
+    return sum(ngram in known for ngram in ngrams) > _ECHOED_SHARE * len(ngrams)
 
 
 def _loops(text: str) -> bool:
-    runs = _runs(words_and_loops(text))
-    return len(runs) - len(set(runs)) > _LOOPING_SHARE * len(runs)
+    ngrams = _ngrams(words_and_loops(text))
+    return len(ngrams) - len(set(ngrams)) > _LOOPING_SHARE * len(ngrams)
 
 
-def _runs(units: Sequence[str]) -> list[tuple[str, ...]]:
-    return list(zip(*(units[start:] for start in range(_RUN_LENGTH)), strict=False))
+def _ngrams(units: Sequence[str]) -> list[tuple[str, ...]]:
+    return list(zip(*(units[start:] for start in range(_NGRAM_LENGTH)), strict=False))
 
 
 def _plain_words(text: str) -> list[str]:
