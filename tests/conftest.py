@@ -1,10 +1,10 @@
 import os
-import shutil
 from pathlib import Path
 
 import pytest
 
 import tiny
+from browsers import browser, page, size  # noqa: F401
 from daemon_eval import Model
 from daemon_eval_plugins.backends.transformers import Transformers
 
@@ -36,14 +36,6 @@ def encoder_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def gpt2():
     return Transformers(Model("gpt2"), dtype="float32")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if (chromium := shutil.which("chromium")) is None:
-        pytest.skip("chromium is not installed")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture
