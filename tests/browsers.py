@@ -34,12 +34,13 @@ PROGRAMS = {"chromium": "chromium", "firefox": "firefox-esr"}
 @pytest.fixture(
     scope="module", params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)]
 )
-def browser(request):
+def browser(request, tmp_path_factory):
     name = request.param
     if (program := shutil.which(PROGRAMS[name])) is None:
         pytest.skip(f"{PROGRAMS[name]} is not installed")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        launched = getattr(playwright, name).launch(executable_path=program, **LAUNCH[name])
+        options = {**LAUNCH[name], "downloads_path": tmp_path_factory.getbasetemp() / "downloads"}
+        launched = getattr(playwright, name).launch(executable_path=program, **options)
         yield launched
         launched.close()
 
