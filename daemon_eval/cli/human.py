@@ -120,7 +120,7 @@ def human() -> None:
     "traits are fluency, coherence and informativeness.",
 )
 @_questions("--scale", metavar="N", type=int, help="Have single texts rated from 1 to N.")
-@_questions("--questions", metavar="N", type=int, help="How many to ask. By default it is 100.")
+@_questions("--questions", metavar="N", type=int, help="The most to ask. By default it is 100.")
 @_questions("--seed", metavar="N", type=int, help="The seed that picks the prompts.")
 @flags.setting("out", metavar="FILE", help="The page to write. By default it is sheet.html.")
 def sheet(**given: Any) -> None:
@@ -136,6 +136,8 @@ def sheet(**given: Any) -> None:
 
     made = sheet(**given)
     show(f"Send the raters {made.page}, which has {made.questions} questions.")
+    if made.ties:
+        print(f"In {made.ties} more, the two texts are the same. Those are not asked: they tie.")
     show(f"Keep {made.key} from them: it says whose each text is.")
     print("Then give their files to `daemon-eval human rank`, with the run as --key.")
 

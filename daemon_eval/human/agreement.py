@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from pandas import DataFrame, Series, concat, get_dummies
 
+from daemon_eval.human.bootstrap import snapped_to_zero
 from daemon_eval.human.judgments import Judgments
 
 
@@ -25,7 +26,7 @@ class Agreement:
 def agreement(judgments: Judgments) -> Agreement | None:
     """Measure the agreement, or return None if nothing was judged twice."""
     # This works from sums within units, since evalica's matrix of annotators by units can be vast.
-    table = judgments.table
+    table = judgments.table.query("was_asked")
     table = table[(table["annotator"] == "") | ~table.duplicated(["unit", "annotator"])]
     table = table[table.duplicated("unit", keep=False)]
     if table.empty:
@@ -40,7 +41,7 @@ def agreement(judgments: Judgments) -> Agreement | None:
     values = get_dummies(answers, dtype=float) if is_nominal else answers.to_frame()
     squares = ((values - values.groupby(units).transform("mean")) ** 2).sum(axis=1)
     observed, expected = (squares * sizes / (sizes - 1)).mean(), values.var().sum()
-    alpha = float(1 - observed / expected) if answers.nunique() > 1 else None
+    alpha = snapped_to_zero(1 - observed / expected) if answers.nunique() > 1 else None
     return Agreement(units.nunique(), same, alpha)
 
 

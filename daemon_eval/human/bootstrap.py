@@ -15,6 +15,7 @@ from daemon_eval.energy import Array
 from daemon_eval.stats.intervals import bundled
 
 _FEWEST_CLUSTERS = 10  # With fewer, the percentiles of a bootstrap lie far too close.
+_ROUNDING_ERROR = 1e-12
 
 
 class BayesianBootstrap:
@@ -70,12 +71,16 @@ def percentile_interval(value: float, draws: Array, clusters: int) -> Estimate:
     """Return the 95% percentile interval, given enough clusters. NaN stands for no figure."""
     if np.isnan(value):
         return Estimate(None)
+    value = snapped_to_zero(value)
     if clusters < _FEWEST_CLUSTERS or np.isnan(draws).all():
-        return Estimate(float(value))
+        return Estimate(value)
     low, high = np.nanpercentile(draws, [2.5, 97.5]).tolist()
-    return drop_empty_interval(
-        Estimate(float(value), min(low, float(value)), max(high, float(value)))
-    )
+    return drop_empty_interval(Estimate(value, min(low, value), max(high, value)))
+
+
+def snapped_to_zero(value: float) -> float:
+    """Return 0 for a value that only rounding keeps from it, or it would print as -6.5e-17."""
+    return 0.0 if abs(value) < _ROUNDING_ERROR else float(value)
 
 
 def drop_empty_interval(figure: Estimate) -> Estimate:
@@ -83,7 +88,7 @@ def drop_empty_interval(figure: Estimate) -> Estimate:
     if (
         figure.low is None
         or figure.high is None
-        or math.isclose(figure.low, figure.high, abs_tol=1e-12)
+        or math.isclose(figure.low, figure.high, abs_tol=_ROUNDING_ERROR)
     ):
         return Estimate(figure.value)
     return figure

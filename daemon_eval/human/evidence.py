@@ -100,7 +100,7 @@ class Evidence:
             The values of each text or the difference within each pair, and a table whose column
             `value` holds the matching mean judgments.
         """
-        units = unit_means(self.judgments.table)
+        units = unit_means(self.judgments.table.query("was_asked"))
         if self.judgments.kind == "pairwise":
             return values[units["at_a"]] - values[units["at_b"]], units
         return values[units["at"]], units

@@ -19,7 +19,9 @@ class Judgments:
     - `value` is 1, 0 or -1 for `a` against `b`, or minus the MQM penalty, or a rating. A rating is
       a z-score if `normalised` is true, and otherwise has its annotator's offset taken off.
     - `raw` is the rating or the penalty itself.
-    - `lowest` and `highest` are the ends of a rating's scale.
+    - `lowest` and `highest` are the ends of a rating's scale. `lowest_value` and `highest_value`
+      are those ends in the units of `value`.
+    - `was_asked` is false for a tie that a sheet recorded by itself, between two equal texts.
     - `unit` is a number that the judgments of the same texts on the same trait share.
     - `cluster` is a number that judgments share if they are not independent.
     """

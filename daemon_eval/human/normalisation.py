@@ -27,10 +27,13 @@ def can_normalise(table: DataFrame) -> bool:
     return all(_is_balanced(own) for _, own in table.groupby("trait"))
 
 
-def z_scores(table: DataFrame) -> Series:
-    """Give each annotator's ratings of a trait mean 0 and standard deviation 1, or 0 if equal."""
+def z_scores(table: DataFrame, column: str = "raw") -> Series:
+    """Give each annotator's ratings of a trait mean 0 and standard deviation 1, or 0 if equal.
+
+    Another `column` gets the z-scores that its numbers would have among those ratings.
+    """
     own = table.groupby(["annotator", "trait"])["raw"]
-    scores = (table["raw"] - own.transform("mean")) / own.transform("std")
+    scores = (table[column] - own.transform("mean")) / own.transform("std")
     return scores.where(own.transform("nunique") > 1, 0.0)
 
 

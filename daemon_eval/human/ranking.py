@@ -8,7 +8,12 @@ from pandas import DataFrame, concat
 
 from daemon_eval.api.text import Estimate
 from daemon_eval.human.agreement import Agreement, agreement
-from daemon_eval.human.bootstrap import BayesianBootstrap, drop_empty_interval, t_interval
+from daemon_eval.human.bootstrap import (
+    BayesianBootstrap,
+    drop_empty_interval,
+    snapped_to_zero,
+    t_interval,
+)
 from daemon_eval.human.columns import Kind
 from daemon_eval.human.judgments import Judgments, unit_means
 from daemon_eval.human.normalisation import OffsetModel
@@ -197,9 +202,11 @@ def _by_mean(
         if kind == "mqm":
             score = raw.estimate(lambda penalty: max(penalty, 0.0))
         elif model:
-            score, mean = _widened(values.estimate(float), model.margin(name)), Estimate(raw.mean)
+            score = _widened(values.estimate(snapped_to_zero), model.margin(name))
+            mean = Estimate(snapped_to_zero(raw.mean))
         else:
-            score, mean = values.estimate(float), drop_empty_interval(raw.estimate(float))
+            score = values.estimate(snapped_to_zero)
+            mean = drop_empty_interval(raw.estimate(snapped_to_zero))
         score = Estimate(score.value) if is_confounded else drop_empty_interval(score)
         systems.append(SystemScore(name, len(rows), score.value, score.low, score.high, mean=mean))
         items.add(frozenset(texts["item"]))
@@ -215,17 +222,19 @@ def _by_mean(
 def _within_scale(
     systems: list[SystemScore], judgments: Judgments, notes: list[str]
 ) -> list[SystemScore]:
-    """Cut the intervals off at the ends of the rating scale. Z-scores are not on that scale."""
-    ends = float(judgments.table["lowest"].min()), float(judgments.table["highest"].max())
+    """Cut the intervals off at the ends of the rating scale, or at the z-scores of those ends."""
+    table = judgments.table
+    ends = float(table["lowest"].min()), float(table["highest"].max())
+    score_ends = float(table["lowest_value"].min()), float(table["highest_value"].max())
     clipped = []
     for system in systems:
-        score = Estimate(system.score, system.low, system.high)
-        score = score if judgments.normalised else _clipped(score, *ends)
+        score = _clipped(Estimate(system.score, system.low, system.high), *score_ends)
         mean = system.mean and _clipped(system.mean, *ends)
         clipped.append(replace(system, low=score.low, high=score.high, mean=mean))
     if clipped != systems:
-        scale = "the scale" if judgments.table["scale"].notna().all() else "an assumed scale"
-        notes.append(f"Intervals are cut to {scale}, from {ends[0]:g} to {ends[1]:g}.")
+        scale = "the scale" if table["scale"].notna().all() else "an assumed scale"
+        also = ", or to the z-scores of its ends" * judgments.normalised
+        notes.append(f"Intervals are cut to {scale}, from {ends[0]:g} to {ends[1]:g}{also}.")
     return clipped
 
 

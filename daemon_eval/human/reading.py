@@ -7,17 +7,16 @@ from pathlib import Path
 from pandas import DataFrame, concat
 
 from daemon_eval.corpus import ROW_FORMATS, DataRow, format_of, read_rows
-from daemon_eval.human.columns import KNOWN_COLUMNS, as_field_flags, find_columns, roles_of
+from daemon_eval.human.columns import KNOWN_COLUMNS, Kind, as_field_flags, find_columns, roles_of
 from daemon_eval.human.items import first_spellings, number_items
 from daemon_eval.human.judgments import Judgments
 from daemon_eval.human.mqm import is_wmt_table, sum_penalties
 from daemon_eval.human.normalisation import can_normalise, without_offsets, z_scores
 from daemon_eval.human.parsing import parse_rows
-from daemon_eval.human.sheet_key import ANSWER_FIELDS, unblind
+from daemon_eval.human.sheet_key import ANSWER_FIELDS, AnsweredSheet, unblind
 from daemon_eval.util.errors import UserError, unknown
 
 Paths = str | Path | Sequence[str | Path]
-_SHEET = "the sheet "
 _USUAL_SCALES = ((1, 5), (0, 5), (1, 7), (0, 10), (0, 100))
 _NO_SCALE = (-math.inf, math.inf)
 
@@ -50,22 +49,13 @@ def read_judgments(
     """
     chosen = {role: name for role, name in {"by": by, "cluster": cluster}.items() if name}
     given = roles_of(fields or {}) | chosen
-    sources, scales, notes = _rows_by_source(
-        _list_files(files), _paths(keys), encoding, given.values()
-    )
-    kinds, tables, columns_read = [], [], dict[str, list[str]]()
-    for source, rows in sources.items():
-        kind, columns = find_columns(rows, given)
-        kinds.append(kind)
-        parsed = parse_rows(rows, kind, columns, notes)
-        scale = scales.get(source, math.nan)
-        tables.append(parsed.assign(from_sheet=source.startswith(_SHEET), scale=scale))
-        columns_read.setdefault(as_field_flags(columns), []).append(source)
-    if len(set(kinds)) > 1:
-        raise UserError(
-            f"The files mix {' and '.join(sorted(set(kinds)))}. Give one kind at a time."
-        )
-    kind, table = kinds[0], concat(tables, ignore_index=True)
+    notes: list[str] = []
+    others, sheets = _read_files(_list_files(files), _paths(keys), encoding, given.values(), notes)
+    parts, on_columns = _parse_others(others, given, notes)
+    parts += [_parse_sheet(sheet, given, notes) for sheet in sheets]
+    if len(kinds := sorted({kind for kind, _ in parts})) > 1:
+        raise UserError(f"The files mix {' and '.join(kinds)}. Give one kind at a time.")
+    kind, table = kinds[0], concat([part for _, part in parts], ignore_index=True)
     _unify_spellings(table)
     if kind == "mqm":
         table = sum_penalties(table, weights or {})
@@ -81,18 +71,51 @@ def read_judgments(
     table = table.dropna(subset="value")
     if table.empty:
         raise UserError(" ".join(["No judgment can be used.", *notes]))
+    if ties := int((~table["was_asked"]).sum()):
+        notes.append(
+            f"Of the judgments, {ties:,} are ties between equal texts, which no sheet asks."
+        )
     table = number_items(table, notes)
     normalised = kind == "ratings" and can_normalise(table)
     if kind == "ratings":
         table = _with_scale_ends(table)
         table["value"] = z_scores(table) if normalised else without_offsets(table)
+        for end in ("lowest", "highest"):
+            table[f"{end}_value"] = z_scores(table, end) if normalised else table[end]
     elif kind == "mqm":
         table["value"] = -table["raw"]
-    notes += [
+    return Judgments(kind, table, list(dict.fromkeys([*notes, *on_columns])), normalised)
+
+
+def _parse_others(
+    files: Mapping[str, Sequence[DataRow]], given: Mapping[str, str], notes: list[str]
+) -> tuple[list[tuple[Kind, DataFrame]], list[str]]:
+    """Parse each file that came from another tool, and say which of its columns were read."""
+    parts, columns_read = [], dict[str, list[str]]()
+    for name, rows in files.items():
+        kind, columns = find_columns(rows, given)
+        table = parse_rows(rows, kind, columns, notes)
+        parts.append((kind, table.assign(from_sheet=False, scale=math.nan, was_asked=True)))
+        columns_read.setdefault(as_field_flags(columns), []).append(name)
+    return parts, [
         f"Columns read from {_abbreviate(names)}: {columns}."
         for columns, names in columns_read.items()
     ]
-    return Judgments(kind, table, list(dict.fromkeys(notes)), normalised)
+
+
+def _parse_sheet(
+    sheet: AnsweredSheet, given: Mapping[str, str], notes: list[str]
+) -> tuple[Kind, DataFrame]:
+    rows = [*sheet.given, *sheet.ties]
+    kind, columns = find_columns(rows, given)
+    table = parse_rows(rows, kind, columns, notes)
+    judged = {row.get(side) for row in rows for side in ("system", "model_a", "model_b")}
+    if unseen := {name for each in sheet.key.questions for name in each.systems} - judged:
+        notes.append(f"On the sheet, but never judged: {', '.join(sorted(unseen))}.")
+    was_asked = table.index < len(sheet.given)
+    return kind, table.assign(
+        from_sheet=True, scale=sheet.key.scale or math.nan, was_asked=was_asked
+    )
 
 
 def _with_scale_ends(table: DataFrame) -> DataFrame:
@@ -131,12 +154,16 @@ def _paths(given: Paths) -> list[Path]:
     ]
 
 
-def _rows_by_source(
-    files: Sequence[Path], keys: Sequence[Path], encoding: str, given: Iterable[str]
-) -> tuple[dict[str, list[DataRow]], dict[str, int], list[str]]:
-    """Return the rows of each sheet or other file, each rating sheet's scale, and notes."""
+def _read_files(
+    files: Sequence[Path],
+    keys: Sequence[Path],
+    encoding: str,
+    given: Iterable[str],
+    notes: list[str],
+) -> tuple[dict[str, list[DataRow]], list[AnsweredSheet]]:
+    """Return the rows of each file from another tool, and the sheets that the rest answer."""
     names = [*KNOWN_COLUMNS, *ANSWER_FIELDS, *given]
-    sources, scales, answers, notes = {}, {}, [], []
+    others, answers = {}, []
     for path in files:
         read = read_rows(path, encoding, names=names, quoted=not is_wmt_table(path, encoding))
         filled = [row for row in read if not row.is_blank]
@@ -148,18 +175,12 @@ def _rows_by_source(
         elif all(row.keys() >= set(ANSWER_FIELDS) for row in rows):
             answers += rows
         else:
-            sources[str(path)] = rows
-    for key, rows in unblind(answers, keys, notes):
-        sources[_SHEET + key.name] = rows
-        if key.scale:
-            scales[_SHEET + key.name] = key.scale
-        judged = {row.get(side) for row in rows for side in ("system", "model_a", "model_b")}
-        if unseen := {name for each in key.questions for name in each.systems} - judged:
-            notes.append(f"On the sheet, but never judged: {', '.join(sorted(unseen))}.")
-    if not sources:
+            others[str(path)] = rows
+    sheets = unblind(answers, keys, notes)
+    if not (others or sheets):
         problem = "There are no judgments in these files. Give the files that raters saved."
         raise UserError(" ".join([problem, *notes]))
-    return sources, scales, notes
+    return others, sheets
 
 
 def _unify_spellings(table: DataFrame) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -33,16 +34,26 @@ class Question:
 
 @dataclass(frozen=True)
 class SheetKey:
-    """All that a sheet asks, with the systems' names that the page hides from the raters."""
+    """All that a sheet asks, with the systems' names that the page hides from the raters.
 
-    traits: Mapping[str, str]  # Each name maps to what the rater is asked.
+    Attributes:
+        traits: What the rater is asked about each trait.
+        scale: The top of the rating scale, or None if pairs are compared.
+        questions: The questions on the page.
+        ties: The pairs that were drawn but are not asked, since their two texts are the same.
+    """
+
+    traits: Mapping[str, str]
     scale: int | None
     questions: Sequence[Question]
+    ties: Sequence[Question] = ()
 
     @property
     def name(self) -> str:
         """A hash of the whole key, so that no answer is ever read through another sheet's key."""
-        return digest(to_json(self))[:12]
+        # Keys that were stored before there were `ties` must keep their names.
+        fields = {name: value for name, value in vars(self).items() if name != "ties" or value}
+        return digest(to_json(fields))[:12]
 
     def save(self, run: Path) -> Path:
         path = run / "keys" / f"{self.name}.json"
@@ -57,7 +68,9 @@ class SheetKey:
             stored = json.loads(path.read_bytes())
             check_format(stored["format"], path)
             key = TypeAdapter(cls).validate_python(stored)
-            return replace(key, questions=with_stored_prompts(key.questions, stored["questions"]))
+            questions = with_stored_prompts(key.questions, stored["questions"])
+            ties = with_stored_prompts(key.ties, stored.get("ties", ()))
+            return replace(key, questions=questions, ties=ties)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(
                 f"{path} is not a sheet's key. Give --key the run's folder, or a file in its keys/."
@@ -70,7 +83,23 @@ class SheetKey:
         is_asked = number.isdecimal() and int(number) < len(self.questions)
         if not (is_asked and given in allowed and str(answer["trait"]) in self.traits):
             raise UserError(f"{answer.where} is no answer to its sheet. Have it saved again.")
-        question = self.questions[int(number)]
+        return self._row(self.questions[int(number)], answer)
+
+    def tie_judgments(self, answers: Sequence[DataRow]) -> list[DataRow]:
+        """Return the ties that the raters of these answers would have given, had they been asked.
+
+        A rater who answered half the questions gets half the ties, or ties would weigh too much.
+        """
+        forms = [(str(answer["session"]), str(answer["trait"])) for answer in answers]
+        samples = dict(zip(forms, answers, strict=True))
+        return [
+            self._row(pair, DataRow(samples[form] | {"answer": "tie"}, samples[form].where))
+            for form, count in Counter(forms).items()
+            for pair in self.ties[: round(len(self.ties) * count / len(self.questions))]
+        ]
+
+    def _row(self, question: Question, answer: DataRow) -> DataRow:
+        given = str(answer["answer"])
         cells = {name: answer[name] for name in ("annotator", "trait")} | vars(question)
         systems, texts = cells.pop("systems"), cells.pop("texts")
         cells |= {f"columns.{name}": cell for name, cell in question.columns.items()}
@@ -82,9 +111,18 @@ class SheetKey:
         return DataRow(cells | dict(sides) | {"winner": _WINNERS[given]}, answer.where)
 
 
+@dataclass(frozen=True)
+class AnsweredSheet:
+    """A sheet's key, with the judgments that raters gave and the ties that they were not asked."""
+
+    key: SheetKey
+    given: Sequence[DataRow]
+    ties: Sequence[DataRow]
+
+
 def unblind(
     answers: Iterable[DataRow], places: Sequence[Path], notes: list[str]
-) -> list[tuple[SheetKey, list[DataRow]]]:
+) -> list[AnsweredSheet]:
     """Return each sheet's key and judgments. If a rater saved several times, the latest counts.
 
     An answer of None is one that was not given. The counts of missing answers go to `notes`.
@@ -98,8 +136,9 @@ def unblind(
     found = []
     for name, latest in sheets.items():
         key = _find_key(name, places, next(iter(latest.values())).where)
-        if rows := [key.judgment(each) for each in latest.values() if each["answer"] is not None]:
-            found.append((key, rows))
+        if given := [each for each in latest.values() if each["answer"] is not None]:
+            judgments = [key.judgment(each) for each in given]
+            found.append(AnsweredSheet(key, judgments, key.tie_judgments(given)))
         if missing := _count_missing(key, latest.values()):
             notes.append(f"Answers missing from the sheet {name}: {', '.join(missing)}.")
     return found

@@ -1,9 +1,9 @@
 """`human sheet` makes a page for raters from a finished run."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, islice
+from itertools import chain, combinations
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ _DEFAULT_TRAITS = {
     "informativeness": "Does it say something specific and new, without repeating itself?",
 }
 _SCALES = range(2, 10)  # Each point has a digit's key on the keyboard.
+_Texts = Mapping[str, Mapping[int, Mapping[str, Any]]]  # These are by row, and then by example.
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,13 @@ class Sheet:
         page: The web page to send to the raters.
         key: The file that says which system wrote each text. Keep it from the raters.
         questions: The number of questions on the page.
+        ties: The number of further pairs whose two texts are the same. They are not asked.
     """
 
     page: Path
     key: Path
     questions: int
+    ties: int = 0
 
 
 def sheet(
@@ -57,7 +60,7 @@ def sheet(
         traits: The qualities to judge, each as `name` or `name=what to ask`. By default they are
             fluency, coherence and informativeness.
         scale: The top of a scale on which single texts are rated. By default pairs are compared.
-        questions: The greatest number of questions.
+        questions: The greatest number of questions. On a scale, every system gets an equal share.
         seed: The seed that picks the prompts.
     """
     if scale is not None and scale not in _SCALES:
@@ -78,14 +81,13 @@ def sheet(
             f"It takes {len(matchups)} questions to show each {'system' if scale else 'pair'} "
             "once. Raise --questions, or narrow the sheet with --system or --against."
         )
-    key = SheetKey(
-        _parse_traits(traits),
-        scale,
-        _draw_questions(texts, matchups, questions, random.Random(seed)),
-    )
+    if scale:
+        questions -= questions % len(matchups)
+    asked, ties = _draw_questions(texts, matchups, questions, random.Random(seed))
+    key = SheetKey(_parse_traits(traits), scale, asked, ties)
     saved = key.save(Path(run))
     write_atomically(Path(out), _render_page(key))
-    return Sheet(Path(out), saved, len(key.questions))
+    return Sheet(Path(out), saved, len(asked), len(ties))
 
 
 def _matchups(
@@ -112,33 +114,53 @@ def _parse_traits(wanted: Sequence[str]) -> dict[str, str]:
 
 
 def _draw_questions(
-    texts: Mapping[str, Mapping[int, Mapping[str, Any]]],
-    matchups: Sequence[tuple[str, ...]],
-    count: int,
-    rng: random.Random,
-) -> list[Question]:
-    """Draw up to `count` questions, in which each matchup comes as often as any other."""
-    examples = list(texts[matchups[0][0]])
+    texts: _Texts, matchups: Sequence[tuple[str, ...]], count: int, rng: random.Random
+) -> tuple[list[Question], list[Question]]:
+    """Return up to `count` questions to ask, and the pairs of equal texts drawn among them."""
+    asked, ties = list[Question](), list[Question]()
+    for question in _questions_in_turn(texts, matchups, rng):
+        # The page shows no space around a text, so a rater could not see such a difference.
+        is_tie = len({text.strip() for text in question.texts}) < len(question.texts)
+        (ties if is_tie else asked).append(question)
+        if len(asked) == count:
+            break
+    if not asked:
+        raise UserError(
+            "These systems wrote the same text for every prompt, so there is nothing to ask. "
+            "Choose others with --system."
+        )
+    rng.shuffle(asked)
+    rng.shuffle(ties)
+    return asked, ties
+
+
+def _questions_in_turn(
+    texts: _Texts, matchups: Sequence[tuple[str, ...]], rng: random.Random
+) -> Iterator[Question]:
+    """Yield every possible question, with the matchups taking turns."""
+    examples = _shared_examples([texts[system] for system in dict.fromkeys(chain(*matchups))])
     rng.shuffle(examples)
     # Pairs each start at a prompt of their own, to cover the most. Single texts can be compared
     # only on the same prompts.
     stride = len(examples) * (len(matchups[0]) > 1)
-    turns = (
-        (matchup, examples[(step + at * stride // len(matchups)) % len(examples)])
-        for step in range(len(examples))
-        for at, matchup in enumerate(matchups)
-    )
-    questions = []
-    for matchup, example in islice(turns, count):
-        systems = rng.sample(matchup, len(matchup))
-        shown = [texts[system][example] for system in systems]
-        shared = {name: shown[0][name] for name in ("document", "reference", "columns")}
-        shared["prompt"] = stored_prompt(shown[0])
-        questions.append(
-            Question(str(example), **shared, systems=systems, texts=[t["text"] for t in shown])
-        )
-    rng.shuffle(questions)
-    return questions
+    for step in range(len(examples)):
+        for at, matchup in enumerate(matchups):
+            example = examples[(step + at * stride // len(matchups)) % len(examples)]
+            systems = rng.sample(matchup, len(matchup))
+            shown = [texts[system][example] for system in systems]
+            shared = {name: shown[0][name] for name in ("document", "reference", "columns")}
+            shared["prompt"] = stored_prompt(shown[0])
+            yield Question(
+                str(example), **shared, systems=systems, texts=[each["text"] for each in shown]
+            )
+
+
+def _shared_examples(rows: Sequence[Mapping[int, Mapping[str, Any]]]) -> list[int]:
+    """List the examples for which no row's text is missing."""
+    examples = [at for at in rows[0] if not any(row[at].get("failed") for row in rows)]
+    if not examples:
+        raise UserError("No prompt has a text from all these systems. Choose fewer with --system.")
+    return examples
 
 
 def _render_page(key: SheetKey) -> str:

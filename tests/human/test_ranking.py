@@ -62,3 +62,10 @@ def test_traits_are_ranked_apart_and_together_and_names_are_escaped(tmp_path):
     assert [own.systems[0].name for own in found.groups.values()] == [name, "y"]
     assert "[red]x\\x1b[2J" in repr(found)
     assert rank(path, trait="tact").judgments == 3
+
+
+def test_a_z_score_of_zero_has_no_rounding_error(table):
+    rows = [(name, rating, name) for name, rating in (("x", 0.1), ("y", 0.2), ("z", 0.3))]
+    found = rank(table("system,rating,item", rows))
+    assert found.normalised and found.systems[1].score == 0
+    assert "e-1" not in repr(found) and "-0.00" not in repr(found)
