@@ -207,7 +207,8 @@ class MetricSuite:
         """Return what a report needs to know of a column, without the metric's plugin."""
         metric, has_options = self.shown[name], bool(Spec.parse(name).options)
         unit = metric.column_unit or ("%" if getattr(metric, "percent", False) else None)
-        optional = {"axis": metric.chart_axis, "role": metric.role, "unit": unit}
+        floor = None if metric.floor is None else str(metric.floor)
+        optional = {"axis": metric.chart_axis, "role": metric.role, "unit": unit, "floor": floor}
         return {
             "signature": self.signature(name, context),
             "direction": metric.direction,

@@ -198,6 +198,7 @@ class Results:
     - `parts`: the metrics that a distance is made of, joined by `", "`. Others lack it.
     - `role`: `nearness`, `accuracy` or `trait`, only for a metric that has that `Metric.role`.
     - `unit`: the unit of the figures, such as `%`, only for a metric that declares one.
+    - `floor`: the figure that other human text gets, only for a metric that has a `Metric.floor`.
 
     Each entry of `texts` has these keys:
 

@@ -21,7 +21,7 @@ _MAYBE_FOREIGN, _SURELY_FOREIGN = 0.05, 0.001
 
 @dataclass
 class Coherence(TextMetric):
-    """The cosine between sentence embeddings of the prompt and the continuation.
+    """How near the text keeps to its prompt: the cosine between their sentence embeddings.
 
     Attributes:
         model: The sentence encoder's hub id or folder.

@@ -13,7 +13,7 @@ _PAPER_METRICS = ("seq-rep-4", "tok-rep-32", "coherence", "diversity", "exp-entr
 
 @dataclass
 class DeltaRef(DerivedMetric):
-    """The mean absolute gap from the reference row, in table units.
+    """The mean absolute gap from the human figures of several metrics, each in its own units.
 
     Attributes:
         metrics: The metrics whose gaps are averaged. The default five are inferred from the

@@ -9,10 +9,10 @@ from daemon_eval import Backend, Context, Register, Text, TextMetric, UserError,
 
 @dataclass
 class ExpEntropy(TextMetric):
-    """exp of the mean −log p per token under an evaluator, by default the generating model.
+    """How much the text surprises an evaluator model: exp of the mean −log p per token.
 
     Attributes:
-        model: The evaluator's hub id or folder.
+        model: The evaluator's hub id or folder. By default it is the generating model.
     """
 
     model: str | None = None

@@ -78,7 +78,7 @@ class _RepetitionMetric(_UnitMetric):
 
 @dataclass(kw_only=True)
 class SeqRep(_RepetitionMetric):
-    """The share of n-grams that repeat an earlier one.
+    """The share of runs of N words (for seq-rep-N) that repeat an earlier one, as in a loop.
 
     Attributes:
         n: The length of the n-grams.
@@ -98,7 +98,7 @@ class SeqRep(_RepetitionMetric):
 
 @dataclass(kw_only=True)
 class TokRep(_RepetitionMetric):
-    """The share of words that also occur among the `window` words before them.
+    """The share of words that also occur among the L words before them (for tok-rep-L).
 
     Attributes:
         window: How far back to look for the same word.
@@ -114,7 +114,7 @@ class TokRep(_RepetitionMetric):
 
 @dataclass(kw_only=True)
 class Diversity(_RepetitionMetric):
-    """The product of 1 − seq-rep-n over n = 2, 3, 4.
+    """How little the text repeats itself: the product of 1 − seq-rep-n over n = 2, 3, 4.
 
     Attributes:
         unit: What is counted: words, the pieces between whitespace, or the run's tokens.

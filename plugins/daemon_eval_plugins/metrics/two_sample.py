@@ -63,7 +63,7 @@ class TwoSampleTest(SetMetric, ABC):
 
 
 class Mmd(TwoSampleTest):
-    """The squared maximum mean discrepancy from human text, × 1000. Human text scores 0."""
+    """The distance from human text, which scores 0: the squared maximum mean discrepancy × 1000."""
 
     column_unit = "× 1000"
     floor = 0.0
