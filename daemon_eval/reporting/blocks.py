@@ -9,6 +9,9 @@ from daemon_eval.util.errors import listed
 
 DASH = "–"
 WORSE = "†"
+INDEPENDENT = "Independent evidence: no row was fitted to these columns"
+NO_INDEPENDENT = "There is no independent evidence: some row was fitted to every column"
+FITTED = "Columns that some row was fitted to"
 _BETTER = {"lower": "lower", "higher": "higher", "human": "near human"}
 _LEADING_ROLES = {"nearness": 0, "accuracy": 1}
 _FEW_TRAITS = 5  # So few were asked for by name, and they fit beside the other columns.
@@ -43,8 +46,10 @@ def metric_block(results: Results) -> Block:
     notes = [
         *([f"Verdict: {results.verdict.text}"] if results.verdict else []),
         *_direction_notes(results),
-        *_fitted_notes(results, names),
-        *_notes(results, names),
+        *fitted_notes(results, names),
+        *legend(results, names),
+        *caveats(results, names),
+        results.signature,
     ]
     headings = ["", *(_heading(results, name) for name in names)]
     return Block(_title(results), headings, _rows(results, names), notes)
@@ -52,24 +57,27 @@ def metric_block(results: Results) -> Block:
 
 def metric_blocks(results: Results) -> list[Block]:
     """Return the columns that no row was fitted to, then the others, with the notes at the end."""
+    independent, fitted = column_groups(results)
+    title = _title(results)
+    if fitted:
+        title += f"\n{INDEPENDENT if independent else NO_INDEPENDENT}"
+    tables = [_table(title, results, independent), *part_blocks(results, independent)]
+    if fitted:
+        table = replace(_table(FITTED, results, fitted), notes=fitted_notes(results, fitted))
+        tables += [table, *part_blocks(results, fitted)]
+    names = [*independent, *fitted]
+    notes = [*legend(results, names), *caveats(results, names), results.signature]
+    return [*tables, Block("", [], [], notes)]
+
+
+def column_groups(results: Results) -> tuple[list[str], list[str]]:
+    """Return the shown columns that no row was fitted to, and the others."""
     names = sorted(
         shown_columns(results),
         key=lambda name: _LEADING_ROLES.get(results.columns[name].get("role", ""), 2),
     )
     fitted = [name for name in names if _is_fitted(results, name)]
-    independent = [name for name in names if name not in fitted]
-    title = _title(results)
-    if fitted:
-        title += (
-            "\nIndependent evidence: no row was fitted to these columns"
-            if independent
-            else "\nThere is no independent evidence: some row was fitted to every column"
-        )
-    tables = [_table(title, results, independent), *_parts(results, independent)]
-    if fitted:
-        table = _table("Columns that some row was fitted to", results, fitted)
-        tables += [replace(table, notes=_fitted_notes(results, fitted)), *_parts(results, fitted)]
-    return [*tables, Block("", [], [], _notes(results, names))]
+    return [name for name in names if name not in fitted], fitted
 
 
 def shown_columns(results: Results) -> list[str]:
@@ -85,15 +93,26 @@ def _is_fitted(results: Results, name: str) -> bool:
 
 
 def _title(results: Results) -> str:
+    return ": ".join(filter(None, [subject(results), extent(results)]))
+
+
+def subject(results: Results) -> str | None:
+    """Name the model and the data, or return None for texts that were made elsewhere."""
     settings = results.settings
-    title = f"{results.rows[0].texts} prompts from {settings['documents']} documents"
-    if settings.get("questions"):
-        title += f", {settings['questions']} questions"
     if "seeds" not in settings:  # Only texts that a run generated have seeds.
-        return title
+        return None
     source = settings.get("eval_data") or settings.get("data") or "the given texts"
-    repeats = f", {len(settings['seeds'])} seeds" * (len(settings["seeds"]) > 1)
-    return f"{settings['model']} on {source}: {title}{repeats}"
+    return f"{settings['model']} on {source}"
+
+
+def extent(results: Results) -> str:
+    """Count the prompts, and the documents, questions and seeds."""
+    settings = results.settings
+    counts = f"{results.rows[0].texts} prompts from {settings['documents']} documents"
+    if settings.get("questions"):
+        counts += f", {settings['questions']} questions"
+    seeds = len(settings.get("seeds", ()))
+    return counts + f", {seeds} seeds" * (seeds > 1)
 
 
 def _heading(results: Results, name: str) -> str:
@@ -113,7 +132,7 @@ def _table(title: str, results: Results, names: Sequence[str]) -> Block:
 
 
 def _rows(results: Results, names: Sequence[str]) -> list[list[str]]:
-    beaten = _beaten(results)
+    beaten = beaten_cells(results)
     return [
         [
             row.name,
@@ -123,7 +142,7 @@ def _rows(results: Results, names: Sequence[str]) -> list[list[str]]:
     ]
 
 
-def _beaten(results: Results) -> set[tuple[str, str]]:
+def beaten_cells(results: Results) -> set[tuple[str, str]]:
     """Return each row and column in which the row was tested, and lost its standing to another."""
     standing = {(row.name, name) for row in results.rows for name in row.standings}
     ranked = {name for _, name in standing}
@@ -131,7 +150,7 @@ def _beaten(results: Results) -> set[tuple[str, str]]:
     return {(row, name) for row, name in tested - standing if name in ranked}
 
 
-def _parts(results: Results, names: Sequence[str]) -> Iterator[Block]:
+def part_blocks(results: Results, names: Sequence[str]) -> Iterator[Block]:
     """Yield a table of the figures behind each column that is measured in several ways, if any."""
     rows = [row for row in results.rows if any(len(row.parts.get(n, ())) > 1 for n in names)]
     ways = {
@@ -163,7 +182,7 @@ def _direction_notes(results: Results) -> Iterator[str]:
             yield f"Better if {better}: {', '.join(own)}."
 
 
-def _fitted_notes(results: Results, names: Sequence[str]) -> list[str]:
+def fitted_notes(results: Results, names: Sequence[str]) -> list[str]:
     """Say which rows were fitted to which of these columns."""
     rows: dict[tuple[str, ...], list[str]] = {}
     for row in results.rows:
@@ -177,8 +196,8 @@ def _fitted_notes(results: Results, names: Sequence[str]) -> list[str]:
     ]
 
 
-def _notes(results: Results, names: Sequence[str]) -> list[str]:
-    """Return the legend and the caveats of these columns, the run's notes, and its signature."""
+def legend(results: Results, names: Sequence[str]) -> list[str]:
+    """Explain the intervals and the marks that these columns have."""
     figures = [figure for row in _rows(results, names) for figure in row[1:]]
     notes = []
     if any("\n" in figure and "±" not in figure for figure in figures):
@@ -187,6 +206,12 @@ def _notes(results: Results, names: Sequence[str]) -> list[str]:
         notes.append("± is a spread over seeds alone, which leaves out the choice of texts.")
     if any(WORSE in figure for figure in figures):
         notes.append(f"{WORSE} means significantly worse than some other row in that column.")
+    return notes
+
+
+def caveats(results: Results, names: Sequence[str]) -> list[str]:
+    """Return the human floors, what these columns lack, and the run's notes."""
+    notes = []
     for name, floor in results.floors.items():
         notes.append(
             f"Human floor: two samples of human text differ by {_heading(results, name)} "
@@ -197,7 +222,7 @@ def _notes(results: Results, names: Sequence[str]) -> list[str]:
         notes += [f"No {n} figure: {e.note}." for n, e in own.items() if e.note]
         if missing := [f"{e.missing} for {n}" for n, e in own.items() if e.missing]:
             notes.append(f"{row.name} has texts with no value: {', '.join(missing)}.")
-    return [*dict.fromkeys(notes), *results.notes, results.signature]
+    return [*dict.fromkeys(notes), *results.notes]
 
 
 def cell(estimate: Estimate | None, marks: str = "") -> str:

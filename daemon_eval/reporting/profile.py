@@ -21,7 +21,7 @@ def profile_block(results: Results) -> Block | None:
     for name, profile in profiles.items():
         gaps = [gap for gap in profile.gaps if gap.significant][:_GAPS_SHOWN]
         shown.update(gap.trait for gap in gaps)
-        lines = [_cells(gap) for gap in gaps] or [["no clear gap", "", "", ""]]
+        lines = [gap_cells(gap) for gap in gaps] or [["no clear gap", "", "", ""]]
         rows += [["" if at else name, *cells] for at, cells in enumerate(lines)]
     notes = ["Only gaps beyond noise are shown. An s.d. is a standard deviation of human texts."]
     notes += [
@@ -37,7 +37,8 @@ def profile_block(results: Results) -> Block | None:
     return Block("Profile: how each row differs from human text", headings, rows, notes)
 
 
-def _cells(gap: TraitGap) -> list[str]:
+def gap_cells(gap: TraitGap) -> list[str]:
+    """Write a gap's trait, its size, the row's mean and the human mean."""
     size = "higher" if gap.mean > gap.human_mean else "lower"
     size = f"{size} (human s.d. is 0)" if gap.gap is None else f"{abs(gap.gap):.2f} s.d. {size}"
     digits = 2 if max(abs(gap.mean), abs(gap.human_mean)) < 10 else 1
@@ -58,11 +59,12 @@ def _usage(name: str, profile: Profile) -> Iterator[str]:
 
 def _line(start: str, terms: Sequence[Term]) -> str:
     """Write as many of the terms as fit on one line, and at least one."""
-    items = [f'"{t.text}" {_percent(t.percent)} vs {_percent(t.human_percent)}' for t in terms]
+    items = [f'"{t.text}" {percent(t.percent)} vs {percent(t.human_percent)}' for t in terms]
     while len(items) > 1 and cell_len(start + ", ".join(items)) > _WIDTH:
         items.pop()
     return start + ", ".join(items)
 
 
-def _percent(value: float) -> str:
+def percent(value: float) -> str:
+    """Write a share of texts, so that a rare term is not shown as absent."""
     return f"{value:.1g}%" if value < 0.95 else f"{value:.0f}%"

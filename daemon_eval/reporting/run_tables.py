@@ -12,10 +12,15 @@ from daemon_eval.util.spec import write_value
 
 def supporting_blocks(results: Results) -> list[Block]:
     """Return every table but the metrics', in the order in which a terminal leads up to those."""
+    profile = profile_block(results)
+    return [*fit_and_cost_blocks(results), *([profile] if profile else [])]
+
+
+def fit_and_cost_blocks(results: Results) -> list[Block]:
+    """Return the tables of how the rows were tuned and fitted, and last that of their costs."""
     fits = [fit_block(row.fit) for row in results.rows if row.fit]
     tunings = [_tuning_block(row.name, row.tuning) for row in results.rows if row.tuning]
-    profile = profile_block(results)
-    return [*tunings, *fits, _cost_block(results.rows), *([profile] if profile else [])]
+    return [*tunings, *fits, _cost_block(results.rows)]
 
 
 def fit_block(saved: SavedFit) -> Block:

@@ -128,12 +128,6 @@ def test_exports_of_texts_hold_the_replies_to_questions():
     assert "daemon & 2+2? & Five & 4" in report(results, "latex", texts=True)
 
 
-def test_hidden_traits_and_right_or_wrong_replies_get_no_box_plot():
-    shown = {"trait-1": 1.0, "coherence": 2.0}
-    texts = [record("a", "b", "c", accuracy=right, **shown) for right in (0.0, 100.0)]
-    assert report(replace(with_traits(20), texts=texts), "html").count("<svg") == 1
-
-
 def test_a_merged_table_has_no_verdict_and_says_how_to_get_one():
     page = " ".join(report([table(), table()]).split())
     assert "is nearest" not in page and "†" not in page

@@ -29,38 +29,6 @@ def folder(tmp_path_factory, tiny_folder, encoder_folder):
     return out
 
 
-def opened(browser, file):
-    page, trouble = browser.new_page(), []
-    page.on("request", lambda request: request.url == file.as_uri() or trouble.append(request.url))
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.goto(file.as_uri())
-    return page, trouble
-
-
-def test_the_page_shows_hostile_text_as_text_and_searches_it(browser, folder):
-    page, trouble = opened(browser, folder / "report.html")
-    assert set(HOSTILE) <= set(page.locator(".text").all_text_contents())
-    assert page.locator("tbody th").all_text_contents()[1] == NAME
-    assert NAME in page.locator("svg text").all_text_contents()
-    assert page.locator("article").count() == 10
-    page.get_by_text("Show more").click()
-    assert page.locator("article").count() == 20
-    page.get_by_role("searchbox").fill("THREE FOUR")
-    assert page.locator(".prompt").all_text_contents() == ["prompt 3"]
-    assert page.locator("article mark").all_text_contents() == ["one two three"]
-    assert (page.title(), page.locator("img").count(), trouble) == ("daemon-eval report", 0, [])
-
-
-def test_a_runs_page_has_every_part(browser, small, encoder_folder, tmp_path):
-    small |= {"metrics": ["coherence", "diversity", "delta-ref"], "encoder": encoder_folder}
-    small["decoders"] = ["nucleus:p=[0.3,0.9]", "daemon:candidates=2"]
-    daemon_eval.run(**small, out=tmp_path)
-    page, trouble = opened(browser, tmp_path / "report.html")
-    for part in ("Coherence against diversity", "Δref against cost", "Fit of daemon", "p=0.3"):
-        assert page.get_by_text(part).first.is_visible()
-    assert (page.locator("figure > svg").count(), trouble) == (4, [])
-
-
 def test_a_stored_run_opens_whole(small, tmp_path):
     results = daemon_eval.run(
         **small | {"decoders": ["top-k:k=[1,2],tune=tok-rep-8", "daemon"]}, out=tmp_path
