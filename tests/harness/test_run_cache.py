@@ -17,7 +17,7 @@ from daemon_eval_plugins.backends.transformers import Transformers
 AGAIN = """
 import json, sys, daemon_eval
 print(daemon_eval.run(**json.loads(sys.argv[1])).to_json())
-assert not {"torch", "transformers", "matplotlib", "scipy", "pandas"} & set(sys.modules)
+assert not {"torch", "transformers", "plotly", "scipy", "pandas"} & set(sys.modules)
 """
 
 

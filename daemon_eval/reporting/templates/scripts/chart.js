@@ -33,20 +33,16 @@ function addChart(parent, { title, notes, controls }, figureAt) {
   const frame = element("figure", {}, head, plot, controls, element("figcaption", {}, notes));
   parent.append(frame);
 
-  function save(format) {
+  async function save(format) {
     const figure = figureAt(SAVED_WIDTH, true);
     const { width, height } = figure.layout;
-    const filename = title
+    const scale = format === "png" ? 2 : 1;
+    const href = await Plotly.toImage(figure, { format, width, height, scale });
+    const name = title
       .toLowerCase()
       .match(/[\p{L}\p{N}]+/gu)
       .join("-");
-    Plotly.downloadImage(figure, {
-      format,
-      filename,
-      width,
-      height,
-      scale: format === "png" ? 2 : 1,
-    });
+    element("a", { href, download: `${name}.${format}` }).click();
   }
 
   let drawnWidth;

@@ -19,10 +19,10 @@ function wrapped(text, width) {
   return lines;
 }
 
-/** Join lines for plotly, which would read tags and entities in them as its own markup. */
+/** Join lines for plotly, which would read tags, entities and TeX in them as markup. */
 function chartText(lines) {
-  const entities = { "&": "&amp;", "<": "&lt;", ">": "&gt;" };
-  return lines.map((line) => line.replace(/[&<>]/g, (mark) => entities[mark])).join("<br>");
+  const entities = { "&": "&amp;", "<": "&lt;", ">": "&gt;", $: "&#36;" };
+  return lines.map((line) => line.replace(/[&<>$]/g, (mark) => entities[mark])).join("<br>");
 }
 
 function hoverText(lines, width) {
