@@ -3,8 +3,8 @@
 python tests/benchmarks/report.py
 
 The table has 2,000 prompts and 20 systems. Each text has 75 words and 26 scores, as in a run of
-96 tokens with the default metrics and the profile. The page counts as open once its first chart
-is drawn, by which time its tables and texts are there too.
+96 tokens with the default metrics and the profile. The first time is until the verdict, the
+tables and the first chart are on the page, and the second until the texts are too.
 """
 
 import random
@@ -28,7 +28,9 @@ PROMPTS, SYSTEMS, REPEATS = common.size((2000, 20, 5), tiny=(8, 2, 1))
 WORDS, TRAITS = 75, 24
 # The browser's own clock starts when it is asked for the page.
 OPENED = """new MutationObserver(() => {
-    window.opened ??= document.querySelector(".lead .trace") && performance.now();
+    const timeOf = (part) => document.querySelector(part) && performance.now() / 1000;
+    window.chartTime ??= timeOf(".lead .trace");
+    window.textTime ??= window.chartTime && timeOf("article");
 }).observe(document, { childList: true, subtree: true })"""
 
 
@@ -56,7 +58,7 @@ def seconds_to_open(browser, file):
     page = browser.new_page(viewport=browsers.SIZES["desktop"])
     page.add_init_script(OPENED)
     page.goto(file.as_uri())
-    seconds = page.wait_for_function("() => window.opened").json_value() / 1000
+    seconds = page.wait_for_function("() => window.textTime && [chartTime, textTime]").json_value()
     page.close()
     return seconds
 
@@ -73,7 +75,8 @@ def main():
                 launcher = getattr(playwright, name)
                 browser = launcher.launch(executable_path=path, **browsers.LAUNCH[name])
                 times = [seconds_to_open(browser, file) for _ in range(REPEATS)]
-                print(f"{name}: median {statistics.median(times):.2f} s, most {max(times):.2f} s")
+                chart, texts = map(statistics.median, zip(*times, strict=True))
+                print(f"{name}: first chart {chart:.2f} s, texts {texts:.2f} s")
                 browser.close()
 
 

@@ -6,9 +6,10 @@ draw the charts, the comparison and the texts from the JSON in each section.
 
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any
+from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -24,7 +25,7 @@ _SCRIPTS = [
     *("elements", "links"),
     *("chart_text", "axes", "chart", "captions"),
     *("placement", "point_labels", "scatter", "trade_offs", "strips", "columns"),
-    *("compare", "marks", "selection", "texts", "main"),
+    *("compare", "marks", "selection", "unpack", "texts", "main"),
 ]
 
 
@@ -35,6 +36,8 @@ def _templates() -> Environment:
     )
     templates.policies["json.dumps_kwargs"] = {"default": as_plain, "separators": (",", ":")}
     templates.filters["options"] = re.compile("(?<=[,:])").split
+    # A row that is named after a file may hold bytes that are not UTF-8.
+    templates.filters["urlencode"] = partial(urlencode, errors="replace")
     return templates
 
 
@@ -77,6 +80,8 @@ def _section(results: Results) -> dict[str, Any]:
         "caveats": blocks.caveats(results, shown),
         "differences": differences.differences(results, rows, columns),
         "details": fit_and_cost_blocks(results)[::-1],
+        "texts": texts.listing(results.texts, rows, columns),
+        "replies": texts.listing(results.answers, rows, columns, answers=True),
         "data": {
             "rows": rows,
             "columns": columns,
@@ -87,7 +92,5 @@ def _section(results: Results) -> dict[str, Any]:
             "trade_offs": charts.trade_offs(results, axes),
             "sweeps": charts.sweeps([row.name for row in rows]),
             "quantiles": charts.quantiles(results, columns),
-            "texts": texts.listing(results.texts, rows, columns),
-            "replies": texts.listing(results.answers, rows, columns, answers=True),
         },
     }

@@ -1,6 +1,10 @@
-"""The page holds its texts as parallel lists, which a browser reads much faster than records."""
+"""The page holds its texts compressed, which makes it quicker to open and small enough to send."""
 
+import base64
+import json
+import zlib
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from daemon_eval.reporting.page.labels import ColumnLabel, RowLabel
@@ -8,12 +12,20 @@ from daemon_eval.reporting.page.labels import ColumnLabel, RowLabel
 _MOST_PROMPTS = 2000  # More would make the page slow to open.
 
 
+@dataclass(frozen=True)
+class Listing:
+    """Parallel lists of the texts as JSON, zlib and base64, and how many prompts they leave out."""
+
+    packed: str
+    left_out: int
+
+
 def listing(
     records: Sequence[Mapping[str, Any]],
     rows: Sequence[RowLabel],
     columns: Sequence[ColumnLabel],
     answers: bool = False,
-) -> dict[str, Any] | None:
+) -> Listing | None:
     """List the texts by prompt and then by row, or return None if there are none.
 
     Args:
@@ -30,18 +42,20 @@ def listing(
     # Merged runs may have asked different questions under one number.
     prompts = {(record["example"], record["prompt"]): record for record in kept}
     prompt_at = {key: at for at, key in enumerate(prompts)}
-    return {
+    lists = {
         "prompts": [
             {"number": number, "text": text, "answer": record["reference"] if answers else None}
             for (number, text), record in prompts.items()
         ],
-        "left_out": max(0, 1 + max(record["example"] for record in records) - _MOST_PROMPTS),
         "prompt": [prompt_at[record["example"], record["prompt"]] for record in kept],
         "row": [position[record["row"]] for record in kept],
         "seed": [record["seed"] for record in kept],
         "text": [None if record.get("failed") else record["text"] for record in kept],
         "scores": _scores(kept, columns),
     }
+    compressed = zlib.compress(json.dumps(lists, separators=(",", ":")).encode(), level=3)
+    prompt_count = 1 + max(record["example"] for record in records)
+    return Listing(base64.b64encode(compressed).decode(), max(0, prompt_count - _MOST_PROMPTS))
 
 
 def _scores(

@@ -34,7 +34,7 @@ def saved(page, chart, kind, path):
     return path.read_bytes()
 
 
-def test_no_row_and_no_box_is_hidden_and_every_axis_is_linear(page, show):
+def test_no_row_and_no_box_is_hidden_and_every_axis_is_linear(page, show, drawn):
     show()
     lead = page.locator(".lead")
     assert lead.locator("h3").inner_text() == "Nearness to human text against right"
@@ -56,16 +56,10 @@ def test_no_row_and_no_box_is_hidden_and_every_axis_is_linear(page, show):
     assert lead.get_by_text("A ring is a row").is_visible()
 
     # Every human text scores 0, so that box has no width.
-    *_, quartile, median = boxes(page.locator("figure", has_text="text by text").locator(".point"))[
-        :5
-    ]
+    *_, quartile, median = boxes(drawn("text by text").locator(".point"))[:5]
     assert quartile["top"] < median["top"] - 3 and quartile["bottom"] > median["bottom"] + 3
 
-    ticks = (
-        page.locator("figure", has_text="gap against cost")
-        .locator(".ytick text")
-        .all_text_contents()
-    )
+    ticks = drawn("gap against cost").locator(".ytick text").all_text_contents()
     assert len(ticks) > 3 and [int(x) for x in ticks] == [
         int(ticks[1]) * n for n in range(len(ticks))
     ]

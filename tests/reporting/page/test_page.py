@@ -32,8 +32,10 @@ def test_it_opens_with_the_verdict_and_explains_every_column(page, show):
 
 
 @pytest.mark.parametrize("size", ["phone"])
-def test_on_a_phone_the_names_stay_in_view_and_charts_can_be_read(page, show):
+def test_on_a_phone_the_names_stay_in_view_and_charts_can_be_read(page, show, drawn):
     show()
+    for title in page.locator("figure h3").all_inner_texts():
+        drawn(title)
     page.locator(".figures td").last.scroll_into_view_if_needed()
     name, last = (page.locator(f".figures tbody {x}").last.bounding_box() for x in ("th", "td"))
     assert 0 <= name["x"] < name["x"] + name["width"] <= last["x"] < 390 - last["width"]
@@ -103,10 +105,10 @@ def test_real_runs_open_with_seeds_and_without_human_texts(page, show, small, en
     page.locator(".card", has_text="seed 1").first.get_by_role("link").click()
     page.get_by_text("1 of 60 texts").wait_for()
 
-    texts, prompts = {"one": ["a b c d e"] * 3}, ["x", "y", "z"]
+    texts, prompts = {"one": [" a b c d e"] * 3}, ["x", "y", "z"]
     show(daemon_eval.score(texts, prompts, model=small["model"], metrics=["diversity"]))
     assert page.locator("dd").inner_text().endswith("No better end.")
-    assert page.locator("p.text").all_text_contents() == ["a b c d e"] * 3
+    assert page.locator("p.text").all_text_contents() == [" a b c d e"] * 3
 
 
 @pytest.mark.slow
@@ -115,9 +117,13 @@ def test_a_large_report_shows_few_texts_at_once_and_says_what_it_leaves_out(page
     figures = {"reference": (0, 50)} | {f"row-{n}": (n, n, n, n, n) for n in range(20)}
     report(made_up.table(figures, prompts=2003), out=tmp_path / "large.html")
     page.goto((tmp_path / "large.html").as_uri())
-    assert "42,000 of 42,000 texts" in page.locator("#texts-1 [role=status]").inner_text()
+    page.get_by_text("42,000 of 42,000 texts").wait_for()
     assert "The last 3 prompts are left out" in page.locator("#texts-1 .note").inner_text()
     assert page.locator("#texts-1 .card").count() == 21
+
+
+def test_a_name_that_is_not_utf_8_does_not_stop_the_report():
+    assert "?row=caf%3F" in report(made_up.table({"caf\udce9": (1, 2, 3, 4, 5)}), "html")
 
 
 def test_the_page_is_the_same_each_time():

@@ -26,6 +26,7 @@ def test_a_figure_leads_to_its_worst_text_which_has_a_link(page, texts):
     worst.get_by_role("link", name="#25").click()
     texts.get_by_text("1 of 150 texts").wait_for()
     page.reload()
+    texts.get_by_text("1 of 150 texts").wait_for()
     assert texts.locator("p.text").all_text_contents() == [LOOP]
     assert 0 <= texts.bounding_box()["y"] < 100
 
@@ -90,4 +91,5 @@ def test_accuracy_leads_to_the_wrong_replies_and_their_answers(page, texts):
 def test_a_link_with_unknown_choices_shows_every_text(page, texts):
     page.goto(page.url + "#texts-1?row=gone&sort=gone&prompt=x&other=1&order=%zz")
     page.reload()
+    texts.locator("article").first.wait_for()
     assert "150 of 150 texts" in texts.get_by_role("status").inner_text()

@@ -45,22 +45,34 @@ function addChart(parent, { title, notes, controls }, figureAt) {
     element("a", { href, download: `${name}.${format}` }).click();
   }
 
-  let drawnWidth;
-  function draw() {
-    const { data, layout } = figureAt((drawnWidth = plot.clientWidth), false);
-    // The page has its layout at once, and answers the reader between one chart and the next.
-    plot.style.height = `${layout.height}px`;
-    setTimeout(() => Plotly.react(plot, data, layout, { displayModeBar: false }));
+  return keepDrawn(plot, (width) => figureAt(width, false));
+}
+
+/** Draw a chart once it is about to be seen, so that a long report opens as fast as a short one. */
+function keepDrawn(plot, figureAt) {
+  let figure;
+  let isDue = false;
+  const paint = () => Plotly.react(plot, figure.data, figure.layout, { displayModeBar: false });
+  function update() {
+    figure = figureAt(plot.clientWidth);
+    // The chart takes its height at once, so that nothing moves when it is drawn.
+    plot.style.height = `${figure.layout.height}px`;
+    if (isDue) paint();
   }
-  const observer = new ResizeObserver(() => {
-    if (!plot.isConnected) {
-      observer.disconnect();
-      Plotly.purge(plot);
-    } else if (plot.clientWidth !== drawnWidth) {
-      requestAnimationFrame(draw);
-    }
-  });
-  observer.observe(plot);
-  draw();
-  return draw;
+  function reveal() {
+    if (isDue || !plot.isConnected) return;
+    isDue = true;
+    paint();
+  }
+  function onResize() {
+    if (!plot.isConnected) Plotly.purge(plot);
+    else if (plot.clientWidth !== figure.layout.width) requestAnimationFrame(update);
+  }
+
+  update();
+  const onScroll = (entries) => entries.some((entry) => entry.isIntersecting) && reveal();
+  new IntersectionObserver(onScroll, { rootMargin: "600px" }).observe(plot);
+  new ResizeObserver(onResize).observe(plot);
+  addEventListener("beforeprint", reveal);
+  return update;
 }

@@ -1,7 +1,6 @@
 // Text in a chart is measured, wrapped and escaped here, since plotly does none of that.
 
 const FONT = { family: "system-ui, Helvetica, Arial, sans-serif", size: 13, color: "#1c2330" };
-const HALO = "0 0 2px #fff, 0 0 2px #fff"; // This keeps a label legible over a line.
 const LINE_HEIGHT = 17;
 const ruler = new OffscreenCanvas(1, 1).getContext("2d");
 ruler.font = `${FONT.size}px ${FONT.family}`;

@@ -133,7 +133,7 @@ function setUpComparison(part, data, textsId) {
         main,
         pair.map((at) => data.rows[at]),
       ),
-      ...(data.texts ? [" ", element("a", { href }, "Read their texts side by side.")] : []),
+      ...(textsId ? [" ", element("a", { href }, "Read their texts side by side.")] : []),
     );
     const more = element(
       "details",

@@ -5,7 +5,7 @@ const SHORT_NAME = 110; // A name of up to this many pixels takes little more ro
 /** Name the dashed lines. Return the annotations, their boxes, and the lines as boxes. */
 function humanLabels({ x, y }, { pixel, inner, spots }) {
   const [notes, taken, lines] = [[], [], []];
-  const common = { yanchor: "bottom", font: { color: "#566070", shadow: HALO } };
+  const common = { yanchor: "bottom", font: { color: "#566070" } };
   if (x.human) {
     const left = pixel(x.human.value, 0).x;
     const xanchor = left > inner.width - 50 ? "right" : "center";
@@ -46,7 +46,7 @@ function labelNote({ row, x, y }, lines, { box, line: [spot, end] }) {
     yanchor: ["top", "middle", "bottom"][third(end.y, box.top, box.bottom)],
     align: "left",
     borderpad: 0,
-    font: { color: row.colour, shadow: HALO },
+    font: { color: row.colour },
     arrowhead: 0,
     arrowwidth: 0.9,
     arrowcolor: row.colour,

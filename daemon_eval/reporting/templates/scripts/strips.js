@@ -11,7 +11,7 @@ function stripFigure({ strips, title, human, marksOf }, width) {
   for (const strip of strips) {
     const lines = wrapped(rowTitle(strip.row), width - 30);
     const position = { x: 0, yref: "y", y: top, xanchor: "left", yanchor: "top", align: "left" };
-    annotations.push(marginNote(lines, { ...position, font: { shadow: HALO } }));
+    annotations.push(marginNote(lines, { ...position }));
     top += LINE_HEIGHT * lines.length + STRIP_HEIGHT;
     const hover = {
       hoverinfo: "text",

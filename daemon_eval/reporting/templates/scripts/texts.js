@@ -82,8 +82,8 @@ function promptArticle(view, selection, group) {
   );
 }
 
-function setUpTexts(part, data) {
-  const listing = data[part.dataset.listing];
+async function setUpTexts(part, data) {
+  const listing = await unpacked(part.querySelector("script").textContent);
   const [form, list, more] = ["form", ".found", ".more"].map((each) => part.querySelector(each));
   const seeds = [...new Set(listing.seed)].filter((seed) => seed !== null);
   const view = { id: part.id, listing, data, hasSeeds: seeds.length > 1 };
