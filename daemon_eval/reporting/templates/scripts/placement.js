@@ -26,6 +26,9 @@ function linesCross([a, b], [c, d]) {
 
 /** Tell whether a line runs through a box, in which case it crosses a diagonal. */
 function runsThrough(line, { left, right, top, bottom }) {
+  const [a, b] = line;
+  if (Math.max(a.x, b.x) < left || Math.min(a.x, b.x) > right) return false;
+  if (Math.max(a.y, b.y) < top || Math.min(a.y, b.y) > bottom) return false;
   const diagonal = (from, to) => [
     { x: left, y: from },
     { x: right, y: to },
@@ -50,7 +53,8 @@ function* placesAround(point, { width, height }) {
   }
 }
 
-function costOf({ box, line, distance }, { area, solid, intervals, placed }) {
+/** Add up what is wrong with a place. Counting may stop once the cost is past `limit`. */
+function costOf({ box, line, distance }, { area, solid, intervals, placed }, limit) {
   const isInside =
     box.left >= area.left &&
     box.right <= area.right &&
@@ -58,6 +62,7 @@ function costOf({ box, line, distance }, { area, solid, intervals, placed }) {
     box.bottom <= area.bottom;
   let cost = distance + (isInside ? 0 : 10 * HIDING);
   for (const other of solid) {
+    if (cost >= limit) return cost;
     cost += HIDING * overlap(box, other);
     if (other.point === line[0]) continue;
     // A label beside another row's point, or led through it, would seem to be that row's.
@@ -65,6 +70,7 @@ function costOf({ box, line, distance }, { area, solid, intervals, placed }) {
   }
   for (const other of intervals) cost += OVER_INTERVAL * overlap(box, other);
   for (const other of placed) {
+    if (cost >= limit) return cost;
     const hides =
       overlap(box, other.box) || runsThrough(line, other.box) || runsThrough(other.line, box);
     cost += HIDING * hides + CROSSING * linesCross(line, other.line);
@@ -87,7 +93,7 @@ function placeLabels(points, sizes, { area, taken, intervals }) {
       let best = { cost: Infinity };
       for (const place of placesAround(point, sizes[at])) {
         if (place.distance >= best.cost) break;
-        const cost = costOf(place, around);
+        const cost = costOf(place, around, best.cost);
         if (cost < best.cost) best = { ...place, cost };
       }
       places[at] = best;

@@ -83,7 +83,7 @@ function promptArticle(view, selection, group) {
 }
 
 async function setUpTexts(part, data) {
-  const listing = await unpacked(part.querySelector("script").textContent);
+  const listing = await unpacked(part.id);
   const [form, list, more] = ["form", ".found", ".more"].map((each) => part.querySelector(each));
   const seeds = [...new Set(listing.seed)].filter((seed) => seed !== null);
   const view = { id: part.id, listing, data, hasSeeds: seeds.length > 1 };
