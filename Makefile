@@ -12,7 +12,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/daemon-eval run --preset quick $(ARGS)
+	$(BIN)/daemon-eval run --preset quick --fit-size 512 $(ARGS)
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not slow'

@@ -38,7 +38,9 @@ from daemon_eval.api.reasoning import UNFINISHED, answer_of
 from daemon_eval.api.reporter import Reporter
 from daemon_eval.api.request import Continuation, Likelihood, Prompt, Request
 from daemon_eval.api.search import Search
+from daemon_eval.api.step import PADDING, Step, Tilt
 from daemon_eval.api.text import Estimate, Text
+from daemon_eval.api.token_feature import Tables, TokenFeature, Tokens
 from daemon_eval.api.tokenizer import Tokenizer
 from daemon_eval.api.training_record import training_record
 from daemon_eval.util.code_hash import hash_file
@@ -57,6 +59,7 @@ if TYPE_CHECKING:
     from daemon_eval.harness.generating import Generator, generate
     from daemon_eval.harness.preparing import prepare
     from daemon_eval.harness.running import run
+    from daemon_eval.harness.sample_check import flaws_of_samples
     from daemon_eval.harness.scoring import score, score_files
     from daemon_eval.harness.settings import Settings
     from daemon_eval.harness.study import study
@@ -79,6 +82,7 @@ if TYPE_CHECKING:
 _LAZY = {
     "export": "harness.exporting",
     "fit": "harness.fitting",
+    "flaws_of_samples": "harness.sample_check",
     "generate": "harness.generating",
     "generate_kwargs": "harness.generate_kwargs",
     "prepare": "harness.preparing",
@@ -109,6 +113,7 @@ _LAZY = {
 
 __all__ = [
     "NO_LIMIT",
+    "PADDING",
     "UNFINISHED",
     "Ability",
     "Backend",
@@ -158,12 +163,17 @@ __all__ = [
     "SetMetric",
     "Settings",
     "Spec",
+    "Step",
     "Stepper",
+    "Tables",
     "Term",
     "Text",
     "TextEncoder",
     "TextMetric",
+    "Tilt",
+    "TokenFeature",
     "Tokenizer",
+    "Tokens",
     "TraitGap",
     "Tuning",
     "UserError",
@@ -176,6 +186,7 @@ __all__ = [
     "export",
     "feature_metric",
     "fit",
+    "flaws_of_samples",
     "generate",
     "generate_kwargs",
     "hash_file",

@@ -1,7 +1,7 @@
 """The backend contract: a language model that samples, scores and steps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -9,6 +9,7 @@ from daemon_eval.api.component import Component
 from daemon_eval.api.model import Model
 from daemon_eval.api.request import Ability as Ability
 from daemon_eval.api.request import Continuation, Likelihood, LogitsProcessor, Prompt, Request
+from daemon_eval.api.step import Step
 from daemon_eval.api.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -29,11 +30,11 @@ class Stepper(ABC):
             only if `Request.states` is set.
     """
 
-    logits: "Tensor"
-    states: "Tensor"
+    logits: Tensor
+    states: Tensor
 
     @abstractmethod
-    def step(self, tokens: "Tensor") -> None:
+    def step(self, tokens: Tensor) -> None:
         """Append one token to each row, and update `logits`.
 
         Args:
@@ -41,7 +42,7 @@ class Stepper(ABC):
         """
 
     @abstractmethod
-    def select(self, rows: "Tensor") -> None:
+    def select(self, rows: Tensor) -> None:
         """Keep only some rows.
 
         Args:
@@ -53,8 +54,9 @@ class Stepper(ABC):
 class Backend(Component, ABC):
     """The code that runs a language model, in this process or on a server.
 
-    A subclass must define `sample`. If it also defines `score`, `start`, `last_states` or
-    `mean_states`, that name joins its `abilities`. Its further dataclass fields are its options.
+    A subclass must define `sample`. If it also defines `score`, `start`, `read`, `embeddings`,
+    `last_states` or `mean_states`, that name joins its `abilities`. Its further dataclass fields
+    are its options.
 
     Attributes:
         model: The model to run, as the user named it. It need not be a Hugging Face one.
@@ -106,7 +108,26 @@ class Backend(Component, ABC):
         """
         raise NotImplementedError
 
-    def last_states(self, texts: Sequence[str], max_tokens: int) -> "NDArray[Any]":
+    def read(self, pairs: Sequence[tuple[list[int], list[int]]]) -> Iterator[tuple[int, Step]]:
+        """Read texts, and yield each one's index with its steps. `daemon` fits its tilt to these.
+
+        A text has a row for each of its tokens, and one for what would follow it. The texts may
+        come in any order, and a long one in several parts.
+
+        Args:
+            pairs: The token ids of each prompt and of its text, from `Tokenizer.encode_pair`.
+        """
+        raise NotImplementedError
+
+    def embeddings(self, tokens: Tensor) -> Tensor:
+        """Return the model's input embeddings, as float32 of shape [tokens, hidden] on the CPU.
+
+        Args:
+            tokens: The token ids, of shape [tokens].
+        """
+        raise NotImplementedError
+
+    def last_states(self, texts: Sequence[str], max_tokens: int) -> NDArray[Any]:
         """Return the last layer's state at each text's last token, of shape [texts, hidden].
 
         MAUVE compares these.
@@ -117,7 +138,7 @@ class Backend(Component, ABC):
         """
         raise NotImplementedError
 
-    def mean_states(self, texts: Sequence[str], max_tokens: int) -> "NDArray[Any]":
+    def mean_states(self, texts: Sequence[str], max_tokens: int) -> NDArray[Any]:
         """Return the mean over each text's tokens of the states three quarters of the way up.
 
         `mmd` and `discriminator` compare these. The shape is [texts, hidden].
@@ -131,7 +152,10 @@ class Backend(Component, ABC):
     @property
     def abilities(self) -> set[Ability]:
         """What this backend can do. Extend it to name the optional `Request` fields you honour."""
-        optional: tuple[Ability, ...] = ("score", "start", "last_states", "mean_states")
+        optional: tuple[Ability, ...] = (
+            *("score", "start", "read", "embeddings"),
+            *("last_states", "mean_states"),
+        )
         defined = [n for n in optional if getattr(type(self), n) is not getattr(Backend, n)]
         return {"sample", *defined}
 
@@ -143,7 +167,7 @@ class Backend(Component, ABC):
         """
         return None
 
-    def logits_processor(self, request: Request, attention_mask: "Tensor") -> LogitsProcessor:
+    def logits_processor(self, request: Request, attention_mask: Tensor) -> LogitsProcessor:
         """Return a request's rules as a logits processor, for prompts with this attention mask.
 
         :meta private:

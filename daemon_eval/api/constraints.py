@@ -21,16 +21,18 @@ def feature_metric(spec: str, context: Context) -> TextMetric:
     return metric
 
 
-def pursued_constraints(context: Context) -> Sequence[str]:
+def pursued_constraints(context: Context, with_ending: bool = False) -> Sequence[str]:
     """Return the run's constraints, less any default one that would harm a chat's replies.
 
     Args:
         context: The run.
+        with_ending: Whether to add `Constraints.ending`, where texts may end.
     """
     constraints = context.constraints
+    ending = constraints.ending if with_ending and context.request.stop_at_eos else None
     return [
         spec
-        for spec in constraints.specs
+        for spec in [*constraints.specs, *filter(None, [ending])]
         if spec in constraints.named
         or not (context.request.chat and getattr(context.metric(spec), "rewards_noise", False))
     ]

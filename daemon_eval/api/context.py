@@ -1,8 +1,9 @@
 """What a plugin may ask of the run that it is part of."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from daemon_eval.api.backend import Backend
 from daemon_eval.api.goal import Constraints
@@ -11,8 +12,6 @@ from daemon_eval.api.request import Continuation, Prompt, Request
 from daemon_eval.api.search import Search
 from daemon_eval.api.text import Text
 from daemon_eval.api.tokenizer import Tokenizer
-
-Loaded = TypeVar("Loaded")
 
 
 class Context(Protocol):
@@ -54,7 +53,7 @@ class Context(Protocol):
     def limit(self) -> int:
         """The greatest length of a text that is scored, in that tokenizer's tokens."""
 
-    def with_model(self, name: str | None = None, backend: str | None = None) -> "Context":
+    def with_model(self, name: str | None = None, backend: str | None = None) -> Context:
         """Return this context with another model or backend. The two share what they load.
 
         Args:
@@ -83,6 +82,13 @@ class Context(Protocol):
             spec: A SPEC such as `nucleus:p=0.9`.
         """
 
+    def feature(self, spec: str) -> Any:
+        """Return the `TokenFeature` that a SPEC names. It is built once per run.
+
+        Args:
+            spec: A SPEC such as `topic`.
+        """
+
     def sample(self, prompts: Sequence[Prompt], request: Request) -> list[list[Continuation]]:
         """Draw candidates from the backend, within the run's limits and without any reasoning.
 
@@ -99,12 +105,20 @@ class Context(Protocol):
             states: Whether the search also keeps the last layer's states.
         """
 
-    def shared(self, key: Hashable, load: Callable[[], Loaded]) -> Loaded:
+    def shared[Loaded](self, key: Hashable, load: Callable[[], Loaded]) -> Loaded:
         """Load something once per run, on first use. The time counts against no decoder.
 
         Args:
             key: Any name for the thing. Calls with an equal key get the same object.
             load: A function that makes the thing.
+        """
+
+    def progress(self, title: str, total: int) -> AbstractContextManager[Callable[[int], object]]:
+        """Show a progress bar if the user wants them, and give the function that advances it.
+
+        Args:
+            title: The bar's text.
+            total: The amount of work.
         """
 
     def stored(self, stage: str, inputs: object, compute: Callable[[], object]) -> Any:

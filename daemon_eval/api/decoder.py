@@ -48,6 +48,8 @@ class Fit:
         effective_sample_size: How many of a prompt's candidates had a real chance of being kept.
         generated_tokens: The number of tokens that were generated for the fit.
         notes: Sentences to print under the fit's table.
+        is_per_token: Whether the fitted decoder looks at one token at a time, and never at a whole
+            text. Such a fit may be used with any length limit and any system prompt.
     """
 
     parameters: Mapping[str, Any]
@@ -55,6 +57,7 @@ class Fit:
     effective_sample_size: float | None = None
     generated_tokens: int = 0
     notes: Sequence[str] = ()
+    is_per_token: bool = False
 
 
 @dataclass(frozen=True)
@@ -155,7 +158,7 @@ class Decoder(Component, ABC):
         """
         raise NotImplementedError
 
-    def with_fit(self, parameters: Mapping[str, Any], context: Context) -> "Decoder":
+    def with_fit(self, parameters: Mapping[str, Any], context: Context) -> Decoder:
         """Return the fitted decoder. By default it is this dataclass with its fields replaced.
 
         Args:

@@ -25,7 +25,7 @@ class Goal:
     at_most: float | None = None
 
     @classmethod
-    def split(cls, wanted: str, reserved: Collection[str]) -> tuple[str, "Goal | None"]:
+    def split(cls, wanted: str, reserved: Collection[str]) -> tuple[str, Goal | None]:
         """Split a constraint's SPEC into its metric's SPEC and its goal, if it has one.
 
         `reserved` names the metric's own options, which are never read as a goal.
@@ -62,11 +62,13 @@ class Constraints:
         specs: Each metric's SPEC, without its goal.
         goals: The goal of each metric that has one. The others aim at the human mean.
         named: The SPECs that the user spelled out, and did not get by the word `default`.
+        ending: The SPEC of a metric of how texts end, which goes with the default constraints.
     """
 
     specs: Sequence[str] = ()
     goals: Mapping[str, Goal] = field(default_factory=dict)
     named: Collection[str] = ()
+    ending: str | None = None
 
 
 def _number(name: str, value: object, owner: str) -> float:

@@ -8,9 +8,10 @@ import pluggy
 hookspec = pluggy.HookspecMarker("daemon_eval")
 
 #: The decorator that marks a function as one of a plugin's hooks: `register_metrics`,
-#: `register_decoders`, `register_backends`, `register_corpora`, `register_reporters`,
-#: `register_exporters` or `register_commands`. Each hook takes one argument, `register`. To replace
-#: what another plugin offers under the same name, write `@hookimpl(tryfirst=True)`.
+#: `register_decoders`, `register_features`, `register_backends`, `register_corpora`,
+#: `register_reporters`, `register_exporters` or `register_commands`. Each hook takes one argument,
+#: `register`. To replace what another plugin offers under the same name, write
+#: `@hookimpl(tryfirst=True)`.
 hookimpl = pluggy.HookimplMarker("daemon_eval")
 
 #: The type of a hook's argument. Call `register(name, thing)` for each class or function that the
@@ -26,6 +27,11 @@ def register_metrics(register: Register) -> None:
 @hookspec
 def register_decoders(register: Register) -> None:
     """Offer `Decoder` classes, logits processors, or functions from prompts to texts."""
+
+
+@hookspec
+def register_features(register: Register) -> None:
+    """Offer `TokenFeature` classes, which `daemon` can add to its calibrated proposal."""
 
 
 @hookspec

@@ -68,7 +68,7 @@ class Jackknife:
         return cls(total / count, without)
 
     @classmethod
-    def averaged(cls, figures: Sequence["Jackknife"]) -> Self:
+    def averaged(cls, figures: Sequence[Jackknife]) -> Self:
         """Return the mean of several figures on the same documents, as of several seeds.
 
         :meta private:

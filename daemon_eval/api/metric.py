@@ -214,7 +214,7 @@ class TextMetric(MeanMetric, ABC):
                     values.extend(self.score(texts[attempt.start : attempt.stop], context))
         except UserError:
             raise
-        except (Exception, SystemExit):
+        except Exception, SystemExit:
             for text in texts:
                 with self.blamed(f"on the text {excerpt(text.continuation)}"):
                     self.score([text], context)

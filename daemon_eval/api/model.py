@@ -92,7 +92,7 @@ class Model:
         return self._adapter_config is not None
 
     @cached_property
-    def base(self) -> "Model | None":
+    def base(self) -> Model | None:
         """The model that an adapter belongs on, or None if there is no other model to load."""
         if self.loaded is not None or self._adapter_config is None:
             return None
@@ -162,7 +162,7 @@ class Model:
                 hub.download(part.name, part._commit)
 
     @property
-    def _parts_on_hub(self) -> list["Model"]:
+    def _parts_on_hub(self) -> list[Model]:
         return [part for part in (self, self.base) if part and part._is_on_hub]
 
     @cached_property
@@ -170,7 +170,7 @@ class Model:
         return self._find(hub.ADAPTER_CONFIG)
 
     @cached_property
-    def _tokenizer_source(self) -> "Model":
+    def _tokenizer_source(self) -> Model:
         """This model, or its base if it is an adapter that was saved without a tokenizer."""
         return self.base if self.base and not self._find("tokenizer_config.json") else self
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, cast
 
+from daemon_eval.api.step import Tilt
 from daemon_eval.util.digest import digest
 
 if TYPE_CHECKING:
@@ -11,19 +12,21 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 #: Something that a backend can do, as listed by `Backend.abilities` and `Decoder.needs`.
-#: `sample`, `score`, `start`, `last_states` and `mean_states` mean that it has the method of that
-#: name. Each of the others means that it honours the field of that name in a `Request`.
+#: `sample`, `score`, `start`, `read`, `embeddings`, `last_states` and `mean_states` mean that it
+#: has the method of that name. Each of the others means that it honours that field of a `Request`.
 Ability = Literal[
     "sample",
     "score",
     "start",
+    "read",
+    "embeddings",
     "states",
     "last_states",
     "mean_states",
     "processors",
     "bias",
     "prompt_bias",
-    "sentence_end",
+    "tilt",
     "order",
     "repetition_penalty",
     "presence_penalty",
@@ -82,9 +85,9 @@ class Request:
     """How a backend is to sample.
 
     To make one, start from `Context.request` and use `dataclasses.replace`. The logits pass through
-    the biases, and then through each **rule** that is on, as `rules` lists them. A rule is off by
-    default, and a truncation that is None is off. Each rule sees the distribution that the one
-    before it left, and no truncation leaves it empty.
+    the tilt and the biases, and then through each **rule** that is on, as `rules` lists them. A
+    rule is off by default, and a truncation that is None is off. Each rule sees the distribution
+    that the one before it left, and no truncation leaves it empty.
 
     The penalties, `no_repeat_ngram`, `dry` and the processors always come first, in that order.
     `order` arranges the rest:
@@ -117,8 +120,7 @@ class Request:
             new scores. Each batch makes its own, since a processor may keep state.
         prompt_bias: A function from prompts' texts to an array of shape [prompts, vocabulary],
             which is added to their logits at each step.
-        sentence_end: A number to add to the end-of-text logits wherever the text has just finished
-            a sentence.
+        tilt: A function from a `Step` to the logits that take the place of the model's.
         first_candidate: The number of the first candidate, where a prompt's candidates are drawn in
             several calls. `stream` allows for it.
         template_options: Variables for the chat template, such as `enable_thinking`.
@@ -169,8 +171,8 @@ class Request:
     seed: int = 0
     states: bool = False
     processors: tuple[Callable[[], LogitsProcessor], ...] = ()
-    prompt_bias: "Callable[[Sequence[str]], NDArray[Any]] | None" = None
-    sentence_end: float = 0.0
+    prompt_bias: Callable[[Sequence[str]], NDArray[Any]] | None = None
+    tilt: Tilt | None = None
     first_candidate: int = 0
     template_options: Mapping[str, Any] = field(default_factory=dict)
     order: Literal["transformers", "llama.cpp"] = "transformers"
@@ -214,12 +216,14 @@ class Request:
 
         Each rule is the ability of its name, except the temperature, top_k, top_p, typical_p,
         min_p, epsilon and eta, which need none. `order` is needed where the rules are not in
-        transformers' order. A backend with a rule's ability honours its parameters too, such as
-        `penalty_window`, or else refuses them in `Backend.check_request`.
+        transformers' order, and `tilt` where there is one. A backend with a rule's ability honours
+        its parameters too, such as `penalty_window`, or refuses them in `Backend.check_request`.
         """
         needed = {name for name in self.rules if name not in _BASIC_RULES}
         if self.rules != replace(self, order="transformers").rules:
             needed.add("order")
+        if self.tilt:
+            needed.add("tilt")
         return cast("set[Ability]", needed)
 
     @property
@@ -239,7 +243,7 @@ class Request:
         name = candidate + self.first_candidate if isinstance(candidate, int) else candidate
         return int(digest(self.seed, prompt.id, name)[:15], 16)
 
-    def part(self, first: int, count: int) -> "Request":
+    def part(self, first: int, count: int) -> Request:
         """Return the request for some of the candidates, which keep their random streams.
 
         :meta private:
@@ -281,7 +285,7 @@ class Continuation:
     details: Mapping[str, Any] = field(default_factory=dict)
     log_ratio: float | None = None
 
-    def costing(self, candidates: Sequence["Continuation"]) -> "Continuation":
+    def costing(self, candidates: Sequence[Continuation]) -> Continuation:
         """Return a copy whose `generated_tokens` counts all that was drawn in order to pick it.
 
         Args:

@@ -32,17 +32,17 @@ class Search:
         self.tokens: list[list[int]] = [[] for _ in prompts]
 
     @property
-    def raw_logits(self) -> "Tensor":
+    def raw_logits(self) -> Tensor:
         """The model's logits for the next token, of shape [rows, vocabulary]. Don't change them."""
         return self._stepper.logits
 
     @property
-    def logits(self) -> "Tensor":
+    def logits(self) -> Tensor:
         """A copy of `raw_logits`, with −inf for the end-of-text tokens if texts may not end."""
         return self._mask_eos(self.raw_logits.clone())
 
     @property
-    def logprobs(self) -> "Tensor":
+    def logprobs(self) -> Tensor:
         """The model's log-probabilities, with the same tokens ruled out and no renormalising."""
         logprobs = self.raw_logits.log_softmax(1)
         for row in logprobs[:, 0].isnan().nonzero().flatten().tolist():
@@ -51,11 +51,11 @@ class Search:
         return self._mask_eos(logprobs)
 
     @property
-    def states(self) -> "Tensor":
+    def states(self) -> Tensor:
         """The hidden states, as in `Stepper.states`, if the search began with `states=True`."""
         return self._stepper.states
 
-    def step(self, tokens: "Tensor") -> None:
+    def step(self, tokens: Tensor) -> None:
         """Append one token to each row. A search may take `Request.max_new_tokens` steps.
 
         Args:
@@ -67,7 +67,7 @@ class Search:
         self._cost.update(self.prompt_of_row)
         self._stepper.step(tokens.to(self._stepper.logits.device))
 
-    def select(self, rows: "Tensor") -> None:
+    def select(self, rows: Tensor) -> None:
         """Keep only some rows.
 
         Args:
@@ -80,7 +80,7 @@ class Search:
 
     def continuations(self) -> list[Continuation]:
         """Return each row's text. With one row for each prompt, `generate` can return this."""
-        return list(map(self.continuation, self.prompt_of_row, self.tokens))
+        return list(map(self.continuation, self.prompt_of_row, self.tokens, strict=True))
 
     def continuation(self, prompt: int, tokens: Sequence[int]) -> Continuation:
         """Return the text of some tokens, charged with all the steps taken for their prompt.
@@ -99,7 +99,7 @@ class Search:
         opened = request.stop_at_eos and tokenizer.opens_reasoning(text, request)
         return answer_in(whole, opened) if opened else whole
 
-    def _mask_eos(self, scores: "Tensor") -> "Tensor":
+    def _mask_eos(self, scores: Tensor) -> Tensor:
         if not self._request.stop_at_eos:
             scores[:, self._model.eos_ids] = -float("inf")
         return scores

@@ -38,7 +38,7 @@ class Text:
     failed: bool = False
 
     @classmethod
-    def drawn(cls, prompt: Prompt, drawn: Continuation, reference: str | None = None) -> "Text":
+    def drawn(cls, prompt: Prompt, drawn: Continuation, reference: str | None = None) -> Text:
         """Make the text for a generated continuation.
 
         Args:
@@ -53,7 +53,7 @@ class Text:
     @classmethod
     def all_drawn(
         cls, prompts: Sequence[Prompt], groups: Sequence[Sequence[Continuation]]
-    ) -> list["Text"]:
+    ) -> list[Text]:
         """Make one flat list of texts, without references, from the result of `Context.sample`.
 
         Args:
@@ -63,7 +63,7 @@ class Text:
         return [cls.drawn(p, each) for p, g in zip(prompts, groups, strict=True) for each in g]
 
     @classmethod
-    def scored(cls, prompt: Prompt, text: str, likelihood: Likelihood) -> "Text":
+    def scored(cls, prompt: Prompt, text: str, likelihood: Likelihood) -> Text:
         """Make the text for a continuation that a backend has scored, so that it is read once.
 
         Args:

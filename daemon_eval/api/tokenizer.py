@@ -125,7 +125,7 @@ class Tokenizer:
         prompt = "Hello"
         return bool(self._answer_prefix(prompt, self._templated(prompt, request), request))
 
-    def is_like(self, other: "Tokenizer") -> bool:
+    def is_like(self, other: Tokenizer) -> bool:
         """Tell whether two tokenizers have the same vocabulary, and so can share token ids.
 
         Args:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from daemon_eval.api.component import Component
 from daemon_eval.api.request import Prompt
@@ -12,7 +12,6 @@ from daemon_eval.runtime.context import RunContext
 from daemon_eval.util.errors import excerpt
 from daemon_eval.util.spec import Spec
 
-Item = TypeVar("Item")
 Draw = Callable[[Sequence[Prompt]], Sequence[Sequence[str]]]
 
 _CHANGES: dict[str, Callable[[Any, Sequence[Any]], Sequence[Any]]] = {
@@ -25,7 +24,7 @@ _TRIALS = 12
 _TOO_MANY_IN_FLOAT32, _TOO_MANY = 2, 8
 
 
-def check_values(
+def check_values[Item](
     component: Component,
     items: Sequence[Item],
     compute: Callable[[Sequence[Item]], Sequence[float | None]],

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -12,8 +12,6 @@ from daemon_eval.cli.parsing import Flag
 from daemon_eval.harness.settings import DECLARED, TYPES
 from daemon_eval.runtime.presets import PRESETS, VERDICT
 from daemon_eval.runtime.registry import Registry
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 CHAT = ["chat", "system", "template_options"]
 GENERATING = ["plugins", "model", "backend", "max_new_tokens", "seed", *CHAT, "progress"]
@@ -88,7 +86,9 @@ _PARSING: dict[str, dict[str, Any]] = {
 }
 
 
-def setting(name: str, **overrides: Any) -> Callable[[Function], Function]:
+def setting[Function: Callable[..., Any]](
+    name: str, **overrides: Any
+) -> Callable[[Function], Function]:
     """Add a setting's flag to a command. The keywords override the options of click."""
     declared = DECLARED[name]
     flag = declared.flag or name.replace("_", "-")
@@ -105,7 +105,7 @@ def setting(name: str, **overrides: Any) -> Callable[[Function], Function]:
     return option(f"--{flag}", name, **options | _PARSING.get(name, {}) | overrides)
 
 
-def settings(*names: str) -> Callable[[Function], Function]:
+def settings[Function: Callable[..., Any]](*names: str) -> Callable[[Function], Function]:
     """Add several settings' flags to a command, in the order in which they are declared."""
 
     def add_flags(function: Function) -> Function:
@@ -116,7 +116,9 @@ def settings(*names: str) -> Callable[[Function], Function]:
     return add_flags
 
 
-def decoder(default: str, help: str) -> Callable[[Function], Function]:
+def decoder[Function: Callable[..., Any]](
+    default: str, help: str
+) -> Callable[[Function], Function]:
     """Add the flag `--decoder` to a command that takes only one."""
     return option(
         "--decoder",

@@ -1,7 +1,7 @@
 """The command `human`."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -83,7 +83,7 @@ _JUDGMENT_FLAGS = [
 ]
 
 
-def _judgment_flags(function: flags.Function) -> flags.Function:
+def _judgment_flags[Function: Callable[..., Any]](function: Function) -> Function:
     """Add the flags that `rank` and `correlate` share."""
     for add_flag in reversed(_JUDGMENT_FLAGS):
         function = add_flag(function)

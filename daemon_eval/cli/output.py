@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from daemon_eval.results.results import Results
 
 
-def show_results(results: "Results | list[Results]", as_json: bool) -> None:
+def show_results(results: Results | list[Results], as_json: bool) -> None:
     """Print a run's results, or a study's list of them, as tables or as JSON."""
     from daemon_eval.reporting.terminal import render
 

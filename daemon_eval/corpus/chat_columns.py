@@ -49,7 +49,7 @@ class ChatColumns:
     reads_system: bool = True
 
     @classmethod
-    def find(cls, row: DataRow) -> "ChatColumns | None":
+    def find(cls, row: DataRow) -> ChatColumns | None:
         """Return the row's chat columns by their usual names, or None if it has none."""
         for column in columns_with_names(row, CONVERSATION_NAMES):
             cell = row[column]

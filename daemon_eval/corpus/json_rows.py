@@ -27,7 +27,7 @@ def read_json_lines(file: TextIO, path: Path) -> Iterator[DataRow]:
     for number, line in enumerate(lines_of(file, path), 1):
         try:
             value, end = _decode(line)
-        except (RecursionError, ValueError):
+        except RecursionError, ValueError:
             end = 0
         if end and not line[end:].strip():
             yield _row(value, f"{name}, line {number}")

@@ -70,7 +70,7 @@ def _parquet(path: Path) -> Iterator[DataRow]:
             places = (f"{path}, row {number}" for number in count(1))
             for batch in table.iter_batches(batch_size, use_threads=False):
                 is_large = batch.nbytes > limits.LONGEST_ROW
-                for row in map(DataRow, batch.to_pylist(), places):
+                for row in map(DataRow, batch.to_pylist(), places, strict=False):
                     if is_large and len(str(row)) > limits.LONGEST_ROW:
                         raise limits.row_too_long(row.where)
                     yield row

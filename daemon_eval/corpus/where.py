@@ -4,14 +4,13 @@ import csv
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from daemon_eval.api.corpus import Corpus, Document, Pair
 from daemon_eval.corpus.fields import Field
 from daemon_eval.corpus.normalize import normalize_text, to_json_value
 from daemon_eval.util.errors import UserError
 
-Row = TypeVar("Row")
 Where = dict[str, list[str]]  # A row must have one of the values in each of these columns.
 
 _MOST_LISTED = 20
@@ -33,7 +32,7 @@ def read_where(given: Any) -> Where:
     return where
 
 
-def matching(
+def matching[Row](
     rows: Iterable[Row],
     columns_of: Callable[[Row], Mapping[str, Any]],
     where: Where,

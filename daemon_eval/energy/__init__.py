@@ -4,7 +4,7 @@ A feature is a metric's raw value for one text. NaN marks a missing value, and i
 text. `measure` makes such an array from texts.
 """
 
-from daemon_eval.energy.bounds import Bounds, fit_largest_ridge, fit_within
+from daemon_eval.energy.bounds import Bounds, fit_largest_ridge, fit_nothing, fit_within
 from daemon_eval.energy.dual import DualAscent
 from daemon_eval.energy.features import check_measured, measure, target_bounds
 from daemon_eval.energy.fit import RIDGE, Solution, fit_likelihood, fit_pooled, fit_sampler
@@ -28,6 +28,7 @@ __all__ = [
     "check_measured",
     "fit_largest_ridge",
     "fit_likelihood",
+    "fit_nothing",
     "fit_pooled",
     "fit_sampler",
     "fit_within",

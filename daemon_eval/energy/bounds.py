@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daemon_eval.energy.fit import RIDGE, Solution, fit_sampler, solution_of
-from daemon_eval.energy.resample import Array
+from daemon_eval.energy.resample import Array, means
 
 _RIDGES = (0.1, 0.03, 0.01, 0.003)
 _STRICT_RIDGE = 1e-5
@@ -55,6 +55,17 @@ def fit_within(features: Array, bounds: Bounds, ridge: float = RIDGE) -> Solutio
         sides[first] = wanted[first]
     inside = np.clip(solution.reached, low, high)
     return solution_of(features, np.where(solution.mu == 0, inside, targets), solution.mu)
+
+
+def fit_nothing(features: Array, bounds: Bounds) -> Solution:
+    """Return what a μ of 0 reaches, which is all that one candidate for each prompt can.
+
+    Args:
+        features: The candidates' features, as [prompts, candidates, metrics].
+        bounds: The range of each metric's mean.
+    """
+    targets = np.clip(means(features), bounds.low, bounds.high)
+    return solution_of(features, targets, np.zeros(len(targets)))
 
 
 def fit_largest_ridge(features: Array, bounds: Bounds, tolerance: Array | float) -> Solution:

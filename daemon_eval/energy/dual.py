@@ -108,7 +108,8 @@ class DualAscent:
         covariance = standard.T @ standard / len(standard) + _RIDGE * np.eye(len(excess))
         moved = summed + steps * np.linalg.solve(covariance, excess) / self.scale
         side = np.where(summed == 0, np.sign(excess), np.sign(summed))
-        return np.where((low == high) | (side * moved > 0), moved, 0)
+        within_signs: Array = np.where((low == high) | (side * moved > 0), moved, 0)
+        return within_signs
 
     def _centred(self, features: Array) -> Array:
         return gaps(features, self.means(features))

@@ -55,4 +55,6 @@ def target_bounds(
         goals: The user's goal for each metric, or None where there is none.
         human: The features of the human texts, as [texts, metrics].
     """
-    return Bounds(*np.transpose(list(map(TextMetric.wanted_range, metrics, goals, human.T))))
+    return Bounds(
+        *np.transpose(list(map(TextMetric.wanted_range, metrics, goals, human.T, strict=True)))
+    )

@@ -56,7 +56,8 @@ def log_weights(features: Array, mu: Array, targets: Array) -> Array:
         mu: The weight of each metric.
         targets: The values that stand in for missing ones.
     """
-    return log_priors(features) - gaps(features, targets) @ mu
+    energies: Array = gaps(features, targets) @ mu
+    return log_priors(features) - energies
 
 
 def gumbel_scores(log_weights: Array, seed: int) -> Array:

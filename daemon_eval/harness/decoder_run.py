@@ -46,7 +46,7 @@ class DecoderRun(System):
     spec: str | None = None
 
     @classmethod
-    def of(cls, wanted: Any, context: RunContext, saved: SavedFit | None = None) -> "DecoderRun":
+    def of(cls, wanted: Any, context: RunContext, saved: SavedFit | None = None) -> DecoderRun:
         """Build the run from a SPEC or the caller's object. `saved` is its fit, if known."""
         if isinstance(wanted, str) and (label := _label_in(wanted, context.registry)):
             run = cls.of(str(Spec.parse(wanted).without("label")), context, saved)
@@ -135,7 +135,10 @@ class DecoderRun(System):
         outputs = [output for group in drawn.values() for output in group]
         references = [example.reference for example in examples]
         return Generations(
-            {seed: list(map(Text.drawn, prompts, drawn[seed], references)) for seed in drawn},
+            {
+                seed: list(map(Text.drawn, prompts, drawn[seed], references, strict=True))
+                for seed in drawn
+            },
             {**self._row_fields(decoder, examples, drawn, context), "seconds": seconds},
             self.decoder.identity.spec,
             unfinished=sum(UNFINISHED in output.details for output in outputs),

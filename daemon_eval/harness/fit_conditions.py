@@ -1,6 +1,7 @@
 """A fit records the conditions that it holds under, and a run is checked against them."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from daemon_eval.api.chat_template import DEFAULT_OPTIONS
@@ -55,6 +56,8 @@ def check_conditions(saved: SavedFit, context: RunContext) -> None:
             f"({now.revision}). Use that model, or fit again."
         )
     data = {True: "prompt and reference pairs", False: "documents"}
+    if saved.fit.is_per_token:
+        then = replace(then, max_new_tokens=now.max_new_tokens, system=now.system)
     for setting, fitted, wanted in [
         ("--max-new-tokens", then.max_new_tokens, now.max_new_tokens),
         ("data made of", data[then.stop_at_eos], data[now.stop_at_eos]),
@@ -87,7 +90,12 @@ def check_same_constraints(
     """Raise `UserError`, which suggests `remedy`, if the fit has other constraints or goals."""
     then, *now = (
         {context.metric(spec).identity.spec for spec in specs}
-        for specs in (saved.constraints, context.constraints.specs, pursued_constraints(context))
+        for specs in (
+            saved.constraints,
+            context.constraints.specs,
+            pursued_constraints(context),
+            pursued_constraints(context, with_ending=True),
+        )
     )
     goals = {each.metric: each.goal for each in saved.fit.constraints if each.goal}
     if then not in now or goals != context.constraints.goals:

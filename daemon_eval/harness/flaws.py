@@ -1,8 +1,10 @@
 """A flaw keeps a row out of the verdict, however near to human text the row is."""
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 
-from daemon_eval.api.metric import loss_of
+from daemon_eval.api.jackknife import Jackknife
+from daemon_eval.api.metric import Guard, loss_of
 from daemon_eval.harness.metric_suite import MetricSuite
 from daemon_eval.harness.records import Record
 from daemon_eval.harness.set_scores import SetScore
@@ -29,11 +31,17 @@ def flaws_of_rows(
             continue
         for name, guard in metrics.guards.items():
             own, human = sets[row][name], sets["reference"][name]
-            if not (own.jackknives and human.jackknives):
-                continue
-            with guard.blamed("to give its limit"):
-                limit = float(guard.limit(human.estimate.value or 0))
-            is_past = loss_of(guard, own.estimate.value, None) > loss_of(guard, limit, None)
-            if is_past and jackknife_test(own.jackknives, human.jackknives).p <= ALPHA:
+            if fails_guard(guard, own.jackknives, human.jackknives):
                 found.append(guard.flaw)
     return flaws
+
+
+def fails_guard(guard: Guard, own: Mapping[str, Jackknife], human: Mapping[str, Jackknife]) -> bool:
+    """Tell whether a figure is past the guard's limit, and significantly worse than the humans'."""
+    if not (own and human):
+        return False
+    value, standard = (fmean(each.value for each in ways.values()) for ways in (own, human))
+    with guard.blamed("to give its limit"):
+        limit = float(guard.limit(standard))
+    is_past = loss_of(guard, value, None) > loss_of(guard, limit, None)
+    return is_past and jackknife_test(own, human).p <= ALPHA

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def generate_kwargs(
-    decoder: Any, attention_mask: "Tensor", **given: Unpack[Settings]
+    decoder: Any, attention_mask: Tensor, **given: Unpack[Settings]
 ) -> dict[str, Any]:
     """Return the arguments with which transformers' `generate()` samples as a decoder does.
 

@@ -22,7 +22,7 @@ from daemon_eval.harness.default_length import default_length
 from daemon_eval.harness.settings import DEFAULTS, Settings
 from daemon_eval.runtime.batch_cache import BatchCache
 from daemon_eval.runtime.context import RunContext
-from daemon_eval.runtime.presets import FILE_CORPUS
+from daemon_eval.runtime.presets import CONSTRAINTS, ENDING_CONSTRAINT, FILE_CORPUS
 from daemon_eval.runtime.registry import Registry
 from daemon_eval.runtime.workers import use_workers
 from daemon_eval.util.code_hash import hash_harness
@@ -46,13 +46,14 @@ def open_context(
     registry.models = {"evaluator": settings["evaluator"], "encoder": settings["encoder"]}
     registry.featurisers = settings["featurisers"]
     constraints = _constraints(registry, settings["constraints"])
-    spelled_out = _constraints(registry, [each for each in named if isinstance(each, str)]).specs
+    spelled_out = _constraints(registry, named).specs
+    ending = ENDING_CONSTRAINT if settings["constraints"] == CONSTRAINTS else None
     context = RunContext(
         Model(settings["model"]),
         Request(settings["max_new_tokens"], seed=settings["seed"]),
         backend_spec=specs(registry, "backend", [settings["backend"]])[0],
         pinned_tokenizer=settings["tokenizer"],
-        constraints=replace(constraints, named=spelled_out),
+        constraints=replace(constraints, named=spelled_out, ending=ending),
         registry=registry,
         cache=BatchCache(None if out is None else Path(out), settings["progress"]),
     )

@@ -74,7 +74,7 @@ class MetricSuite:
         """The columns' metrics, their parts, and the guards."""
         return {**self.shown, **self.per_text, **self.guards}
 
-    def only(self, name: str, context: RunContext) -> "MetricSuite":
+    def only(self, name: str, context: RunContext) -> MetricSuite:
         """Return a suite of just this metric, with the parts that it has in this one."""
         alone = copy.copy(self if name in self.shown else MetricSuite([*self.shown, name], context))
         kept = alone.parts.get(name, [name])

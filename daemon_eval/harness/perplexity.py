@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from daemon_eval.api.decoder import Decoder, HumanLikelihood
+from daemon_eval.api.decoder import Decoder, HumanLikelihood, is_one_request
 from daemon_eval.api.example import Example
 from daemon_eval.api.reasoning import has_reasoned
 from daemon_eval.api.request import Continuation
@@ -34,9 +34,10 @@ def perplexity_of(
         context: The run.
     """
     found: list[HumanLikelihood] = []
-    for seed, outputs in drawn.items():
-        if any(map(has_reasoned, outputs)):
-            return None
+    if any(has_reasoned(output) for outputs in drawn.values() for output in outputs):
+        return None
+    # A sampler's perplexity is exact, and so is the same with every seed.
+    for seed, outputs in list(drawn.items())[: 1 if is_one_request(decoder) else None]:
         seeded = context.with_seed(seed)
         stored = context.cache.map(
             "likelihoods",

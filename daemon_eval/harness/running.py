@@ -158,7 +158,7 @@ def load_run(
         context, split = read_split(
             context, settings, needs_fit, True, seen, usual_size, choose_length=not length
         )
-        fit_size = len(split.fit) or max((fit.prompts for fit in saved), default=None)
+        fit_size = max([len(split.fit), *(fit.prompts for fit in saved)])
         asked, notes = _usable_questions(asked, split, seen)
         decoders, left_out = decoders_to_run(given, context)
         if decoders != settings["decoders"]:

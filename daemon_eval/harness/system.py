@@ -46,18 +46,14 @@ class Fittable(ABC):
         """Raise `UserError` if the fitting examples are too few. Nothing is generated yet."""
 
     @abstractmethod
-    def fit(
-        self, examples: Sequence[Example], metrics: MetricSuite, context: RunContext
-    ) -> "System":
+    def fit(self, examples: Sequence[Example], metrics: MetricSuite, context: RunContext) -> System:
         """Learn from the fitting examples, and return the system that is ready to generate."""
 
 
 class System(Fittable):
     """The source of one row's texts. By default it has nothing to learn."""
 
-    def fit(
-        self, examples: Sequence[Example], metrics: MetricSuite, context: RunContext
-    ) -> "System":
+    def fit(self, examples: Sequence[Example], metrics: MetricSuite, context: RunContext) -> System:
         return self
 
     @abstractmethod

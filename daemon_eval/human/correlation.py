@@ -80,7 +80,7 @@ class Correlations:
     systems: Sequence[str]
     metrics: Sequence[Correlation]
     notes: Sequence[str]
-    groups: Mapping[str, "Correlations"] = field(default_factory=dict)
+    groups: Mapping[str, Correlations] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Correlation:
         return {metric.name: metric for metric in self.metrics}[name]

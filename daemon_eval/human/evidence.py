@@ -34,7 +34,7 @@ class Evidence:
     judgments: Judgments
 
     @classmethod
-    def of(cls, judgments: Judgments, reference: str = "reference") -> "Evidence":
+    def of(cls, judgments: Judgments, reference: str = "reference") -> Evidence:
         """Collect the texts of some judgments.
 
         Args:

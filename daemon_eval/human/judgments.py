@@ -31,7 +31,7 @@ class Judgments:
     notes: Sequence[str] = ()
     normalised: bool = False
 
-    def groups(self) -> Iterator[tuple[str, "Judgments"]]:
+    def groups(self) -> Iterator[tuple[str, Judgments]]:
         """Yield a title and the judgments for each trait and `--by` value, given several."""
         keys = [
             key for key in ("trait", "by") if key in self.table and self.table[key].nunique() > 1
@@ -40,7 +40,7 @@ class Judgments:
             title = ", ".join(name or "(blank)" for name in names)
             yield title, replace(self, table=table, notes=())
 
-    def without_disagreements(self, tolerance: float) -> "Judgments":
+    def without_disagreements(self, tolerance: float) -> Judgments:
         """Drop the units on which annotators differ. Ratings may differ by up to `tolerance`."""
         units = self.table.groupby("unit")["raw"]
         spread = units.transform("max") - units.transform("min")

@@ -47,7 +47,7 @@ def parse_rows(
         is_alpaca_eval = (columns["a"], columns["winner"]) == ("generator_1", "preference")
         table["value"] = _outcomes(table, _numbered_sides(table, is_alpaca_eval, notes))
     elif kind == "ratings":
-        table["value"] = list(map(_parse_rating, table["rating"], table["where"]))
+        table["value"] = list(map(_parse_rating, table["rating"], table["where"], strict=True))
     return table
 
 

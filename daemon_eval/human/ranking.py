@@ -75,7 +75,7 @@ class Ranking:
     agreement: Agreement | None
     dropped: int
     notes: Sequence[str]
-    groups: Mapping[str, "Ranking"] = field(default_factory=dict)
+    groups: Mapping[str, Ranking] = field(default_factory=dict)
     normalised: bool = False
 
     def to_json(self) -> str:

@@ -61,7 +61,7 @@ class SheetKey:
         return path
 
     @classmethod
-    def load(cls, path: Path) -> "SheetKey":
+    def load(cls, path: Path) -> SheetKey:
         from pydantic import TypeAdapter
 
         try:

@@ -17,7 +17,7 @@ class Terminal(Reporter):
 
     extension = "txt"
 
-    def render(self, tables: Sequence["Results"], texts: bool) -> str:
+    def render(self, tables: Sequence[Results], texts: bool) -> str:
         from daemon_eval.reporting.terminal import render
 
         if texts:
@@ -28,7 +28,7 @@ class Terminal(Reporter):
 class Html(Reporter):
     """One page with the tables, the charts and the texts, which needs no network."""
 
-    def render(self, tables: Sequence["Results"], texts: bool) -> str:
+    def render(self, tables: Sequence[Results], texts: bool) -> str:
         from daemon_eval.reporting.page import render
 
         return render(tables)
@@ -39,7 +39,7 @@ class Markdown(Reporter):
 
     extension = "md"
 
-    def render(self, tables: Sequence["Results"], texts: bool) -> str:
+    def render(self, tables: Sequence[Results], texts: bool) -> str:
         from daemon_eval.reporting.exports import markdown
 
         return markdown(tables, texts)
@@ -50,7 +50,7 @@ class Latex(Reporter):
 
     extension = "tex"
 
-    def render(self, tables: Sequence["Results"], texts: bool) -> str:
+    def render(self, tables: Sequence[Results], texts: bool) -> str:
         from daemon_eval.reporting.exports import latex
 
         return latex(tables, texts)
@@ -59,7 +59,7 @@ class Latex(Reporter):
 class Csv(Reporter):
     """A record for each figure, or for each text, at full precision."""
 
-    def render(self, tables: Sequence["Results"], texts: bool) -> str:
+    def render(self, tables: Sequence[Results], texts: bool) -> str:
         from daemon_eval.reporting.exports import spreadsheet
 
         return spreadsheet(tables, texts)

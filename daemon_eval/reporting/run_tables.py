@@ -36,10 +36,10 @@ def fit_block(saved: SavedFit) -> Block:
         ]
         for c in fit.constraints
     ]
+    settings = fit.parameters.get("settings")
+    parameters = {**fit.parameters, **(settings if isinstance(settings, dict) else {})}
     plain = [
-        f"{k}={write_value(v)}"
-        for k, v in fit.parameters.items()
-        if isinstance(v, str | int | float)
+        f"{k}={write_value(v)}" for k, v in parameters.items() if isinstance(v, str | int | float)
     ]
     summary = [f"{saved.prompts} prompts, {fit.generated_tokens:,} tokens, {saved.seconds:.0f} s."]
     if fit.effective_sample_size is not None:

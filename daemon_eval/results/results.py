@@ -262,7 +262,7 @@ class Results:
         summary = {name: x for name, x in vars(self).items() if name not in ("texts", "answers")}
         return to_json({"format": FORMAT, **summary}, indent=1)
 
-    def to_dataframe(self, intervals: bool = False) -> "DataFrame":
+    def to_dataframe(self, intervals: bool = False) -> DataFrame:
         """Return the table as a pandas data frame, with each row's length and cost.
 
         Args:
@@ -313,7 +313,7 @@ class Results:
         return subfolder
 
     @classmethod
-    def load(cls, folder: str | Path) -> "Results":
+    def load(cls, folder: str | Path) -> Results:
         """Open a stored run. If the folder's files are cut short, their whole copy is opened.
 
         Args:
@@ -345,7 +345,7 @@ class Results:
             ) from error
 
     @classmethod
-    def _load_whole(cls, folder: Path) -> "Results":
+    def _load_whole(cls, folder: Path) -> Results:
         from pydantic import TypeAdapter
 
         path = folder / "results.json"

@@ -40,7 +40,7 @@ class Conditions:
     encoder: str | None
     template_options: Mapping[str, Any] | None = None
 
-    def same_model(self, other: "Conditions") -> bool:
+    def same_model(self, other: Conditions) -> bool:
         """Tell whether two fits or runs have the same model.
 
         Revisions decide, unless the models came from different places, such as the hub and memory.
@@ -93,7 +93,7 @@ class SavedFit:
         write_atomically(Path(path).expanduser(), to_json(self, indent=1))
 
     @classmethod
-    def load(cls, path: str | Path) -> "SavedFit":
+    def load(cls, path: str | Path) -> SavedFit:
         """Read a fit.
 
         Args:
@@ -112,7 +112,7 @@ class SavedFit:
             problem = f"Cannot read the fit {path}: {error.strerror}."
         except json.JSONDecodeError as error:
             problem = f"{path} is not a saved fit: line {error.lineno} is not valid JSON."
-        except (ValueError, KeyError, TypeError, RecursionError):
+        except ValueError, KeyError, TypeError, RecursionError:
             problem = f"{path} is not a saved fit."
         raise UserError(f"{problem} Make one with `daemon-eval fit --out FILE`.")
 

@@ -98,7 +98,7 @@ class ProcessorSampler(Sampler):
     def _processor(self) -> LogitsProcessor:
         processor = self.make_processor()
 
-        def checked(input_ids: "Tensor", scores: "Tensor") -> "Tensor":
+        def checked(input_ids: Tensor, scores: Tensor) -> Tensor:
             with self.blamed("to transform the logits"):
                 changed = processor(input_ids, scores)
             if getattr(changed, "shape", None) != scores.shape:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from daemon_eval.runtime.executor import Executor
 from daemon_eval.util import clock
@@ -18,8 +18,6 @@ from daemon_eval.util.oom_retry import OomRetry, all_at_once
 from daemon_eval.util.progress import bar
 from daemon_eval.util.storage import FORMAT, as_plain, check_format, to_json, write_atomically
 from daemon_eval.util.warning_capture import capturing_warnings, is_capturing
-
-Item = TypeVar("Item")
 
 
 class _CacheEntry(NamedTuple):
@@ -92,7 +90,7 @@ class BatchCache:
                 self.warnings.append(message)
                 warnings.warn(message, stacklevel=1)
 
-    def map(
+    def map[Item](
         self,
         stage: str,
         title: str,
@@ -172,12 +170,12 @@ class BatchCache:
             entry = self._computed(partial(self.executor.min_across_workers, measure))
         return int(self._store("plan", key, entry, is_a_size).result)
 
-    def _hashes(self, items: Sequence[Item]) -> list[str]:
+    def _hashes(self, items: Sequence[object]) -> list[str]:
         """Hash each item, and remember the hashes, since every metric gets the same texts."""
         import xxhash
 
         for own, hashes in self._recent_hashes:
-            if len(own) == len(items) and all(map(operator.is_, own, items)):
+            if len(own) == len(items) and all(map(operator.is_, own, items, strict=True)):
                 return hashes
         encode = json.JSONEncoder(default=as_plain).encode
         hashes = [xxhash.xxh3_128_hexdigest(encode(item).encode()) for item in items]
@@ -253,5 +251,5 @@ def _are_scores(result: object) -> bool:
 def _read(path: Path) -> object:
     try:
         return json.loads(path.read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None

@@ -1,6 +1,7 @@
 """The object behind the `Context` protocol, with the parts that only the core uses."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import Any
 from daemon_eval.api.backend import Backend
 from daemon_eval.api.component import Component
 from daemon_eval.api.constraints import pursued_constraints
-from daemon_eval.api.context import Loaded
 from daemon_eval.api.decoder import Decoder, Sampler
 from daemon_eval.api.goal import Constraints
 from daemon_eval.api.metric import Metric, TextMetric
@@ -18,6 +18,7 @@ from daemon_eval.api.reasoning import answer_in, has_reasoned
 from daemon_eval.api.request import Continuation, Prompt, Request
 from daemon_eval.api.search import Search
 from daemon_eval.api.text import Text
+from daemon_eval.api.token_feature import TokenFeature
 from daemon_eval.api.tokenizer import Tokenizer
 from daemon_eval.runtime.batch_cache import BatchCache
 from daemon_eval.runtime.presets import LOCAL_BACKEND
@@ -25,6 +26,7 @@ from daemon_eval.runtime.registry import Registry
 from daemon_eval.util import clock
 from daemon_eval.util.errors import UserError
 from daemon_eval.util.oom_retry import OomRetry
+from daemon_eval.util.progress import bar
 from daemon_eval.util.spec import Spec
 
 _TEXTS_PER_BATCH = 256
@@ -73,11 +75,11 @@ class RunContext:
     def limit(self) -> int:
         return self.pinned_limit or self.request.max_new_tokens
 
-    def with_model(self, name: str | None = None, backend: str | None = None) -> "RunContext":
+    def with_model(self, name: str | None = None, backend: str | None = None) -> RunContext:
         model = self.model_named(name) if name else self.model
         return replace(self, model=model, backend_spec=backend or self.backend_spec)
 
-    def with_seed(self, seed: int) -> "RunContext":
+    def with_seed(self, seed: int) -> RunContext:
         """Return this context with another seed."""
         return replace(self, request=replace(self.request, seed=seed))
 
@@ -92,6 +94,10 @@ class RunContext:
     def decoder(self, spec: str) -> Decoder:
         build: Callable[[], Decoder] = partial(self.registry.build, "decoder", spec)
         return self.shared((Decoder, spec), build)
+
+    def feature(self, spec: str) -> TokenFeature:
+        build: Callable[[], TokenFeature] = partial(self.registry.build, "feature", spec)
+        return self.shared((TokenFeature, spec), build)
 
     def backend_for(self, spec: str, model: Model) -> Backend:
         """Return the run's one backend for this SPEC and model."""
@@ -139,12 +145,15 @@ class RunContext:
             raise UserError(f"A search steps the model, which {self.backend_spec} cannot do.")
         return Search(self.backend, prompts, replace(self.request, states=states))
 
-    def shared(self, key: Hashable, load: Callable[[], Loaded]) -> Loaded:
+    def shared[Loaded](self, key: Hashable, load: Callable[[], Loaded]) -> Loaded:
         if key not in self.loaded:
             with clock.stopped():
                 self.loaded[key] = load()
         found: Loaded = self.loaded[key]
         return found
+
+    def progress(self, title: str, total: int) -> AbstractContextManager[Callable[[int], object]]:
+        return bar(title, total, self.cache.progress)
 
     def stored(self, stage: str, inputs: object, compute: Callable[[], object]) -> Any:
         return self.cache.once(stage, inputs, compute)
@@ -156,7 +165,7 @@ class RunContext:
         groups = self.cache.map(
             "candidates",
             title,
-            [self.signature(sampler), replace(request, processors=(), prompt_bias=None)],
+            [self.signature(sampler), replace(request, processors=(), prompt_bias=None, tilt=None)],
             prompts,
             partial(self.prompts_per_batch, prompts, count),
             partial(self.sample, request=request),
@@ -215,6 +224,6 @@ class RunContext:
             ]
         return signature
 
-    def loaded_of(self, kind: type[Loaded]) -> list[Loaded]:
+    def loaded_of[Loaded](self, kind: type[Loaded]) -> list[Loaded]:
         """Return the shared objects of one type that have been loaded so far."""
         return [each for each in self.loaded.values() if isinstance(each, kind)]

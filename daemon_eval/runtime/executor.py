@@ -1,16 +1,14 @@
 """The default executor, which computes batches in this process."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Executor:
     """A way to compute batches. A subclass starts workers on demand, and `with` stops them."""
 
-    def map(self, job: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](
+        self, job: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Result]:
         """Yield the job's result for each item, in any order."""
         return map(job, items)
 

@@ -21,6 +21,7 @@ from daemon_eval.api.decoder import Decoder
 from daemon_eval.api.exporter import Exporter
 from daemon_eval.api.metric import Metric
 from daemon_eval.api.reporter import Reporter
+from daemon_eval.api.token_feature import TokenFeature
 from daemon_eval.runtime.adapters import Factory, adapt
 from daemon_eval.util.code_hash import hash_code, hash_object, import_file
 from daemon_eval.util.errors import UserError, unknown
@@ -30,6 +31,7 @@ from daemon_eval.util.spec import Spec
 KINDS: Mapping[str, tuple[str, type[Component]]] = {
     "metric": ("register_metrics", Metric),
     "decoder": ("register_decoders", Decoder),
+    "feature": ("register_features", TokenFeature),
     "backend": ("register_backends", Backend),
     "corpus": ("register_corpora", Corpus),
     "reporter": ("register_reporters", Reporter),

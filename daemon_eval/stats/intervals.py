@@ -25,7 +25,7 @@ class Tally:
         values: Sequence[float | None],
         documents: Sequence[str],
         counts: Sequence[int] | None = None,
-    ) -> "Tally":
+    ) -> Tally:
         """Sum the values by document, leaving out None. `counts` gives each text's tokens.
 
         With several seeds, the values go through `documents` once for each seed.

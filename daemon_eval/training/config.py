@@ -63,7 +63,7 @@ class TrainingConfig:
         for rule in filter(misplaced.get, misplaced):
             raise UserError(f"{rule}. Leave it out.")
 
-    def with_steps_for(self, rows: int) -> "TrainingConfig":
+    def with_steps_for(self, rows: int) -> TrainingConfig:
         """Return a copy with enough steps for one pass over so many prompts or judgments."""
         texts = rows * {"dpo": 2, "risk": GROUP_SIZE, "reinforce": GROUP_SIZE}.get(self.method, 1)
         return replace(self, steps=max(MIN_DEFAULT_STEPS, -(-texts // self.batch_size)))

@@ -30,7 +30,8 @@ class History:
     """The progress of a training. training.json and the checkpoints store it by field name.
 
     Attributes:
-        looks: For each check, its step, its distance from the targets and the metrics' means.
+        looks: For each check, its step, its distance from the targets, the metrics' means, and any
+            flaws of its samples.
         kept: The step whose weights are the result.
         steps: The number of steps taken.
         arrived: Whether the targets were met.
@@ -73,12 +74,15 @@ class EarlyStopping(TrainerCallback):
         self.advance(1)
         if history.steps % self.interval and history.steps < config.steps:
             return
+        earlier = history.kept
         if self.reward and config.uses_candidates:
             self._check(self.reward)
         else:
             history.kept = history.steps
             if self.reward:
                 self._record(self.reward, self.reward.dual.recent[-_CHECK_SAMPLES:])
+        if self.reward and history.kept == history.steps:
+            self._back_off_if_flawed(self.reward, earlier)
         state.best_global_step = self._kept_update  # The trainer never deletes this checkpoint.
         state.stateful_callbacks[_STATE_KEY] = {
             "history": vars(history),
@@ -104,13 +108,23 @@ class EarlyStopping(TrainerCallback):
             history.arrived = reward.dual.distance(features) < _sampling_noise(_CONFIRM_SAMPLES)
         reward.dual.observe(features)
         self._record(reward, features)
-        distances = [check["distance"] for check in history.looks[1:]]
+        distances = [check["distance"] for check in history.looks[1:] if "flaws" not in check]
         if history.arrived or distances[-1] < min(distances) + _sampling_noise(_CHECK_SAMPLES):
             history.kept = history.steps
 
+    def _back_off_if_flawed(self, reward: Reward, earlier: int) -> None:
+        """Go back to the weights that were kept before, if these write loops or gibberish."""
+        history = self.history
+        if flaws := reward.flaws(self.setup.policy.sample):
+            history.looks[-1]["flaws"] = flaws
+            # No weights are stored from before the first check.
+            history.kept, history.arrived = earlier or history.steps, False
+
     def _draw(self, reward: Reward, numbers: range, purpose: str) -> Array:
         prompts = [reward.prompt(number, purpose) for number in numbers]
-        return reward.features(list(map(Text.drawn, prompts, self.setup.policy.sample(prompts))))
+        return reward.features(
+            list(map(Text.drawn, prompts, self.setup.policy.sample(prompts), strict=True))
+        )
 
     def _record(self, reward: Reward, features: Array) -> None:
         step, distance = self.history.steps, reward.dual.distance(features)
@@ -126,7 +140,7 @@ class EarlyStopping(TrainerCallback):
         for folder in sorted(folders, key=lambda path: -int(path.name.partition("-")[2])):
             try:
                 state = json.loads((folder / "trainer_state.json").read_bytes())
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 shutil.rmtree(folder)
                 continue
             ours = state["stateful_callbacks"][_STATE_KEY]

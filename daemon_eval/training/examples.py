@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
+import numpy as np
+
 from daemon_eval import energy
 from daemon_eval.api.decoder import Sampler
 from daemon_eval.api.example import Example
@@ -15,21 +17,41 @@ from daemon_eval.runtime.context import RunContext
 from daemon_eval.training.reward import Reward
 from daemon_eval.util.errors import UserError
 
+_CANDIDATES = 4  # This many are drawn from a teacher that writes one.
+
 # An example is a prompt, with a continuation or its token ids.
 TrainingExample = tuple[str, str | Sequence[int]]
 
 
 @runtime_checkable
 class Teacher(Protocol):
-    """A decoder that resamples among candidates, as `sir` and a fitted `daemon` do."""
+    """A decoder that resamples among candidates, as `sir` does."""
 
-    candidates: int
+    @property
+    def candidates(self) -> int: ...
 
     def sampler(self, context: RunContext) -> Sampler: ...
 
     def feature_metrics(self, context: RunContext) -> list[TextMetric]: ...
 
     def log_weights(self, texts: Sequence[Text], features: Array) -> Array: ...
+
+
+@dataclass(frozen=True)
+class _SamplerTeacher:
+    """A fitted sampler as a teacher. Each of its texts is as good a pick as another."""
+
+    fitted: Sampler
+    candidates: int = _CANDIDATES
+
+    def sampler(self, context: RunContext) -> Sampler:
+        return self.fitted
+
+    def feature_metrics(self, context: RunContext) -> list[TextMetric]:
+        return []
+
+    def log_weights(self, texts: Sequence[Text], features: Array) -> Array:
+        return np.zeros(len(texts))
 
 
 @dataclass(frozen=True)
@@ -44,7 +66,7 @@ class Candidates:
     @classmethod
     def draw(
         cls, decoder_run: DecoderRun, examples: Sequence[Example], reward: Reward
-    ) -> "Candidates":
+    ) -> Candidates:
         """Fit the teacher if it needs it, and draw its candidates or reuse those of its fit."""
         context, prompts = reward.context, reward.prompts
         if decoder_run.needs_fit:
@@ -88,13 +110,13 @@ class Candidates:
 
 
 def checked_teacher(decoder_run: DecoderRun, context: RunContext) -> Teacher:
-    """Return the fitted decoder, or raise `UserError` if it does not resample."""
-    if not (
-        isinstance(teacher := decoder_run.fitted_decoder(context), Teacher)
-        and teacher.candidates > 1
-    ):
+    """Return the fitted decoder, or raise `UserError` unless it resamples or was fitted."""
+    teacher = decoder_run.fitted_decoder(context)
+    if decoder_run.saved and isinstance(teacher, Sampler):
+        return _SamplerTeacher(teacher)
+    if not (isinstance(teacher, Teacher) and teacher.candidates > 1):
         raise UserError(
             f"{decoder_run.name} does not resample among candidates, so it cannot be --teacher. "
-            "Use daemon, daemon-paper or sir, with 2 candidates or more."
+            "Use daemon, or daemon-paper or sir with 2 candidates or more."
         )
     return teacher

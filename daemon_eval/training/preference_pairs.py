@@ -43,7 +43,7 @@ def preference_pairs(
         references = [each.reference for each in islice(cycle(plan.fit_examples), len(texts))]
         texts = with_leading_spaces(texts, prompts, references)
     cut = context.tokenizer.cut_all(texts, context.limit)
-    if longer := sum(map(str.__ne__, cut, texts)):
+    if longer := sum(map(str.__ne__, cut, texts, strict=True)):
         remarks.append(f"{longer:,} of {len(cut):,} texts were cut to --max-new-tokens.")
     plan.notes.extend([*judgments.notes, *(f"In the judgments, {each}" for each in remarks)])
     documents = {row.document for row in rows} - {""}

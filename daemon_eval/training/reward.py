@@ -1,6 +1,6 @@
 """The reward −μ·f, with its targets measured on the fitting examples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,15 +10,16 @@ from daemon_eval.api.constraints import feature_metric, pursued_constraints
 from daemon_eval.api.decoder import Sampler
 from daemon_eval.api.example import Example
 from daemon_eval.api.reasoning import has_reasoned
-from daemon_eval.api.request import Prompt
+from daemon_eval.api.request import Continuation, Prompt
 from daemon_eval.api.text import Text
 from daemon_eval.energy import Array
+from daemon_eval.harness.sample_check import flaws_of_samples
 from daemon_eval.runtime.context import RunContext
 from daemon_eval.runtime.presets import PLAIN_SAMPLER
 from daemon_eval.util.errors import UserError
 from daemon_eval.util.words import words
 
-_BASE_SAMPLES = 128
+_BASE_SAMPLES, _CHECKED_SAMPLES = 128, 64
 
 
 def reasoning_error(context: RunContext) -> UserError:
@@ -34,6 +35,7 @@ class Reward:
 
     def __init__(self, examples: Sequence[Example], context: RunContext) -> None:
         self.context, self.prompts = context, [example.as_prompt() for example in examples]
+        self.examples = examples
         specs = pursued_constraints(context)
         self.metrics = [feature_metric(spec, context) for spec in specs]
         goals = list(map(context.constraints.goals.get, specs))
@@ -59,6 +61,16 @@ class Reward:
         prompt = self.prompts[number % len(self.prompts)]
         return replace(prompt, id=f"{prompt.id}/{purpose}/{number}")
 
+    def flaws(self, draw: Callable[[Sequence[Prompt]], Sequence[Continuation]]) -> list[str]:
+        """Return what is wrong with the texts that `draw` writes, and not with the base model's."""
+        examples = self.examples[:_CHECKED_SAMPLES]
+        # A goal may ask for just such texts.
+        if self.context.constraints.goals:
+            return []
+        drawn = draw([self.prompt(number, "base") for number in range(len(examples))])
+        own, base = [each.text for each in drawn], self._base_texts[: len(examples)]
+        return flaws_of_samples(examples, own, base, self.context)
+
     def displayed_means(self, features: Array) -> dict[str, float]:
         """Return each metric's mean, in table units."""
         means = self.dual.means(features).tolist()
@@ -72,6 +84,7 @@ class Reward:
         if 2 * sum(has_reasoned(only) for (only,) in groups) > len(groups):
             raise reasoning_error(self.context)
         texts = Text.all_drawn(prompts, groups)
+        self._base_texts = [text.continuation for text in texts]
         features = self.features(texts, "base:")
         energy.check_measured(texts, self.metrics, features)
         return features

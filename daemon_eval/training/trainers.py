@@ -199,7 +199,7 @@ class ReinforceTrainer(_TrainerMixin, RLOOTrainer):
     def _generate(self, prompts: list[Any]) -> tuple[list[Any], list[Any], list[str]]:
         own = [self.reward.prompt(int(number), "policy") for number in prompts]
         drawn, dual = self.policy.sample(own[::GROUP_SIZE], GROUP_SIZE), self.reward.dual
-        texts = list(map(Text.drawn, own, drawn))
+        texts = list(map(Text.drawn, own, drawn, strict=True))
         features = self.reward.features(texts)
         penalties = [each.log_ratio or 0.0 for each in drawn]
         # The rewards come first, so that no text's reward depends on itself through μ.

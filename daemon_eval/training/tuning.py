@@ -193,6 +193,10 @@ def _summary(config: TrainingConfig, history: Mapping[str, Any], folder: Path) -
         f" On the fitting prompts, the mean gap from the targets went from {before:.2f} to "
         f"{after:.2f} standard deviations."
     )
+    if flawed := {each["step"]: each["flaws"] for each in history["looks"] if "flaws" in each}:
+        step = history["kept"] if history["kept"] in flawed else min(flawed)
+        outcome = "Lower --learning-rate" if step == history["kept"] else "That step was not kept"
+        summary += f" At step {step} the model {' and '.join(flawed[step])}. {outcome}."
     if 0 < before <= after and not history["arrived"]:
         summary += " It came no nearer: try more --steps, or another --learning-rate."
     return summary

@@ -33,7 +33,7 @@ class OomRetry:
 
     max_size: int | None = None
 
-    def attempts(self, total: int, group: int = 1) -> Iterator["Attempt"]:
+    def attempts(self, total: int, group: int = 1) -> Iterator[Attempt]:
         """Yield attempts that cover `total` items. Each holds whole groups, or a part of one."""
         start = 0
         while start < total:

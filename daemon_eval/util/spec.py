@@ -29,7 +29,7 @@ class Spec:
     options: Mapping[str, object] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, text: str) -> "Spec":
+    def parse(cls, text: str) -> Spec:
         """Read a SPEC, and raise `UserError` if it is malformed.
 
         Args:
@@ -46,7 +46,7 @@ class Spec:
         )
 
     @classmethod
-    def _parse(cls, text: str) -> "Spec":
+    def _parse(cls, text: str) -> Spec:
         name, _, rest = text.partition(":")
         options: dict[str, object] = {}
         for item in _split(rest, text):
@@ -62,7 +62,7 @@ class Spec:
             options[key] = _read_value(value.strip(), text)
         return cls(name.strip(), options)
 
-    def without(self, option: str) -> "Spec":
+    def without(self, option: str) -> Spec:
         """Return a copy that lacks one option.
 
         Args:

@@ -50,7 +50,9 @@ def chat_run(data_folder, out):
 
 def questions_run(data_folder, out):
     """Return the run of the same decoders on the questions that have short answers."""
-    pairs = [(row["prompt"], row["answer"]) for row in _rows(data_folder, "dolly_answers.jsonl")]
+    pairs = [
+        (row["prompt"], row["answer"]) for row in dolly_rows(data_folder, "dolly_answers.jsonl")
+    ]
     size = common.size(122, tiny=8)
     return _run(data_folder, Path(out, "questions"), eval_data=pairs, eval_size=size)
 
@@ -59,7 +61,7 @@ def _run(data_folder, out, **settings):
     try:
         return Results.load(out)
     except UserError:
-        rows = _rows(data_folder, "dolly.jsonl")
+        rows = dolly_rows(data_folder, "dolly.jsonl")
     return daemon_eval.run(
         model=common.SMOLLM2,
         data=[(row["instruction"], row["response"]) for row in rows if row["category"] in OPEN],
@@ -72,7 +74,7 @@ def _run(data_folder, out, **settings):
     )
 
 
-def _rows(data_folder, name):
+def dolly_rows(data_folder, name):
     """Read one of Dolly's files. With no folder, as under `--tiny`, make up rows like theirs."""
     if data_folder:
         with Path(data_folder, name).open(encoding="utf-8") as lines:

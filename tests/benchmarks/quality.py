@@ -1,120 +1,151 @@
-"""Compare DAEMON with the paper's recipe and every baseline, on prompts that none has seen.
+"""Compare `daemon` with tuned baselines, on prompts that none of them has seen.
 
-python tests/benchmarks/quality.py FOLDER [--part wikitext] [--fit-size N] [--eval-size N]
+python tests/benchmarks/quality.py FOLDER [dolly] [wikitext] [wikinews] [--out DIR]
 
-FOLDER holds wiki.valid.raw, wiki.test.raw and wikinews.jsonl. The work is kept in runs/quality, and
-a stopped study resumes. Tables and charts are written there. It exits with 1 if a claim fails.
+FOLDER holds wiki.valid.raw, wiki.test.raw, wikinews.jsonl, dolly.jsonl and dolly_answers.jsonl. The
+work is kept in DIR, and a stopped study resumes. It exits with 1 if a claim fails.
 """
 
 import math
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import common
+from accuracy import OPEN, dolly_rows
 
 import daemon_eval
-from daemon_eval import Spec
-from daemon_eval.reporting.charts import trade_offs
+from daemon_eval import SavedFit, Spec
+from daemon_eval.harness.loading import open_context, read_split
+from daemon_eval.harness.settings import complete
 
-UNSEEN_ENCODER = f"coherence:model={common.E5}"
-TUNED = "nucleus:p=[0.95,1],temperature=[0.925,0.95,0.975],tune=delta-ref"
-PAPER = "daemon-paper:draws=4"
-LIKELIHOOD = "daemon:fit-for=likelihood,candidates=25,draws=4"
-BASELINES = ["greedy", "top-k", "nucleus", "typical", "contrastive-search", "contrastive-decoding"]
-DAEMONS = ["daemon:candidates=2", "daemon", "daemon:candidates=8", PAPER, LIKELIHOOD]
-EVERY_ROW = [*BASELINES, TUNED, *DAEMONS]
-FEW_ROWS = ["nucleus", TUNED, "daemon"]
-# A part has a model, a corpus, a number of prompts for each half of the split, and decoders.
-PARTS = {
-    "wikitext": ("gpt2", "wikitext", 512, EVERY_ROW),
-    "wikinews": ("gpt2", "wikinews", 512, EVERY_ROW),
-    "gpt2-large": (common.GPT2_LARGE, "wikitext", 128, FEW_ROWS),
-    "smollm2": (common.SMOLLM2, "wikitext", 128, FEW_ROWS),
+PARTS = ["dolly", "wikitext", "wikinews"]
+FIT_SIZES = {"dolly": 1280, "wikitext": 1536, "wikinews": 2048}  # WikiText has few more.
+METRICS = [
+    *("mmd", "discriminator", "seq-rep-4", "tok-rep-32"),
+    *("coherence", "diversity", "exp-entropy", "delta-ref"),
+]
+# SmolLM2's card recommends these settings, though its generation config is greedy.
+MODEL_CARD = "nucleus:p=0.9,temperature=0.2,label=model-card"
+BRIEF = "Answer in a few short, plain sentences, with no lists and no preamble."
+GRIDS = common.size(
+    {
+        "chat": "sample:temperature=[0.5,0.8,1],min-p=[0.04,0.15],repetition-penalty=[1,1.1]",
+        "documents": "sample:temperature=[0.85,0.9,0.95,1],top-p=[0.95,1]",
+    },
+    tiny=dict.fromkeys(["chat", "documents"], "sample:temperature=[0.9,1]"),
+)
+TABLE = {
+    "metrics": METRICS,
+    "eval_size": common.size(256, tiny=12),
+    "seeds": common.size(3, tiny=1),
 }
-TOKENS = common.size(128, tiny=16)
-# The paper's fit refuses a target of 0, and very short human texts repeat no words.
-CONSTRAINTS = common.size(["default"], tiny=["diversity", "coherence", "exp-entropy"])
 
 
-def claims(results):
-    """Yield each claim for the default DAEMON that these rows can test, and whether it holds."""
-    rows = {row.name: row for row in results.rows}
-    ours, human = rows["daemon"], rows["reference"]
-    baselines = [row for row in results.rows[1:] if row.fit is None]
+def settings_of(part, folder):
+    """Return the model, the data and the length of one part."""
+    shared = {"max_new_tokens": common.size(96, tiny=12), "progress": not common.TINY}
+    if part == "dolly":
+        rows = [row for row in dolly_rows(folder, "dolly.jsonl") if row["category"] in OPEN]
+        pairs = [(row["instruction"], row["response"]) for row in rows]
+        return {**shared, "model": common.SMOLLM2, "data": pairs}
+    folder = folder or Path("data")
+    wikitext = str(Spec("wikitext", {"path": str(folder)}))
+    return {**shared, "data": wikitext if part == "wikitext" else folder / "wikinews.jsonl"}
 
-    def value(row, metric="delta-ref"):
+
+def fitted(part, settings, file):
+    """Fit `daemon` with its defaults, unless that has been done."""
+    if not file.exists():
+        size = common.size(FIT_SIZES[part], tiny=16)
+        daemon_eval.fit(**settings, fit_size=size, out=file)
+    return SavedFit.load(file)
+
+
+def perplexities(saved, settings):
+    """Return the perplexity of the held-out texts under the base model and the untruncated fit."""
+    given = complete({**settings, "eval_size": TABLE["eval_size"]})
+    context, split = read_split(open_context(given), given, False, True, saved.documents)
+    parameters = {**saved.fit.parameters, "proposal": "sample", "keeps_quotes": False}
+    decoder = context.decoder("daemon").with_fit({**parameters, "candidates": 1}, context)
+    found = decoder.log_probability(split.evaluation, [], context)
+    tokens = sum(each.tokens for each in found)
+    return [math.exp(-sum(getattr(x, name) for x in found) / tokens) for name in ("base", "bound")]
+
+
+def tables(part, folder, settings, fit_file, out):
+    """Run and print the part's rows. Return the results with `daemon`, and all the baselines."""
+    ours = str(Spec("daemon", {"fit": str(fit_file), "label": "daemon"}))
+    table = {**settings, **TABLE, "fit_size": common.size(128, tiny=16)}
+    if part != "dolly":
+        decoders = [ours, "nucleus", GRIDS["documents"]]
+        results = daemon_eval.run(**table, decoders=decoders, tune="verdict", out=out / part)
+        print(results)
+        return results, results.rows[2:]
+    questions = dolly_rows(folder, "dolly_answers.jsonl")
+    table["answers"] = [(row["prompt"], row["answer"]) for row in questions][
+        : common.size(None, tiny=8)
+    ]
+    decoders = [ours, MODEL_CARD, GRIDS["chat"]]
+    plain = daemon_eval.run(**table, decoders=decoders, tune="verdict", out=out / part)
+    brief = daemon_eval.run(
+        **table, decoders=[MODEL_CARD, "min-p"], system=BRIEF, out=out / "brief"
+    )
+    rows = [replace(row, name=f"{row.name}, asked to be brief") for row in brief.rows[1:]]
+    print(plain, brief, sep="\n")
+    return plain, [*plain.rows[2:], *rows]
+
+
+def claims(part, results, baselines, saved, base_perplexity, perplexity):
+    """Yield each claim for the default `daemon`, with its figures, and whether it holds."""
+    ours, human = results["daemon"], results["reference"]
+
+    def value(row, metric):
         return row.metrics[metric].value
 
-    yield "at most 4 candidates", ours.generated_tokens <= 4 * TOKENS * ours.texts
-    yield "under the human floor's 95th percentile", value(ours) < results.human_floor.p95
-    rivals = [min(baselines, key=value)] if baselines else []
-    for best in rivals:
-        yield f"at most half the Δref of {best.name}", value(ours) <= value(best) / 2
-    if PAPER in rows:
-        rivals.append(rows[PAPER])
-        tests = {frozenset([c.a, c.b]): c.p for c in results.comparisons if c.metric == "delta-ref"}
-        # A row that is not ranked is not tested either, so any difference then counts.
-        p = tests.get(frozenset(["daemon", PAPER]), 0)
-        yield "not significantly above daemon-paper", value(ours) <= value(rows[PAPER]) or p >= 0.05
-    for rival in rivals if value(ours, "mauve") is not None else ():
-        noise = 2 * math.hypot(*(row.metrics["mauve"].spread for row in (ours, rival)))
+    yield "it takes one candidate", saved.fit.parameters["candidates"] == 1
+    figures = f"{base_perplexity:.2f} to {perplexity:.2f}"
+    yield f"perplexity falls by 10% ({figures})", perplexity <= 0.9 * base_perplexity
+    if part == "dolly":
+        least = value(results["model-card"], "accuracy") - 5
+        yield "its accuracy is within 5 points of model-card's", value(ours, "accuracy") >= least
+        accurate = [row for row in baselines if value(row, "accuracy") >= least]
+        best = min(accurate, key=lambda row: value(row, "mmd"))
         yield (
-            f"MAUVE not below {rival.name}'s",
-            value(ours, "mauve") >= value(rival, "mauve") - noise,
+            f"its mmd is at most half that of {best.name}",
+            2 * value(ours, "mmd") <= value(best, "mmd"),
         )
-    if "nucleus" in rows:
-        our_gap, their_gap = (
-            abs(value(row, UNSEEN_ENCODER) - value(human, UNSEEN_ENCODER))
-            for row in (ours, rows["nucleus"])
-        )
-        yield "nearer than nucleus under the unseen encoder", our_gap < their_gap
-    if LIKELIHOOD in rows:
-        gain = rows[LIKELIHOOD].perplexity.gain
-        yield "the likelihood fit gains a nat", gain.value >= 1 and gain.low > 0
-
-
-def run_part(part, folder, arguments):
-    """Run one part, write its table and charts, and return its results."""
-    model, corpus, prompts, decoders = PARTS[part]
-    corpora = {
-        "wikitext": str(Spec("wikitext", {"path": str(folder)})),
-        "wikinews": folder / "wikinews.jsonl",
-    }
-    # MAUVE needs 100 texts and is slow, so under --tiny only one short part has enough for it.
-    tiny_eval_size = 100 if part == "gpt2-large" else 12
-    out = Path("runs/quality", part)
-    results = daemon_eval.run(
-        model=model,
-        data=corpora[corpus],
-        decoders=[*(arguments.decoder or decoders), "daemon"],
-        metrics=["default", UNSEEN_ENCODER],
-        constraints=CONSTRAINTS,
-        max_new_tokens=TOKENS,
-        fit_size=arguments.fit_size or common.size(prompts, tiny=16),
-        eval_size=arguments.eval_size or common.size(prompts, tiny=tiny_eval_size),
-        out=out,
-        progress=not common.TINY,
+        shares = f"{ours.cut_off:.0f}% and {human.cut_off:.0f}%"
+        is_near = abs(ours.cut_off - human.cut_off) <= 10
+        yield f"its share cut off is within 10 points of the humans' ({shares})", is_near
+        return
+    floor = results.human_floor.p95
+    yield (
+        f"its Δref is under the floor's 95th percentile ({floor:.2f})",
+        value(ours, "delta-ref") < floor,
     )
-    daemon_eval.report(results, out=out / "table.md")
-    for number, (_, chart) in enumerate(trade_offs(results)):
-        (out / f"chart-{number}.svg").write_text(chart, encoding="utf-8")
-    return results
+    for name, own in ours.parts["mmd"].items():
+        best = min(row.parts["mmd"][name].value for row in baselines)
+        figures = f"{own.value:.1f} and {best:.1f}"
+        yield f"under {name}, its mmd is at most half the best ({figures})", 2 * own.value <= best
 
 
 def main():
     parser = common.new_parser(__doc__)
     common.add_data_folder(parser)
-    parser.add_argument("--part", choices=PARTS, action="append")
-    parser.add_argument("--fit-size", type=int, help="fewer fitting prompts")
-    parser.add_argument("--eval-size", type=int, help="fewer evaluation prompts")
-    parser.add_argument("--decoder", action="append", help="fewer rows; `daemon` is always one")
-    arguments, failed = parser.parse_args(), False
+    parser.add_argument("--out", type=Path, default=Path("runs/quality"))
+    arguments, failed = common.parse_parts(parser, PARTS), False
     with common.working_folder():
-        folder = arguments.folder or common.made_up_data()
-        for part in arguments.part or PARTS:
-            results = run_part(part, folder, arguments)
-            print(f"{part}\n{results}")
-            failed |= common.check_claims(claims(results), need_real_models=True)
+        if not arguments.folder:
+            common.made_up_data()
+        arguments.out.mkdir(parents=True, exist_ok=True)
+        for part in arguments.parts:
+            settings, file = settings_of(part, arguments.folder), arguments.out / f"{part}.json"
+            saved = fitted(part, settings, file)
+            print(part)
+            rows = tables(part, arguments.folder, settings, file, arguments.out)
+            found = claims(part, *rows, saved, *perplexities(saved, settings))
+            failed |= common.check_claims(found, need_real_models=True)
     return failed
 
 

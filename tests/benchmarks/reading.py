@@ -60,7 +60,7 @@ def write_corpus(path, kind, count, length):
             return {"id": number, "prompt": f"{number}.{text[:80]}", "reference": text[80:]}
         return {"id": number, "text": f"{number}.{text}"}
 
-    write_rows(path, map(row, range(count), passages(count, length)))
+    write_rows(path, map(row, range(count), passages(count, length), strict=False))
 
 
 def write_outputs(path, count):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import common
 import numpy as np
-from accuracy import OPEN, _rows, chat_run
+from accuracy import OPEN, chat_run, dolly_rows
 from reading import memory_in_mb
 
 import daemon_eval
@@ -90,7 +90,7 @@ def human_texts(arguments):
     """Return each corpus's human texts, with the document of each."""
     news = news_run(arguments)
     found = {"Wikinews": [column(news, "reference", key) for key in ("text", "document")]}
-    rows = _rows(arguments.folder, "dolly.jsonl")
+    rows = dolly_rows(arguments.folder, "dolly.jsonl")
     pairs = [(row["instruction"], row["response"]) for row in rows if row["category"] in OPEN]
     for name, data in {"Dolly": pairs, "WikiText": f"wikitext:path={arguments.folder}"}.items():
         given = {"data": data, "eval_size": common.size(512, tiny=40), "max_new_tokens": TOKENS}

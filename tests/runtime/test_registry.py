@@ -77,7 +77,7 @@ def test_a_faulty_metric_names_the_plugin_and_the_text(tmp_path, expression, mes
 
 
 def test_a_functions_keywords_are_typed_options_and_it_may_ask_for_columns():
-    def scaled(prompt, continuation, columns, factor=1, word: "str" = "a", flip=False):
+    def scaled(prompt, continuation, columns, factor=1, word: str = "a", flip=False):
         return np.float32(factor * continuation.count(word) + columns["extra"] + flip)
 
     context = tiny.context()

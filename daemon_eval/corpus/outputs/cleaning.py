@@ -21,7 +21,7 @@ def answers_in(
     `echo` says whether texts start with their prompts. If it is None, the texts must show it.
     """
     unpadded = list(map(without_padding, texts))
-    padded = sum(map(str.__ne__, texts, unpadded))
+    padded = sum(map(str.__ne__, texts, unpadded, strict=True))
     notes = [f"special tokens were left out at the ends of {padded} texts."] if padded else []
     replies, echo_notes = _without_echoes(unpadded, prompts, echo, source)
     answers, reasoning_notes = _without_reasoning(replies)

@@ -61,7 +61,7 @@ def find_echoes(prompts: Sequence[str], texts: Sequence[str]) -> list[Echo | Non
             return Echo(copy.after.removeprefix(closing))
         return Echo(copy.after, is_sure=not copy.before) if len(prompt) >= _SHORTEST_SURE else None
 
-    return list(map(echo_in, prompts, texts, copies))
+    return list(map(echo_in, prompts, texts, copies, strict=True))
 
 
 def _template_opening(prompts: Sequence[str], copies: Sequence[_AroundPrompt | None]) -> str:

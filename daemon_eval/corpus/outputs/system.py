@@ -33,7 +33,7 @@ class Outputs:
     notes: Sequence[str] = ()
     is_chat: bool = False
 
-    def cleaned(self, name: str, echo: bool | None) -> "Outputs":
+    def cleaned(self, name: str, echo: bool | None) -> Outputs:
         """Leave only the answer in each text and reference, and note it under the system's name."""
         # A copy of a conversation ends with its last turn, in whatever template.
         prompts = [messages_of(example.prompt)[-1]["content"] for example in self.examples]
@@ -48,12 +48,12 @@ class Outputs:
         notes = [*self.notes, *(f"{name}: {note}" for note in notes)]
         return replace(self, examples=examples, texts=texts, notes=notes)
 
-    def only(self, indices: Sequence[int]) -> "Outputs":
+    def only(self, indices: Sequence[int]) -> Outputs:
         """Keep the texts at these indices, in that order."""
         examples, texts = [self.examples[i] for i in indices], [self.texts[i] for i in indices]
         return replace(self, examples=examples, texts=texts)
 
-    def in_order_of(self, first: "Outputs", name: str) -> "Outputs":
+    def in_order_of(self, first: Outputs, name: str) -> Outputs:
         """Order the texts as those of `first`, which must have the same prompts and references."""
         if self is first:
             return self

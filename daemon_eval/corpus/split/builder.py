@@ -47,7 +47,7 @@ class SplitBuilder:
         size = self.default_size if self.size is None else self.size
         self.examples = list(islice(draw(self.documents, self.cutter, self.skipped, fitting), size))
 
-    def borrow(self, lender: "SplitBuilder", barred: Collection[str] = ()) -> int:
+    def borrow(self, lender: SplitBuilder, barred: Collection[str] = ()) -> int:
         """Take documents that `lender` can spare, its last first, and return how many."""
 
         @cache

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import TypeVar
 
 from daemon_eval.api.corpus import Document, Pair
 from daemon_eval.api.example import Example
@@ -14,8 +13,6 @@ from daemon_eval.corpus.split.reservoir import HeldDocument
 from daemon_eval.corpus.split.windows import WindowCutter, divide
 from daemon_eval.util.digest import digest
 from daemon_eval.util.limits import check_prompt
-
-T = TypeVar("T")
 
 _PASSAGE_CHARACTERS_PER_TOKEN = 64  # About 14 windows are then tokenised at a time.
 
@@ -70,12 +67,12 @@ def _windows(text: str, cutter: WindowCutter, seed: int) -> Iterator[tuple[str, 
     return _round_robin(from_passage(*passage) for passage in passages)
 
 
-def _shuffled(items: Sequence[T], *seed: int) -> list[T]:
+def _shuffled[T](items: Sequence[T], *seed: int) -> list[T]:
     """Shuffle by hashes, which unlike `random.shuffle` are the same in every version of Python."""
     return [items[i] for i in sorted(range(len(items)), key=lambda i: digest(seed, i))]
 
 
-def _round_robin(sources: Iterable[Iterator[T]]) -> Iterator[T]:
+def _round_robin[T](sources: Iterable[Iterator[T]]) -> Iterator[T]:
     """Yield an item from each source in turn, and start no source before its first turn."""
     while sources:
         unfinished = []

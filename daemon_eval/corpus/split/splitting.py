@@ -50,7 +50,7 @@ class Split:
         """The notes, followed by one that counts the skipped rows."""
         return [*self.notes, *skipped_note(self.skipped)]
 
-    def spaced(self, tokenizer: Tokenizer, limit: int) -> "Split":
+    def spaced(self, tokenizer: Tokenizer, limit: int) -> Split:
         """Start each reference with the space that a model would write, if most lack it.
 
         The prompts, and so their random streams, stay the same. A reference that gains a space

@@ -33,7 +33,7 @@ class PickledJob(MetaPathFinder, SourceLoader):  # type: ignore[misc]
     sources: dict[str, bytes]
 
     @classmethod
-    def of(cls, thing: object, persistent_ids: Mapping[int, object]) -> "PickledJob":
+    def of(cls, thing: object, persistent_ids: Mapping[int, object]) -> PickledJob:
         """Pickle an object. A part whose `id` is in `persistent_ids` is sent as that value."""
         modules: set[str] = set()
 

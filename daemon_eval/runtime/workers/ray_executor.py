@@ -20,7 +20,7 @@ from daemon_eval.api.metric import Metric
 from daemon_eval.api.model import Model
 from daemon_eval.runtime.batch_cache import BatchCache
 from daemon_eval.runtime.context import RunContext
-from daemon_eval.runtime.executor import Executor, Item, Result
+from daemon_eval.runtime.executor import Executor
 from daemon_eval.runtime.workers import cluster
 from daemon_eval.runtime.workers.pickled_job import PickledJob
 from daemon_eval.runtime.workers.worker import Reply, Worker, backend_dependencies
@@ -49,7 +49,9 @@ class RayExecutor(Executor):
         self._start()
         return min(self.map(lambda _: measure(), range(len(self._workers))))
 
-    def map(self, job: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](
+        self, job: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Result]:
         waiting = iter(items)
         if not (first := list(itertools.islice(waiting, 1))):
             return

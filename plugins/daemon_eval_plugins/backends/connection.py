@@ -7,14 +7,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from multiprocessing.pool import ThreadPool
-from typing import Any, TypeVar
+from typing import Any
 
 import openai
 from pydantic import BaseModel
 
 from daemon_eval import UserError, excerpt
 
-Reply = TypeVar("Reply", bound=BaseModel)
 Body = Mapping[str, Any]
 _KEY_VARIABLE = "DAEMON_EVAL_API_KEY"
 _TAKES_OPENAI_KEY = re.compile(
@@ -84,11 +83,11 @@ class Connection:
         self._concurrency, self._retries, self._timeout = concurrency, retries, timeout
         self._interval, self._next_start = interval, 0.0
 
-    def get(self, path: str, reply_type: type[Reply]) -> Reply:
+    def get[Reply: BaseModel](self, path: str, reply_type: type[Reply]) -> Reply:
         with self._client(min(self._retries, _RETRIES_OF_A_GET)) as client:
             return self._request(partial(client.get, path, cast_to=object), reply_type)
 
-    def post(
+    def post[Reply: BaseModel](
         self,
         path: str,
         bodies: Sequence[Body],
@@ -163,7 +162,9 @@ class Connection:
             self._next_start = start + self._interval
         time.sleep(start - now)
 
-    def _request(self, send: Callable[[], object], reply_type: type[Reply]) -> Reply:
+    def _request[Reply: BaseModel](
+        self, send: Callable[[], object], reply_type: type[Reply]
+    ) -> Reply:
         answer: object = "broken JSON"
         try:
             answer = send()

@@ -46,7 +46,7 @@ class ServerBackend(Backend):
             )
 
     @cached_property
-    def connection(self) -> "Connection":
+    def connection(self) -> Connection:
         from daemon_eval_plugins.backends.connection import Connection
 
         interval = 60 / self.requests_per_minute if self.requests_per_minute else 0

@@ -41,7 +41,7 @@ class Beam(SelfContained, Decoder):
     def needs(self, context: Context) -> set[Ability]:
         return {"start"}
 
-    def scorer(self, prompts: Sequence[Prompt], context: Context) -> "Scorer":
+    def scorer(self, prompts: Sequence[Prompt], context: Context) -> Scorer:
         """Return the source of the next tokens' scores. A subclass may replace it."""
         from daemon_eval_plugins.decoders.beam_loop import Scorer
 

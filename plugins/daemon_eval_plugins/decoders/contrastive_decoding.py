@@ -46,7 +46,7 @@ class ContrastiveDecoding(Beam):
     def depends_on(self, context: Context) -> Mapping[str, object]:
         return context.language_model(self.amateur).depends_on(context)
 
-    def scorer(self, prompts: Sequence[Prompt], context: Context) -> "Scorer":
+    def scorer(self, prompts: Sequence[Prompt], context: Context) -> Scorer:
         from daemon_eval_plugins.decoders.beam_loop import ContrastScorer
 
         request, seen = context.request, []

@@ -19,7 +19,7 @@ _NAMES = {
     "typical_p": "typical",
     "processors": "a logits processor",
     "prompt_bias": "a bias that depends on the prompt",
-    "sentence_end": "a bias at the end of a sentence",
+    "tilt": "a tilt that depends on the text so far",
 }
 
 
@@ -60,9 +60,10 @@ class Engine:
         """Return the values with which this engine draws from the request's distribution."""
         request = _without_idle_rules(request)
         rules = request.rules
-        biases = [name for name in ("prompt_bias", "sentence_end") if getattr(request, name)]
+        biases = [name for name in ("prompt_bias", "tilt") if getattr(request, name)]
         if missing := [*biases, *(rule for rule in rules if rule not in self.order)]:
-            raise Inexpressible(self.name, " or ".join(map(rule_name, missing)))
+            advice = "Fit daemon again with engine=NAME." * bool(request.tilt)
+            raise Inexpressible(self.name, " or ".join(map(rule_name, missing)), advice)
         for rule, (least, most) in self.ranges.items():
             if rule in rules and (value := getattr(request, rule)) and not least <= value <= most:
                 raise Inexpressible(

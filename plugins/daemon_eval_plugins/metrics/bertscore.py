@@ -74,7 +74,7 @@ class BertScore(TextMetric):
         return values
 
     def _match(
-        self, states: "Tensor", is_word: "Tensor", reference: "Tensor", is_reference_word: "Tensor"
+        self, states: Tensor, is_word: Tensor, reference: Tensor, is_reference_word: Tensor
     ) -> float | None:
         """Match tokens greedily. A special token may be matched, but has no score itself."""
         if not (is_word.any() and is_reference_word.any()):
@@ -93,9 +93,7 @@ class BertScore(TextMetric):
         return layer
 
 
-def _embed(
-    texts: Sequence[str], runner: "BatchedModel", layer: int
-) -> list[tuple["Tensor", "Tensor"]]:
+def _embed(texts: Sequence[str], runner: BatchedModel, layer: int) -> list[tuple[Tensor, Tensor]]:
     """Return each text's normalised token states, and a mask that is false at special tokens."""
     import torch
 

@@ -78,7 +78,7 @@ class Classifier(TextMetric):
             values.append(total / sum(lengths) if lengths else None)
         return values
 
-    def _parts(self, text: Text, runner: "BatchedModel", model: Model) -> list[tuple[str, Any]]:
+    def _parts(self, text: Text, runner: BatchedModel, model: Model) -> list[tuple[str, Any]]:
         """Split a long text into parts, each of which is encoded with the whole prompt."""
         if not text.continuation.strip():
             return []

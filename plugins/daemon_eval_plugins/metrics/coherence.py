@@ -53,7 +53,7 @@ class Coherence(TextMetric):
             "pooling": self.effective_pooling,
         }
 
-    def encoder(self, context: Context) -> "Encoder":
+    def encoder(self, context: Context) -> Encoder:
         """Return the sentence encoder, which is loaded once in a run."""
         from daemon_eval_plugins.metrics.encoder import Encoder
 

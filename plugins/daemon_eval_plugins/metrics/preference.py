@@ -62,7 +62,7 @@ class Preference(TextMetric):
             texts, lambda unseen: self._features(unseen, context)
         )
 
-    def regressor(self, context: Context) -> "Regressor":
+    def regressor(self, context: Context) -> Regressor:
         """Return the regressor, which is trained once and stored with the run's other work."""
         from daemon_eval.human import Evidence, read_judgments
         from daemon_eval_plugins.metrics.regressor import Regressor
@@ -78,7 +78,7 @@ class Preference(TextMetric):
 
         return context.shared((Regressor, self.identity.spec), load)
 
-    def _features(self, texts: Sequence[Text], context: Context) -> "NDArray[Any]":
+    def _features(self, texts: Sequence[Text], context: Context) -> NDArray[Any]:
         """Return each text's embedding and its cosine with the prompt's, or NaN if it is empty."""
         import numpy as np
 

@@ -33,7 +33,7 @@ class Regressor:
     beats_chance: bool
 
     @classmethod
-    def train(cls, evidence: Evidence, features: NDArray[Any]) -> "Regressor":
+    def train(cls, evidence: Evidence, features: NDArray[Any]) -> Regressor:
         """Fit the judgments. For a pair, the difference of the two scores is what is fitted."""
         from sklearn.linear_model import RidgeCV
         from sklearn.model_selection import GroupKFold

@@ -34,7 +34,9 @@ class RepeatCounts:
         self.text_index, self.distances = (
             x.astype(np.int32) for x in (text_index[later], later - earlier)
         )
-        self.grams = {1: np.bincount(self.text_index, minlength=len(texts))}
+        self.grams: dict[int, NDArray[Any]] = {
+            1: np.bincount(self.text_index, minlength=len(texts))
+        }
 
         # An n-gram can recur only where both of its shorter grams do, and those are few.
         recurs, grams = np.zeros(total, bool), np.empty(total, int)
@@ -51,12 +53,12 @@ class RepeatCounts:
             recurs[:] = False
             recurs[starts], grams[starts] = counts[gram_ids] > 1, gram_ids
 
-    def repeated_grams(self, n: int) -> "NDArray[Any]":
+    def repeated_grams(self, n: int) -> NDArray[Any]:
         """Return the share of each text's n-grams that repeat an earlier one."""
         share: NDArray[Any] = self.grams.get(n, 0) / (self.lengths - n + 1).clip(min=1)
         return share
 
-    def repeated_within(self, window: int) -> "NDArray[Any]":
+    def repeated_within(self, window: int) -> NDArray[Any]:
         """Return the share of each text's units that occur in the `window` units before them."""
         import numpy as np
 

@@ -57,7 +57,7 @@ class _RepetitionMetric(_UnitMetric):
         return _DIVERSITY_GRAMS[-1]
 
     @abstractmethod
-    def shares(self, repeats: RepeatCounts) -> "NDArray[Any]": ...
+    def shares(self, repeats: RepeatCounts) -> NDArray[Any]: ...
 
     def score(self, texts: Sequence[Text], context: Context) -> list[float | None]:
         def count(strings: Sequence[str]) -> RepeatCounts:
@@ -92,7 +92,7 @@ class SeqRep(_RepetitionMetric):
     def max_n(self) -> int:
         return max(self.n, super().max_n)
 
-    def shares(self, repeats: RepeatCounts) -> "NDArray[Any]":
+    def shares(self, repeats: RepeatCounts) -> NDArray[Any]:
         return repeats.repeated_grams(self.n)
 
 
@@ -108,7 +108,7 @@ class TokRep(_RepetitionMetric):
     window: Annotated[int, Ge(1)]
     good_end = "lower"
 
-    def shares(self, repeats: RepeatCounts) -> "NDArray[Any]":
+    def shares(self, repeats: RepeatCounts) -> NDArray[Any]:
         return repeats.repeated_within(self.window)
 
 
@@ -122,7 +122,7 @@ class Diversity(_RepetitionMetric):
 
     chart_axis = "x"
 
-    def shares(self, repeats: RepeatCounts) -> "NDArray[Any]":
+    def shares(self, repeats: RepeatCounts) -> NDArray[Any]:
         product = math.prod(1 - repeats.repeated_grams(n) for n in _DIVERSITY_GRAMS)
         return cast("NDArray[Any]", product)
 

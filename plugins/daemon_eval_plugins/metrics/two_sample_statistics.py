@@ -79,4 +79,4 @@ def human_picked(human: Array, generated: Array, documents: Sequence[str]) -> Ar
     margins = cross_val_predict(
         classifier, differences, np.ones(len(human)), groups=documents, cv=folds
     )
-    return np.where(is_same, 0.5, (1 + np.sign(margins)) / 2)
+    return np.asarray(np.where(is_same, 0.5, (1 + np.sign(margins)) / 2))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-def vendi_score(vectors: "NDArray[Any]") -> float:
+def vendi_score(vectors: NDArray[Any]) -> float:
     """Return the exponential of the entropy of the eigenvalues of these unit vectors' cosines."""
     from scipy.linalg import svdvals
     from scipy.stats import entropy

@@ -58,7 +58,11 @@ def test_answers_to_the_wrong_question_are_not_coherent_for_being_in_one_languag
     wrong = ["El banco central subió los tipos de interés.", "Этот роман написал мой сосед."]
     context = tiny.context()
     on_topic, off_topic = (
-        tiny.scores("coherence", list(map(Text, map(frame.format, questions), answers)), context)
+        tiny.scores(
+            "coherence",
+            list(map(Text, map(frame.format, questions), answers, strict=True)),
+            context,
+        )
         for answers in (right, wrong)
     )
     assert max(off_topic) < 0.15

@@ -36,7 +36,7 @@ class OpenAi(ServerBackend, TokenIdBackend):
     served_as: str | None = None
 
     @cached_property
-    def served(self) -> "ServedModel":
+    def served(self) -> ServedModel:
         from daemon_eval_plugins.backends.openai.served import ServedModel
 
         return ServedModel(self.connection, self.model, self.served_as)
@@ -46,7 +46,7 @@ class OpenAi(ServerBackend, TokenIdBackend):
         return self.served.card.id
 
     @cached_property
-    def capabilities(self) -> "ServerCapabilities":
+    def capabilities(self) -> ServerCapabilities:
         from daemon_eval_plugins.backends.openai.capabilities import ServerCapabilities
 
         return ServerCapabilities(self.served)

@@ -31,7 +31,7 @@ class OpenAiChat(ServerBackend):
     chat_only = True
 
     @cached_property
-    def served(self) -> "ChatModel":
+    def served(self) -> ChatModel:
         from daemon_eval_plugins.backends.openai_chat.discovery import find_model
 
         return find_model(self.connection, self.model.name)

@@ -2,7 +2,7 @@
 
 import os
 import platform
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from daemon_eval import (
     Prompt,
     Register,
     Request,
+    Step,
     Stepper,
     UserError,
     excerpt,
@@ -60,7 +61,7 @@ class Transformers(TokenIdBackend):
             raise UserError("gpu-gib and cpu-gib are limits of a device map. Add device-map=auto.")
 
     @cached_property
-    def placement(self) -> "Placement":
+    def placement(self) -> Placement:
         from daemon_eval_plugins.backends.transformers.device_map import DeviceMap
         from daemon_eval_plugins.backends.transformers.precision import Placement
 
@@ -69,7 +70,7 @@ class Transformers(TokenIdBackend):
         return Placement.choose(self.model, self.device, self.dtype, device_map)
 
     @cached_property
-    def runner(self) -> "ModelRunner":
+    def runner(self) -> ModelRunner:
         from daemon_eval_plugins.backends.transformers.runner import ModelRunner
 
         with self.model.loading():
@@ -131,23 +132,37 @@ class Transformers(TokenIdBackend):
             self._check_fits(prompt.text, len(prompt_ids), request.max_new_tokens)
         return self.runner.start(ids, request.count, request.max_new_tokens, request.states)
 
+    def read(self, pairs: Sequence[tuple[list[int], list[int]]]) -> Iterator[tuple[int, Step]]:
+        from daemon_eval_plugins.backends.transformers.scoring import read
+
+        return read(self.runner, pairs)
+
+    def embeddings(self, tokens: Tensor) -> Tensor:
+        # A model of the caller's is read as it is, since `generate()` has no use for our copy.
+        module = self.model.loaded or self.runner.module
+        layer: Any = module.get_input_embeddings()
+        device = "cpu" if layer.weight.is_meta else layer.weight.device
+        # A model may have more logits than embeddings.
+        vectors: Tensor = layer(tokens.clamp(max=len(layer.weight) - 1).to(device))
+        return vectors.detach().float().cpu()
+
     def logits_processor(
-        self, request: Request, attention_mask: "Tensor"
-    ) -> "Callable[[Tensor, Tensor], Tensor]":
+        self, request: Request, attention_mask: Tensor
+    ) -> Callable[[Tensor, Tensor], Tensor]:
         from daemon_eval_plugins.backends.transformers.processor import RequestProcessor
 
-        if request.prompt_bias or request.sentence_end:
-            raise UserError("generate() cannot be given a topic or sentence-end bias.")
+        if request.prompt_bias:
+            raise UserError("generate() cannot be given a bias that depends on the prompt's text.")
         return RequestProcessor(self.model, request, attention_mask)
 
-    def last_states(self, texts: Sequence[str], max_tokens: int) -> "NDArray[Any]":
+    def last_states(self, texts: Sequence[str], max_tokens: int) -> NDArray[Any]:
         return self._states.last(texts, max_tokens)
 
-    def mean_states(self, texts: Sequence[str], max_tokens: int) -> "NDArray[Any]":
+    def mean_states(self, texts: Sequence[str], max_tokens: int) -> NDArray[Any]:
         return self._states.mean(texts, max_tokens)
 
     @cached_property
-    def _states(self) -> "StateReader":
+    def _states(self) -> StateReader:
         from daemon_eval_plugins.backends.transformers.states import StateReader
 
         return StateReader(self.runner)

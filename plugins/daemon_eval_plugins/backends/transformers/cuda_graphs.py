@@ -33,7 +33,7 @@ class CudaGraphs:
         self.steps: dict[int, _CapturedStep] = {}
         self.stream, self.pool = torch.cuda.Stream(self.device), torch.cuda.graph_pool_handle()
 
-    def start(self, prompts: Sequence[Sequence[int]], count: int, steps: int) -> "GraphStepper":
+    def start(self, prompts: Sequence[Sequence[int]], count: int, steps: int) -> GraphStepper:
         return GraphStepper(self, prompts, count, steps)
 
     def step_for(self, cache: SharedPromptCache) -> _CapturedStep:

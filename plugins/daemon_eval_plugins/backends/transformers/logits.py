@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from daemon_eval import Request, Tokenizer
+from daemon_eval import Request, Step, Tokenizer
 from daemon_eval_plugins.backends.transformers import penalties
 from daemon_eval_plugins.backends.transformers.truncations import (
     BY_PROBABILITY,
@@ -20,7 +20,7 @@ _ROOM_FOR_TIES = 64  # Ties with the k-th token stay, as in transformers, up to 
 
 
 class LogitsPipeline:
-    """A request's biases and rules. Call `adjust`, `process`, and `probabilities` or `logits`.
+    """A request's changes to the logits. Call `adjust`, `process`, and `probabilities` or `logits`.
 
     Nothing here reads a tensor's values on the host, so a GPU never has to wait. Only DRY needs
     the tokenizer.
@@ -36,6 +36,7 @@ class LogitsPipeline:
     ) -> None:
         self.request, self.tokenizer = request, tokenizer
         self.history_rules = _HISTORY_RULES.intersection(request.rules)
+        self.reads_history = bool(self.history_rules or request.tilt)
         self.later_rules = [rule for rule in request.rules if rule not in _HISTORY_RULES]
         bias = {**request.bias, **dict.fromkeys(() if request.stop_at_eos else eos_ids, -torch.inf)}
         self.biased = torch.tensor(list(bias), dtype=torch.long, device=device)
@@ -52,16 +53,20 @@ class LogitsPipeline:
         prompts: Tensor | int,
         written: Tensor | int = 0,
     ) -> Tensor:
-        """Return a copy of the logits with the biases and the penalties applied.
+        """Return a copy of the logits with the tilt, the biases and the penalties applied.
 
         Args:
             logits: The model's logits, with a row for each text.
-            history: Each row's token ids so far, with `PADDING` on the left. It may be None if
-                there are no `history_rules`.
+            history: Each row's token ids so far, with `PADDING` on the left. It may be None
+                unless the pipeline `reads_history`.
             prompts: The index of each row's prompt, or one index for all the rows.
             written: How many of those ids follow the prompt, as a column or for all the rows.
         """
         request = self.request
+        if request.tilt:
+            assert history is not None
+            column = torch.as_tensor(written, device=logits.device).expand(len(logits), 1)
+            logits = request.tilt(Step(logits, history, column))
         scores = logits.index_add(1, self.biased, self.bias.expand(len(logits), -1))
         if self.prompt_bias is not None:
             # A model may have more logits than its tokenizer has tokens, or fewer.

@@ -9,9 +9,8 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from daemon_eval import Request, Tokenizer
+from daemon_eval import PADDING, Request, Tokenizer
 
-PADDING = -1
 # No token survives this penalty, so DRY need not follow a repeat any further back.
 _LARGEST_DRY_PENALTY = 1e9
 

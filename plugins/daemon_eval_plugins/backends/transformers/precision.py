@@ -22,7 +22,7 @@ class Placement:
     @classmethod
     def choose(
         cls, model: Model, device: str, precision: str, device_map: DeviceMap | None = None
-    ) -> "Placement":
+    ) -> Placement:
         """Resolve the options that are `auto`, and refuse a device that cannot be used."""
         check_causal(model)
         if device == "auto":

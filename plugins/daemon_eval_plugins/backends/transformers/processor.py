@@ -3,9 +3,8 @@
 import torch
 from torch import Tensor
 
-from daemon_eval import Model, Request, UserError
+from daemon_eval import PADDING, Model, Request, UserError
 from daemon_eval_plugins.backends.transformers.logits import LogitsPipeline
-from daemon_eval_plugins.backends.transformers.penalties import PADDING
 
 
 class RequestProcessor:

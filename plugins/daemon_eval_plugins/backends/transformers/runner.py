@@ -17,7 +17,6 @@ from daemon_eval_plugins.backends.transformers.precision import (
     has_full_attention,
 )
 from daemon_eval_plugins.backends.transformers.probe import StepperProbe
-from daemon_eval_plugins.backends.transformers.sentence_ends import SentenceEndDetector
 from daemon_eval_plugins.backends.transformers.steppers import (
     GroupedStepper,
     ModelCacheStepper,
@@ -64,7 +63,7 @@ class ModelRunner:
         self.free_bytes = _free_bytes(self.device)
 
     @cached_property
-    def graphs(self) -> "CudaGraphs | None":
+    def graphs(self) -> CudaGraphs | None:
         """Return the CUDA graphs, or None unless a captured step gives the right logits."""
         if self.device.type != "cuda" or not self.shares_prompts:
             return None
@@ -77,10 +76,6 @@ class ModelRunner:
         except Exception:  # Triton may be missing, or the model may not suit a capture.
             logging.getLogger(__name__).info("Steps are not captured.", exc_info=True)
         return None
-
-    @cached_property
-    def sentence_ends(self) -> SentenceEndDetector:
-        return SentenceEndDetector(self.model, self.device)
 
     def start(
         self, prompts: Sequence[Sequence[int]], count: int, steps: int, states: bool = False

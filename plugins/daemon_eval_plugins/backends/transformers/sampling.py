@@ -8,11 +8,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from daemon_eval import Continuation, Prompt, Request, UserError, excerpt
+from daemon_eval import PADDING, Continuation, Prompt, Request, UserError, excerpt
 from daemon_eval_plugins.backends.transformers.batching import pad_rows, shortest_first
 from daemon_eval_plugins.backends.transformers.draw import draw
 from daemon_eval_plugins.backends.transformers.logits import LogitsPipeline
-from daemon_eval_plugins.backends.transformers.penalties import PADDING
 from daemon_eval_plugins.backends.transformers.runner import ModelRunner
 
 _ROWS_IN_CPU_CACHE = 16
@@ -84,22 +83,11 @@ class _SamplingLoop:
 
         for step, position in enumerate(torch.arange(steps, device=device)):
             history = None
-            if self.pipeline.history_rules:
+            if self.pipeline.reads_history:
                 history = torch.cat([context[rows], tokens[rows, :step]], 1)
             so_far = logprobs[rows, :step, 1] if request.mirostat else None
-            biased = stepper.logits
-            if request.sentence_end:
-                sentence_ends = self.runner.sentence_ends
-                ended = sentence_ends.ended(tokens[rows, max(0, step - 2) : step])[:, -1]
-                biased = sentence_ends.with_eos_bias(biased, ended, request.sentence_end)
             chosen, logprobs[rows, step] = self._choose(
-                stepper.logits,
-                biased,
-                history,
-                so_far,
-                rows // count,
-                stream_of_row[rows],
-                position,
+                stepper.logits, history, so_far, rows // count, stream_of_row[rows], position
             )
             tokens[rows, step] = chosen
             if step == steps - 1:
@@ -126,23 +114,22 @@ class _SamplingLoop:
     def _choose(
         self,
         logits: Tensor,
-        biased: Tensor,
         history: Tensor | None,
         drawn: Tensor | None,
         prompts: Tensor,
         streams: Tensor,
         step: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        """Draw from `biased`, and return each token with its model and proposal log-probability."""
+        """Draw each row's token, and return it with its model and proposal log-probability."""
         pipeline, processed = self.pipeline, None
         if history is not None and pipeline.processors:  # They must see the whole batch at once.
-            processed = pipeline.process(history, pipeline.adjust(biased, history, prompts, step))
+            processed = pipeline.process(history, pipeline.adjust(logits, history, prompts, step))
         size = _ROWS_IN_CPU_CACHE if logits.is_cpu else len(logits)
         tokens, logprobs = [], []
         for first in range(0, len(logits), size):
             part = slice(first, first + size)
             scores = (
-                pipeline.adjust(biased[part], _rows(history, part), prompts[part], step)
+                pipeline.adjust(logits[part], _rows(history, part), prompts[part], step)
                 if processed is None
                 else processed[part]
             )

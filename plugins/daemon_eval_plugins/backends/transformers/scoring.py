@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 import torch
 from torch import Tensor
 
-from daemon_eval import Likelihood, Request, UserError, excerpt
+from daemon_eval import PADDING, Likelihood, Request, Step, UserError, excerpt
 from daemon_eval_plugins.backends.transformers.attention import without_cudnn
 from daemon_eval_plugins.backends.transformers.batching import longest_first, pad_rows
 from daemon_eval_plugins.backends.transformers.logits import LogitsPipeline
-from daemon_eval_plugins.backends.transformers.penalties import PADDING
 from daemon_eval_plugins.backends.transformers.runner import ModelRunner
+
+_ROWS_PER_STEP = 128
 
 
 @torch.no_grad()
-@without_cudnn
 def score(
     runner: ModelRunner,
     prompts: Sequence[str],
@@ -32,6 +32,29 @@ def score(
     return [likelihoods[i] for i in range(len(pairs))]
 
 
+@torch.no_grad()
+def read(
+    runner: ModelRunner, pairs: Sequence[tuple[list[int], list[int]]]
+) -> Iterator[tuple[int, Step]]:
+    """Yield each pair's index with its steps, in parts that are small enough to work on."""
+    for i, parts in _logits(runner, pairs):
+        (context, ids), first = pairs[i], 0
+        sequence = torch.tensor(context + ids, device=runner.device)
+        for logits in (rows for part in parts for rows in part.split(_ROWS_PER_STEP)):
+            if logits[:, 0].isnan().any():
+                raise nan_error(runner, runner.tokenizer.inner.decode(context))
+            yield i, _step(logits, sequence, len(context), first)
+            first += len(logits)
+
+
+def _step(logits: Tensor, sequence: Tensor, start: int, first: int) -> Step:
+    """Make a row of each place from `first` on, in a text that starts at `start`."""
+    end = first + len(logits)
+    padded = torch.nn.functional.pad(sequence, (len(logits) - 1, 0), value=PADDING)
+    history = padded.unfold(0, start + end - 1, 1)[: len(logits)]
+    return Step(logits, history, torch.arange(first, end, device=logits.device)[:, None])
+
+
 def _logits(
     runner: ModelRunner, pairs: Sequence[tuple[list[int], list[int]]]
 ) -> Iterator[tuple[int, Iterable[Tensor]]]:
@@ -46,11 +69,17 @@ def _logits(
     for indices, ids in padded_batches(runner, [sequences[i] for i in fitting]):
         batch = [fitting[index] for index in indices]
         kept = ids.shape[1] - min(len(pairs[i][0]) for i in batch) + 1
-        logits = runner.module(ids, use_cache=False, logits_to_keep=kept).logits
+        logits = _last_logits(runner, ids, kept)
         skipped = ids.shape[1] - logits.shape[1]
         for row, i in enumerate(batch):
             text_logits = logits[row, len(pairs[i][0]) - 1 - skipped : len(sequences[i]) - skipped]
             yield i, [text_logits.float()]
+
+
+@without_cudnn
+def _last_logits(runner: ModelRunner, ids: Tensor, count: int) -> Tensor:
+    logits: Tensor = runner.module(ids, use_cache=False, logits_to_keep=count).logits
+    return logits
 
 
 def _sliding_windows(
@@ -64,7 +93,7 @@ def _sliding_windows(
         end = min(len(sequence), max(size, first + size // 2))
         window = prefix + sequence[end - size + len(prefix) : end]
         ids = torch.tensor([window], device=runner.device)
-        logits = runner.module(ids, use_cache=False, logits_to_keep=end - first).logits
+        logits = _last_logits(runner, ids, end - first)
         yield logits[0, first - end :].float()
         first = end
 
@@ -104,7 +133,7 @@ class _Proposal:
     def __init__(
         self, runner: ModelRunner, request: Request, prompt: str, sequence: Tensor, start: int
     ) -> None:
-        self.runner, self.request, self.sequence, self.start = runner, request, sequence, start
+        self.request, self.sequence, self.start = request, sequence, start
         self.pipeline = LogitsPipeline(
             request, runner.model.eos_ids, runner.device, [prompt], runner.tokenizer
         )
@@ -113,15 +142,8 @@ class _Proposal:
     def logprobs(self, logits: Tensor, first: int) -> Tensor:
         """Return the log-probabilities after `first` tokens of the text, and at later places."""
         pipeline, sequence, start = self.pipeline, self.sequence, self.start
-        end = first + len(logits)
-        if bias := self.request.sentence_end:
-            finished = self.runner.sentence_ends.ended(sequence[start:])[first:end]
-            logits = self.runner.sentence_ends.with_eos_bias(logits, finished, bias)
-        # Each place is a row, whose history is the sequence up to it.
-        padded = torch.nn.functional.pad(sequence, (len(logits) - 1, 0), value=PADDING)
-        history = padded.unfold(0, start + end - 1, 1)[: len(logits)]
-        written = torch.arange(first, end, device=logits.device)[:, None]
-        scores = pipeline.adjust(logits, history, 0, written)
+        step = _step(logits, sequence, start, first)
+        scores = pipeline.adjust(logits, step.history, 0, step.written)
         if pipeline.processors:
             places = enumerate(scores[:, None], start + first)
             scores = torch.cat([pipeline.process(sequence[None, :at], row) for at, row in places])

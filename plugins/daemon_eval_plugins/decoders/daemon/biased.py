@@ -1,4 +1,4 @@
-"""The sampler `biased`, which DAEMON fits as its proposal."""
+"""The sampler `biased` adds a bias on the prompt's topic, and one on ending the text."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from annotated_types import Ge
 
 from daemon_eval import Ability, Context, Register, Request, Sampler, UserError, hookimpl
+from daemon_eval_plugins.decoders.daemon.tilt import setting_alone
 from daemon_eval_plugins.decoders.resampler import sampler_at
 
 if TYPE_CHECKING:
@@ -44,11 +45,12 @@ class Biased(Sampler):
             ends = {at: request.bias.get(at, 0) + self.end for at in context.model.eos_ids}
             request = replace(request, bias={**request.bias, **ends})
         if self.sentence_end:
-            request = replace(request, sentence_end=request.sentence_end + self.sentence_end)
+            tilt = setting_alone("end", {"sentence-end": self.sentence_end}, context)
+            request = replace(request, tilt=replace(tilt, inner=request.tilt))
         if not self.topic:
             return request
 
-        def on_topic(prompts: Sequence[str]) -> "NDArray[Any]":
+        def on_topic(prompts: Sequence[str]) -> NDArray[Any]:
             from daemon_eval_plugins.decoders.daemon.topic import affinities
 
             metric = self._encoder_metric(context)
@@ -61,7 +63,7 @@ class Biased(Sampler):
         used: dict[Ability, float] = {
             "prompt_bias": self.topic,
             "bias": self.end,
-            "sentence_end": self.sentence_end,
+            "tilt": self.sentence_end,
         }
         return {ability for ability in used if used[ability]} | self._base(context).needs(context)
 

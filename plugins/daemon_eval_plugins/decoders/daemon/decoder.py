@@ -1,55 +1,63 @@
-"""DAEMON, with the proposal and μ fitted together for the very sampler that will run."""
+"""DAEMON, with a calibrated proposal that does most of the work, and μ for what is left."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Annotated, Any, Literal
 
-import numpy as np
 from annotated_types import Ge, Gt
 
 from daemon_eval import (
     Context,
+    Decoder,
     Example,
     Fit,
     Register,
+    Request,
     Sampler,
     UserError,
     energy,
     hookimpl,
     pursued_constraints,
 )
-from daemon_eval.energy import Array
-from daemon_eval_plugins.decoders.daemon import proposal_search
+from daemon_eval_plugins.decoders.daemon.calibrated import Calibrated, CalibratedSir
+from daemon_eval_plugins.decoders.daemon.fitter import MORE_CANDIDATES, Fitter
 from daemon_eval_plugins.decoders.daemon.fitting import FitData, FittedResampler
-from daemon_eval_plugins.decoders.daemon.search_space import Proposal, SearchSpace
+from daemon_eval_plugins.decoders.daemon.search_space import SearchSpace, must_answer
+from daemon_eval_plugins.decoders.daemon.sir import Sir
+from daemon_eval_plugins.decoders.daemon.token_bias import token_biases
 from daemon_eval_plugins.decoders.resampler import sampler_at
+from daemon_eval_plugins.engines import TRANSLATIONS
 
-_CHAT_PROPOSAL = "min-p:p=0.1"
-_FEW_CANDIDATES, _MORE_CANDIDATES = 4, 8
-_BUDGET = 12  # A fit draws at most this many texts for each prompt, a third in the search.
-_ROUND_PROMPTS = (8, 64)  # A round's prompts number between these, if that leaves two rounds.
-_MAX_ROUNDS = 6
-_MIN_GAIN = 0.1  # More candidates must come this many standard deviations nearer to be worth it.
+_FEATURES = ("confidence", "token-bias", "low-rank-map", "seen", "topic", "end")
+_CHAT_PROPOSAL, _CHAT_PROPOSAL_WITHOUT_TILT = "min-p:p=0.04", "min-p:p=0.1"
+_COUNTED_PROMPTS = 256
 
 
 @dataclass(kw_only=True)
 class Daemon(FittedResampler):
-    """Runs DAEMON (Ji et al. 2024) with a convex fit and a fitted proposal, from 4 candidates.
+    """Runs DAEMON (Ji et al. 2024) from one candidate, on logits that it fits to human text.
 
     Attributes:
-        candidates: The number for each prompt. By default it is 4, or 8 if the targets need that.
+        candidates: The number for each prompt. By default it is 1, or more if the targets need it.
         proposal: The SPEC of the sampler. By default it is `sample`, or on a chat `min-p`.
-        topic: The proposal's bias toward the prompt's topic. By default it is fitted.
-        end: Its bias on the end-of-text token. By default it is fitted.
-        sentence_end: Its further bias after a sentence. By default it follows a fitted `end`.
-        fit_for: Whether to match the constraints, or to make the human texts likely.
+        features: The SPECs of the token features. The word `default` stands for the built-in ones.
+        engine: An engine that `export` must be able to write the fit for.
+        topic: A bias on the prompt's rare tokens. By default it is fitted.
+        repetition: A bias on the tokens that were seen lately. By default it is fitted.
+        end: A bias on the end-of-text token. By default it is fitted.
+        sentence_end: A further bias on it after a sentence. By default it is fitted.
+        fit_for: Whether μ is to match the constraints, or to make the human texts likely.
         draws: The number of samples for each prompt of a likelihood fit.
-        ridge: The penalty on large weights. By default it is the largest that meets the targets.
+        ridge: The penalty on a large μ. By default it is the largest that meets the targets.
     """
 
-    candidates: Annotated[int, Ge(2)] | None = None  # type: ignore[assignment]
+    candidates: Annotated[int, Ge(1)] | None = None  # type: ignore[assignment]
     proposal: str | None = None  # type: ignore[assignment]
+    features: tuple[str, ...] | str | None = None
+    engine: Literal["transformers", "vllm", "sglang", "llama.cpp", "ollama"] | None = None
     topic: float | None = None
+    repetition: float | None = None
     end: float | None = None
     sentence_end: float | None = None
     fit_for: Literal["metrics", "likelihood"] = "metrics"
@@ -58,17 +66,27 @@ class Daemon(FittedResampler):
 
     @property
     def width(self) -> int:
-        return self.candidates or _MORE_CANDIDATES
+        return self.candidates or MORE_CANDIDATES
 
     def metric_specs(self, context: Context) -> Sequence[str]:
-        return (
-            pursued_constraints(context) if self.fit_for == "metrics" else context.constraints.specs
-        )
+        if self.fit_for == "likelihood":
+            return context.constraints.specs
+        return pursued_constraints(context, with_ending=True)
 
     def sampler(self, context: Context) -> Sampler:
-        """Return the proposal with only those settings that the user has given."""
-        given = self._base(context).biased(context, self._biases)
-        return sampler_at(given.spec, given.temperature, context)
+        """Return the proposal as it is before anything is fitted."""
+        # The tail of a chat model's distribution is noise, which would pass for human variety.
+        chat = _CHAT_PROPOSAL if self._feature_specs(context) else _CHAT_PROPOSAL_WITHOUT_TILT
+        truncates = context.request.chat and self.fit_for == "metrics"
+        spec = self.proposal or (chat if truncates else "sample")
+        base = sampler_at(spec, self.temperature, context)
+        # A sampler such as model-card leaves its option unset, and finds its temperature elsewhere.
+        temperature = base.temperature or base.request(context).temperature
+        return self._identified(Calibrated(proposal=spec, temperature=temperature))
+
+    def depends_on(self, context: Context) -> Mapping[str, object]:
+        features = [context.feature(spec).signature(context) for spec in self._named_features]
+        return {**super().depends_on(context), "features": features}
 
     def check(self, context: Context) -> None:
         super().check(context)
@@ -79,15 +97,64 @@ class Daemon(FittedResampler):
                 "fit-for=likelihood fits the human texts, and takes no target or bound. "
                 "Leave out one or the other."
             )
+        if self.fit_for == "likelihood" and (self.candidates == 1 or self.features or self.engine):
+            raise UserError(
+                "fit-for=likelihood picks among the model's own texts, so it takes 2 candidates or "
+                "more, and no features or engine."
+            )
+        if (self.end or self.sentence_end) and not context.request.stop_at_eos:
+            raise UserError(
+                "Texts cut from documents never end early, so leave out end= and sentence-end=."
+            )
+        if self.engine:
+            if (self.candidates or 1) > 1:
+                raise UserError(f"{self.engine} cannot pick a candidate. Leave out candidates=.")
+            TRANSLATIONS[self.engine](self.sampler(context).request(context))
+        self._check_features(context)
 
     def fit(self, examples: Sequence[Example], context: Context) -> Fit:
-        data, base = FitData(self, examples, context), self._base(context)
-        if self.fit_for == "metrics":
-            temperature = base.temperature if self.has_temperature else None
-            fixed = {"temperature": temperature, **self._biases}
-            return _Fitter(self, data, SearchSpace(base, fixed, context)).fit()
-        # No setting is fitted, since the exact model's proposal is the language model itself.
-        proposal = base.biased(context, self._biases)
+        base = self.sampler(context)
+        assert isinstance(base, Calibrated)
+        read: Mapping[str, Any] = {}
+        if specs := self._feature_specs(context):
+            from daemon_eval_plugins.decoders.daemon.likelihood import fit_tilt
+
+            features = [context.feature(spec) for spec in specs]
+            # The exact model's proposal is the language model itself, so its features get no text.
+            unread = self.fit_for == "likelihood"
+            texts = [replace(each, reference="") if unread else each for each in examples]
+            title = f"{self.identity.label}: human text"
+            inputs = [
+                [each.signature(context) for each in (*features, context.backend)],
+                [self.identity.source(), replace(context.request, seed=0), texts],
+            ]
+            compute = partial(fit_tilt, features, texts, context, title)
+            base.tilt, read = context.stored("tilt", inputs, compute)
+            base.keeps_quotes = must_answer(context) and not (unread or self.proposal)
+        data = FitData(self, examples, context, read)
+        if self.fit_for == "likelihood":
+            return self._fit_likelihood(data, base)
+        takes = partial(self._takes, context=context)
+        if not specs and self._may_count_tokens(data, base):
+            prompts = data.spread(_COUNTED_PROMPTS)
+            sampled = [only.text for (only,) in data.samples("counts", base, 1, prompts)]
+            base.bias = token_biases([each.reference for each in examples], sampled, context)
+        fixed = {**self._settings, **({"temperature": 0.0} if self.has_temperature else {})}
+        space = SearchSpace(base, fixed, takes, context)
+        return Fitter(data, space, 1 if self.engine else self.candidates, self.ridge).fit()
+
+    def with_fit(self, parameters: Mapping[str, Any], context: Context) -> Decoder:
+        own = {each.name for each in fields(Calibrated)}
+        calibrated = Calibrated(**{k: x for k, x in parameters.items() if k in own})
+        if parameters["candidates"] == 1:
+            return self._identified(calibrated)
+        sir = {k: x for k, x in parameters.items() if k in {f.name for f in fields(Sir)}}
+        if len(sir) == len(parameters):
+            return Sir(**sir)
+        return CalibratedSir(**sir, calibrated=self._identified(calibrated))
+
+    def _fit_likelihood(self, data: FitData, base: Calibrated) -> Fit:
+        proposal = base.adjusted(base.temperature, self._settings, 1.0, data.context)
         data.one_word = True  # Every human text must keep a probability.
         features = data.draw("fit", proposal, self.draws or self.width)
         solution = energy.fit_likelihood(
@@ -95,125 +162,87 @@ class Daemon(FittedResampler):
             energy.with_missing_flags(data.human),
             self.ridge or energy.RIDGE,
         )
-        fit = data.report(solution, proposal, self.width)
+        fit = data.report(solution, proposal.parameters, self.width)
         return replace(fit, notes=["This fit is for likelihood, and does not aim at the targets."])
 
     @property
-    def _biases(self) -> dict[str, float | None]:
-        return {"topic": self.topic, "end": self.end, "sentence-end": self.sentence_end}
+    def _settings(self) -> dict[str, float]:
+        given = {
+            "topic": self.topic,
+            "repetition": self.repetition,
+            "end": self.end,
+            "sentence-end": self.sentence_end,
+        }
+        return {name: x for name, x in given.items() if x is not None}
 
-    def _base(self, context: Context) -> Proposal:
-        # The tail of a chat model's distribution is noise, which would pass for human variety.
-        truncates = context.request.chat and self.fit_for == "metrics"
-        spec = self.proposal or (_CHAT_PROPOSAL if truncates else "sample")
-        sampler = sampler_at(spec, self.temperature, context)
-        # A sampler such as model-card leaves its option unset, and finds its temperature elsewhere.
-        return Proposal(spec, sampler.temperature or sampler.request(context).temperature)
+    @property
+    def _named_features(self) -> list[str]:
+        named = [self.features] if isinstance(self.features, str) else self.features
+        wanted = ["default"] if named is None else named
+        specs = (x for each in wanted for x in (_FEATURES if each == "default" else [each]))
+        return list(dict.fromkeys(specs))
 
+    def _feature_specs(self, context: Context) -> list[str]:
+        """Return the features to fit. There are none unless the logits can be read and changed."""
+        backend, request = context.backend, context.request
+        needed = {"tilt", "read", "embeddings"}
+        # People's texts have no reasoning, so they say nothing of the tokens inside it.
+        if self.engine or not needed <= backend.abilities or backend.reasons(request):
+            return []
+        specs = [each for each in self._named_features if each != "end" or request.stop_at_eos]
+        if self.fit_for == "metrics":
+            return specs
+        given = {name for name, x in self._settings.items() if x}
+        return [spec for spec in specs if given & context.feature(spec).settings.keys()]
 
-@dataclass(frozen=True)
-class _Trial:
-    """A μ that was fitted to one draw at one position."""
-
-    position: Array
-    features: Array
-    solution: energy.Solution
-    missed: float  # It sums the standard deviations past the tolerance, over all metrics.
-
-
-class _Fitter:
-    """Searches for the proposal's settings, fits μ to a full draw, and corrects any miss."""
-
-    def __init__(self, daemon: Daemon, data: FitData, space: SearchSpace) -> None:
-        self.daemon, self.data, self.space = daemon, data, space
-        self.count = daemon.candidates or _FEW_CANDIDATES
-
-    def fit(self) -> Fit:
-        position, slopes = self._search()
-        first = self._trial(position, self._draw("fit", position, stream=0))
-        chosen, notes = self._corrected(first, slopes), []
-        count = chosen.features.shape[1]
-        if count > self.count:
-            notes.append(
-                f"{self.count} candidates could not reach the targets, so it takes {count}."
+    def _check_features(self, context: Context) -> None:
+        named = [context.feature(spec) for spec in self._named_features]
+        wanted = [name for name, x in self._settings.items() if x]
+        if not (wanted or self.features):
+            return
+        specs = self._feature_specs(context)
+        for feature in named:
+            feature.check(context)
+        offered = {name for spec in specs for name in context.feature(spec).settings}
+        if self.features and not specs:
+            raise UserError(
+                "Token features need a model that runs here and does not reason, and no engine=. "
+                "Leave out features=."
             )
-        if (empty := _empty_share(chosen.features)) > proposal_search.MAX_EMPTY_SHARE:
-            notes.append(
-                f"For {empty:.0%} of the prompts, no candidate had words to speak of. "
-                "The figures reached leave those prompts out."
-            )
-        fit = self.data.report(chosen.solution, self.space.at(chosen.position), count)
-        return replace(fit, notes=[*notes, *fit.notes])
+        for name in wanted:
+            if name not in (offered if specs else ("end", "repetition")):
+                raise UserError(
+                    f"{name}= needs a token feature that has this setting, and a backend with the "
+                    "ability tilt. Leave it out, or run the model here with the default features."
+                )
 
-    def _search(self) -> tuple[Array, Array]:
-        """Return the best position that small samples find, and the slopes there."""
-        data, space, total = self.data, self.space, len(self.data.prompts)
-        if not space.dimensions:
-            return np.zeros(0), np.zeros((0, len(data.metrics) + 1))
-        size = max(1, min(total // 2, int(np.clip(total // 4, *_ROUND_PROMPTS))))
-        rounds = min(total // size, _MAX_ROUNDS)
-
-        def draw(number: int, positions: Array) -> Array:
-            title, prompts = f"pilot {number + 1}", slice(number, rounds * size, rounds)
-            drawn = [
-                data.draw(title, space.at(position), 1, prompts, stream=2 + corner)
-                for corner, position in enumerate(positions)
-            ]
-            return np.concatenate(drawn, axis=1)
-
-        return proposal_search.search(
-            draw, rounds, space.limits, space.jumps, data.bounds, self.count
+    def _may_count_tokens(self, data: FitData, base: Calibrated) -> bool:
+        """Tell whether biases on tokens can take the place of the features."""
+        context = data.context
+        return (
+            self.features is None
+            and data.has_references
+            and context.backend.tokenizer is not None
+            and not context.backend.reasons(context.request)
+            and self._takes(replace(base.request(context), bias={0: 1.0}), context)
         )
 
-    def _corrected(self, first: _Trial, slopes: Array) -> _Trial:
-        """Draw again if the first trial misses or leaves too little to chance; keep the best."""
-        sample_size = first.solution.effective_sample_size
-        is_too_certain = sample_size < (1 + proposal_search.min_sample_size(self.count)) / 2
-        is_affordable = len(proposal_search.CORNERS) + 2 * self.count <= _BUDGET
-        if not (is_affordable and (first.missed or is_too_certain)):
-            return first
-        position, may_grow = first.position, first.missed and self.daemon.candidates is None
-        if self.space.dimensions:
-            surface = proposal_search.ResponseSurface(
-                proposal_search.with_empty_flag(first.features), position[None], slopes
-            )
-            position = surface.best_position(
-                np.array(2.0), self.space.limits, self.data.bounds, self.count
-            )
-        if not may_grow and (np.abs(position - first.position) < 0.25).all():
-            return first
-        second = self._trial(position, self._draw("second fit", position, stream=1))
-        best = min(first, second, key=lambda t: (t.missed, -t.solution.effective_sample_size))
-        if not (best.missed and may_grow):
-            return best
-        # The budget has no room for a third draw, so the first is moved to where the second was.
-        earlier = first.features
-        if (position != first.position).any():
-            earlier = proposal_search.shifted_to_means_of(earlier, second.features)
-        both = self._trial(position, np.concatenate([second.features, earlier], axis=1))
-        helps = not both.missed or both.missed < best.missed - _MIN_GAIN
-        return both if helps else best
+    def _takes(self, request: Request, context: Context) -> bool:
+        """Tell whether the backend, and any engine that the fit is for, can run a request."""
+        abilities = context.backend.abilities
+        if not request.needs <= abilities or (request.bias and "bias" not in abilities):
+            return False
+        try:
+            context.backend.check_request(request)
+            if self.engine:
+                TRANSLATIONS[self.engine](request)
+        except UserError:
+            return False
+        return True
 
-    def _draw(self, title: str, position: Array, stream: int) -> Array:
-        return self.data.draw(title, self.space.at(position), self.count, stream=stream)
-
-    def _trial(self, position: Array, features: Array) -> _Trial:
-        data, flagged = self.data, energy.with_missing_flags(features)
-        bounds, tolerance = data.flagged_bounds, data.tolerances
-        if self.daemon.ridge:
-            solution = energy.fit_within(flagged, bounds, self.daemon.ridge)
-        else:
-            solution = energy.fit_largest_ridge(flagged, bounds, np.tile(tolerance, 2))
-        # A constant metric misses by infinitely many standard deviations, whatever is done.
-        misses = np.nan_to_num(np.abs(solution.miss[: len(tolerance)]), posinf=0) - tolerance
-        # No target is worth leaving prompts unanswered for.
-        penalty = 1000 * max(0.0, _empty_share(features) - proposal_search.MAX_EMPTY_SHARE)
-        return _Trial(position, features, solution, misses.clip(min=0).sum() + penalty)
-
-
-def _empty_share(features: Array) -> float:
-    """Return the share of the prompts for which every candidate is ruled out."""
-    return float(np.all(np.isinf(features).any(2), axis=1).mean())
+    def _identified(self, proposal: Calibrated) -> Calibrated:
+        proposal.identity = self.identity
+        return proposal
 
 
 @hookimpl

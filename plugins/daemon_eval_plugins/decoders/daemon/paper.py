@@ -8,7 +8,7 @@ from annotated_types import Ge, Gt
 
 from daemon_eval import Context, Example, Fit, Register, UserError, energy, hookimpl
 from daemon_eval_plugins.decoders.daemon.fitting import FitData, FittedResampler
-from daemon_eval_plugins.decoders.daemon.search_space import Proposal
+from daemon_eval_plugins.decoders.resampler import sampler_at
 
 _TEMPERATURE = 0.97
 
@@ -49,10 +49,12 @@ class DaemonPaper(FittedResampler):
                     f"The target of {metric.identity.label} is 0, and the paper's fit divides "
                     "by it. Leave it out of --constrain, or use --decoder daemon."
                 )
-        features = data.draw("fit", Proposal(self.proposal, 1.0), self.draws or self.candidates)
+        untempered = sampler_at(self.proposal, 1.0, context)
+        features = data.draw("fit", untempered, self.draws or self.candidates)
         solution = energy.fit_pooled(features, targets, self.rate, self.tolerance, self.max_steps)
         temperature = self.sampler(context).temperature if self.has_temperature else _TEMPERATURE
-        return data.report(solution, Proposal(self.proposal, temperature), self.candidates)
+        proposal = {"proposal": self.proposal, "temperature": temperature}
+        return data.report(solution, proposal, self.candidates)
 
 
 @hookimpl

@@ -1,4 +1,4 @@
-"""The search for the proposal's settings, by response surfaces fitted to small samples.
+"""With several candidates, response surfaces find settings from which μ can meet the targets.
 
 A position counts strides from the base proposal, as in `SearchSpace`.
 """
@@ -13,8 +13,6 @@ import numpy as np
 from daemon_eval import energy
 from daemon_eval.energy import Array
 
-# This fractional factorial design tells apart the effects of up to three settings in four draws.
-CORNERS = np.array([[1.0, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
 _TRUST_RADIUS = 3  # A surface is trusted this many half-widths from the centre of its box.
 _SIGNIFICANT_Z, _SIGNIFICANT_P = 2.5, 0.002
 # With the final fit's lighter ridge, so few prompts would seem to meet every target anywhere.
@@ -22,7 +20,15 @@ _RIDGE = 0.01
 # These price a stride from the base model, a standard deviation missed, and too sure a pick.
 _STRIDE_COST, _MISS_COST, _CERTAINTY_COST = 1, 15, 10
 MAX_EMPTY_SHARE = 0.01  # This share of the prompts may have only empty candidates.
-_CLEAR_MISS = 0.3  # A miss of this many standard deviations is more than noise.
+CLEAR_MISS = 0.3  # A miss of this many standard deviations is more than noise.
+
+
+def corners(settings: int) -> Array:
+    """Return a fractional factorial design. Four draws tell up to three settings apart."""
+    from scipy.linalg import hadamard
+
+    design: Array = hadamard(4 if settings < 4 else 8, dtype=float)[:, 1 : 1 + settings]
+    return design
 
 
 def min_sample_size(candidates: int) -> float:
@@ -47,24 +53,24 @@ class ResponseSurface:
     @classmethod
     def around(
         cls, centre: Array, widths: Array, draw: Callable[[Array], Array]
-    ) -> "ResponseSurface":
+    ) -> ResponseSurface:
         """Draw at each corner of a box for the same prompts, so that their own effects cancel."""
         from scipy.stats import rankdata
 
-        corners = CORNERS[:, : len(centre)]
-        positions = centre + corners * widths
+        design = corners(len(centre))
+        positions = centre + design * widths
         features = with_empty_flag(draw(positions))
         gaps = energy.gaps(features, energy.means(features))
-        slopes = (corners.T @ gaps).mean(0) / len(corners) / widths[:, None]
+        slopes = (design.T @ gaps).mean(0) / len(design) / widths[:, None]
         # A metric that no setting moves, or a setting that moves no metric, only adds noise. Ranks
         # decide that, since one looping text can hide any effect on repetition.
-        contrasts = corners.T @ rankdata(gaps, axis=1)
+        contrasts = design.T @ rankdata(gaps, axis=1)
         errors = contrasts.std(0) / np.sqrt(len(contrasts))
         is_significant = np.abs(contrasts.mean(0)) > _SIGNIFICANT_Z * errors
         kept = is_significant.any(0) & is_significant.any(1)[:, None]
         return cls(features, positions, slopes * kept)
 
-    def with_secants(self, earlier: "ResponseSurface", jumps: Array) -> "ResponseSurface":
+    def with_secants(self, earlier: ResponseSurface, jumps: Array) -> ResponseSurface:
         """Add slopes for the metrics that a jump moved, though they are flat within both boxes.
 
         Without them the jump would seem to have done nothing, and would be taken back.
@@ -122,7 +128,7 @@ class ResponseSurface:
 
     def stuck_metrics(self, position: Array, bounds: energy.Bounds, candidates: int) -> set[int]:
         """Return the indices of the metrics that are missed, and that no setting seems to move."""
-        is_missed = np.abs(_fit(self.predict(position), bounds, candidates).miss) > _CLEAR_MISS
+        is_missed = np.abs(_fit(self.predict(position), bounds, candidates).miss) > CLEAR_MISS
         return set(np.flatnonzero(is_missed & ~self.slopes[:, :-1].any(0)).tolist())
 
 

@@ -94,7 +94,7 @@ class Sir(Resampler):
         ]
         candidates = np.array([each.details["log_weights"] for each in generated])
         gains = energy.log_gains(self._log_weights(human, context), candidates)
-        return list(map(HumanLikelihood.of, scored, *gains))
+        return list(map(HumanLikelihood.of, scored, *gains, strict=True))
 
     def _log_weights(self, texts: Sequence[Text], context: Context) -> energy.Array:
         metrics = self.feature_metrics(context)

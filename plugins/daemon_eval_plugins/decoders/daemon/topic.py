@@ -36,7 +36,8 @@ def _vocabulary(metric: Any, context: Context) -> NDArray[Any]:
         return stored
     vectors = metric.encoder(context).embed_words(words)
     is_word = np.array([bool(word) for word in words])
-    centred = np.where(is_word[:, None], vectors - vectors[is_word].mean(0), 0).astype(np.float16)
+    offsets = vectors - vectors[is_word].mean(0)
+    centred: NDArray[Any] = np.where(is_word[:, None], offsets, 0).astype(np.float16)
     # A read-only cache only costs the time again.
     with suppress(OSError, UserError), atomic_file(_folder() / name, sync=False) as file:
         np.save(file, centred)

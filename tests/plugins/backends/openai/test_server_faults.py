@@ -240,7 +240,7 @@ def test_a_request_that_cannot_be_sent_whole_is_refused(server, connect):
     for asked, message in [
         ({"processors": (list,)}, "logits processor"),
         ({"prompt_bias": list}, "depends on the prompt"),
-        ({"sentence_end": 3}, "end of a sentence"),
+        ({"tilt": list}, "depends on the text so far"),
         ({"epsilon": 0.1}, "epsilon"),
         ({"top_k": 5, "top_p": 0.9}, "top-p together with top-k"),
         ({"temperature": 0.8, "top_p": 0.9, "order": "llama.cpp"}, "top-p before temperature"),

@@ -37,6 +37,10 @@ def test_each_token_is_read_once_with_half_a_context_or_more(before, length, bos
     assert found.logprob == pytest.approx(expected, abs=1e-3)
 
 
+def by_place(step):
+    return step.logits * (1 + step.written / 50) + (step.history[:, -1:] % 3) * step.log_ratios
+
+
 def test_sampling_rules_reach_across_windows():
     """A model with no layers and no positions reads a text alike in any window."""
     modules = [tiny.model(n_layer=0, n_positions=size) for size in (CONTEXT, 128)]
@@ -45,7 +49,7 @@ def test_sampling_rules_reach_across_windows():
     modules[0].transformer.wte.weight.data = modules[1].transformer.wte.weight.data
     request = Request(100)
     penalty = (lambda: transformers.RepetitionPenaltyLogitsProcessor(2.0),)
-    under = [request, Request(100, sentence_end=3.0), Request(100, processors=penalty)]
+    under = [request, Request(100, tilt=by_place), Request(100, processors=penalty)]
     text = " " + ". ".join(tiny.documents(8, 5))
     windowed, whole = (tiny.backend(m).score(["a"], [text], request, under)[0] for m in modules)
     assert windowed.ended and len(set(whole.under)) == 3

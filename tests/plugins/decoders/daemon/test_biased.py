@@ -1,4 +1,4 @@
-"""The proposal's biases: on the topic, on ending, and on ending after a sentence."""
+"""The sampler `biased` has biases on the topic, on ending, and on ending after a sentence."""
 
 from dataclasses import dataclass, replace
 
@@ -6,12 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-import daemon_eval
 import tiny
-from daemon_eval import Backend, TextMetric, UserError
-from daemon_eval_plugins.backends.transformers.sentence_ends import SentenceEndDetector
+from daemon_eval import Step, TextMetric, UserError
 from daemon_eval_plugins.decoders.daemon import topic
-from daemon_eval_plugins.decoders.daemon.search_space import Proposal, SearchSpace
+from daemon_eval_plugins.decoders.daemon.sentence_ends import has_ended_sentence, sentence_tables
 
 
 @pytest.mark.parametrize(
@@ -33,8 +31,9 @@ def test_a_full_stop_ends_a_sentence_unless_it_follows_a_numeral_or_letter(
     tiny_folder, text, has_ended
 ):
     model = tiny.context(tiny_folder).model
-    tokens = torch.tensor(model.tokenizer.encode([text]), dtype=torch.long)
-    assert SentenceEndDetector(model, torch.device("cpu")).ended(tokens)[0, -1] == has_ended
+    prompt, ids = model.tokenizer.encode(["the town", text])
+    step = Step(None, torch.tensor([prompt + ids]), torch.tensor([[len(ids)]]))
+    assert has_ended_sentence(step, sentence_tables(model)).item() == has_ended
 
 
 @pytest.mark.parametrize("processors", [(), (lambda: lambda ids, scores: scores,)])
@@ -45,7 +44,6 @@ def test_a_text_is_drawn_and_scored_with_the_bias_after_sentences_alone(tiny_fol
     request = context.decoder("biased:sentence-end=15,temperature=0.8").request(context)
     # So that every text is made of these two. The prompt's own full stop does not count.
     request = replace(request, bias={stop: 14, ship: 15}, count=16, processors=processors)
-    request = replace(request, sentence_end=int(request.sentence_end))  # as a plugin may give it
     (drawn,) = context.sample(tiny.prompts("the town."), request)
     texts = [list(each.token_ids) for each in drawn]
     scored = context.backend.score(["the town."] * 16, texts, context.request, [request])
@@ -60,38 +58,6 @@ def test_a_text_is_drawn_and_scored_with_the_bias_after_sentences_alone(tiny_fol
         assert each.logprob == pytest.approx(tiny.total(plain, ids), abs=1e-3)
     ended = [ids for ids in texts if len(ids) < 10]
     assert len(ended) > 4 and all(len(ids) > 1 and ids[-1] == stop for ids in ended)
-
-
-@dataclass
-class OnlyBias(Backend):
-    abilities = frozenset({"sample", "bias"})
-
-    def sample(self, prompts, request):
-        raise NotImplementedError
-
-
-def proposal_at(context, position, **given):
-    fixed = {"temperature": 1, "topic": None, "end": None, "sentence-end": None, **given}
-    return SearchSpace(Proposal("sample", 1), fixed, context).at(np.array(position)).spec
-
-
-def test_a_large_fitted_end_sets_the_sentence_end_too_unless_either_is_given(tiny_folder):
-    context = tiny.context(tiny_folder)
-    assert [proposal_at(context, [strides]) for strides in (-4, 2, 4)] == [
-        "biased:end=-6.0",
-        "biased:end=3.0",
-        "biased:end=6.0,sentence-end=9.0",
-    ]
-    assert proposal_at(context, [4], **{"sentence-end": 0}) == "biased:end=6.0"
-    assert proposal_at(context, [], end=6) == "biased:end=6"
-
-
-def test_a_backend_that_lacks_sentence_end_is_fitted_without_it_and_refuses_it(tiny_folder):
-    context = replace(tiny.context(tiny_folder), backend_spec="OnlyBias")
-    context.registry.adopt("backend", OnlyBias)
-    assert proposal_at(context, [4]) == "biased:end=6.0"
-    with pytest.raises(UserError, match="the ability sentence_end"):
-        context.decoder("daemon:sentence-end=9").sampler(context).check(context)
 
 
 def test_the_topic_bias_is_added_to_the_logits_of_each_prompt(tiny_folder, encoder_folder):
@@ -164,13 +130,6 @@ def test_any_metrics_encoder_sets_the_topic_and_has_its_own_cache(tiny_folder, e
         biased = context.decoder(f"biased:topic=50,coherence=(Mentions:word={word})")
         (drawn,) = biased.generate(tiny.prompts("the"), context)
         assert drawn.text.replace(" ", "") == 3 * word
-
-
-def test_daemon_fits_the_topic_bias_to_any_constraint_with_an_encoder(fitting, empty_cache):
-    settings = {"constraints": [Mentions, "Mentions:at-least=2"], "fit_size": 128}
-    fit = daemon_eval.fit("daemon:temperature=1", **fitting | settings).fit
-    options = daemon_eval.Spec.parse(fit.parameters["proposal"]).options
-    assert options["coherence"] == "Mentions" and float(options["topic"]) > 2
 
 
 def test_a_metric_whose_encoder_is_only_an_option_cannot_set_the_topic(tiny_folder):

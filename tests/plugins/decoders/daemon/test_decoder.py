@@ -40,10 +40,10 @@ def luck(prompt, continuation):
     return float(continuation.split()[1])
 
 
-def fitted(human, spec="daemon", **goals):
+def fitted(human, spec="daemon", named=(), **goals):
     request = Request(1, stop_at_eos=False)
     context = RunContext(
-        Model("none"), request, "Gaussian", constraints=Constraints(["heat", "luck"], goals)
+        Model("none"), request, "Gaussian", constraints=Constraints(["heat", "luck"], goals, named)
     )
     for kind, thing in (("backend", Gaussian), ("metric", heat), ("metric", luck)):
         context.registry.adopt(kind, thing)
@@ -54,16 +54,17 @@ def fitted(human, spec="daemon", **goals):
     return fit, np.mean([[heat("", each.text), luck("", each.text)] for each in texts], axis=0)
 
 
-@pytest.mark.parametrize(("human", "candidates"), [((-8, 0.4), 4), ((6, -0.4), 4), ((-2, 1.3), 8)])
+@pytest.mark.parametrize(
+    ("human", "candidates"), [((-8, 0), 1), ((-8, 0.5), 4), ((6, -0.5), 4), ((-2, 1.3), 8)]
+)
 def test_the_default_meets_the_targets_on_new_prompts_within_its_budget(human, candidates):
     fit, reached = fitted(" ".join(map(str, human)))
     assert reached == pytest.approx(human, abs=0.15)
     assert fit.parameters["candidates"] == candidates
-    assert fit.generated_tokens <= 12 * 256
-    if candidates == 4:
-        assert fit.effective_sample_size > 1.7 and not fit.notes
-    else:
-        assert fit.notes == ["4 candidates could not reach the targets, so it takes 8."]
+    assert fit.generated_tokens <= (3 if candidates == 1 else 14) * 256
+    more = f"One candidate cannot meet the targets, so it takes {candidates}."
+    assert fit.notes == [more] * (candidates > 1)
+    assert candidates != 4 or fit.effective_sample_size > 1.5
 
 
 def test_a_number_of_candidates_or_a_temperature_that_is_given_is_kept():
@@ -76,13 +77,19 @@ def test_a_bound_holds_the_mean_back_only_if_it_must():
     goals = {"heat": daemon_eval.Goal(at_most=-3), "luck": daemon_eval.Goal(at_least=-1)}
     fit, reached = fitted("", **goals)
     assert reached == pytest.approx([-3, 0], abs=0.15)
-    assert [(c.met, c.mu > 0, c.goal) for c in fit.constraints] == [
-        (True, True, goals["heat"]),
-        (True, False, goals["luck"]),
-    ]
+    assert [(c.met, c.goal) for c in fit.constraints] == [(True, x) for x in goals.values()]
+    several, reached = fitted("", "daemon:candidates=4", **goals)
+    assert reached == pytest.approx([-3, 0], abs=0.15)
+    assert [c.mu > 0 for c in several.constraints] == [True, False]
 
 
-def test_short_replies_are_matched_by_a_bias_on_the_end(tiny_folder):
+def test_a_named_constraint_gets_more_candidates_for_a_smaller_miss_than_a_default_one():
+    assert fitted("0 0.25")[0].parameters["candidates"] == 1
+    fit, reached = fitted("0 0.25", named=["luck"])
+    assert fit.parameters["candidates"] == 4 and reached[1] == pytest.approx(0.25, abs=0.1)
+
+
+def test_short_replies_are_matched_by_the_weights_on_the_end(tiny_folder):
     pairs = [(text, " the old ship") for text in tiny.documents(192, words=3)]
     results = daemon_eval.run(
         model=tiny_folder,
@@ -97,7 +104,6 @@ def test_short_replies_are_matched_by_a_bias_on_the_end(tiny_folder):
     assert plain[0] > 10 and plain[1] > 80
     assert fitted[0] == pytest.approx(human[0], abs=0.5) and fitted[1] < 5
     assert results["daemon"].empty < 5
-    assert "end=" in results["daemon"].fit.fit.parameters["proposal"]
 
 
 def test_goals_need_no_corpus_and_are_in_table_units(tiny_folder, tmp_path):
@@ -139,28 +145,22 @@ def test_goals_that_cannot_hold_are_refused(fitting, decoder, constraint, messag
         daemon_eval.fit(decoder, **fitting | {"constraints": constraint})
 
 
-def test_the_topic_bias_is_fitted_to_coherence(fitting, encoder_folder):
+def test_the_topic_bias_is_fitted_to_a_constraint_that_has_an_encoder(fitting, encoder_folder):
     def topic(goal):
-        settings = {"encoder": encoder_folder, "constraints": f"coherence:{goal}", "fit_size": 32}
-        fit = daemon_eval.fit("daemon:temperature=1,candidates=4", **fitting | settings).fit
-        return float(daemon_eval.Spec.parse(fit.parameters["proposal"]).options.get("topic", 0))
+        settings = {"encoder": encoder_folder, "constraints": f"coherence:{goal}", "fit_size": 128}
+        decoder = "daemon:temperature=1,repetition=0,candidates=1,features=[topic]"
+        data = {"data": tiny.documents(140), "max_new_tokens": 16, "prompt_tokens": 24}
+        fit = daemon_eval.fit(decoder, **fitting | settings | data).fit
+        return fit.parameters.get("settings", {}).get("topic", 0)
 
-    # Whether a random encoder's bias raises coherence is chance, so the response is planted.
+    # A random encoder knows nothing of topics, so the response is planted.
     def planted(self, texts, context):
-        return [np.mean([token < 290 for token in text.token_ids]) for text in texts]
+        prompts = context.tokenizer.encode([text.prompt for text in texts])
+        pairs = zip(prompts, texts, strict=True)
+        return [np.isin(text.token_ids, prompt).mean() for prompt, text in pairs]
 
-    bias = np.where(np.arange(len(tiny.shared_tokenizer())) < 290, -0.3, 0.3)[None]
     with (
         patch("daemon_eval_plugins.metrics.coherence.Coherence.score", planted),
-        patch(
-            "daemon_eval_plugins.decoders.daemon.topic.affinities",
-            lambda p, *_: -bias.repeat(len(p), 0),
-        ),
+        patch("daemon_eval_plugins.decoders.daemon.features._rarity", lambda x: x * 0 + 1),
     ):
-        assert topic("at-most=40") < -1 and topic("at-least=20") == 0
-
-
-def test_a_topic_bias_that_is_given_keeps_its_encoder_and_marks_coherence(small, encoder_folder):
-    settings = {"encoder": encoder_folder, "metrics": ["coherence"], "decoders": "daemon:topic=2"}
-    row = daemon_eval.run(**small | settings).rows[1]
-    assert row.fitted == ["coherence"] and encoder_folder in row.fit.fit.parameters["proposal"]
+        assert topic("at-least=80") > 0.5 and topic("at-least=0") == 0

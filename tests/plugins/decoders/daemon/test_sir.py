@@ -57,7 +57,7 @@ def test_a_fitted_decoder_matches_the_humans_on_new_prompts(spec):
     reached = toy.FEATURES[[toy.TEXTS.index(each.text) for each in drawn]].mean(0)
     assert np.abs(toy.P @ toy.FEATURES - targets).min() > 0.1
     assert reached == pytest.approx(targets, abs=0.05)
-    assert all(constraint.met for constraint in fit.constraints) and not fit.notes
+    assert all(constraint.met for constraint in fit.constraints)
 
 
 @pytest.mark.parametrize(("option", "draws"), [("", 8), (",draws=3", 3)])
