@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 BENCHMARKS := $(filter-out %/common.py,$(wildcard tests/benchmarks/*.py))
 

@@ -22,13 +22,14 @@ def generate_kwargs(
     what `generate()` would add by itself, such as its top-k of 50 and the checkpoint's settings.
 
     Args:
-        decoder: A sampler, as a SPEC, a logits processor or a `Sampler`.
+        decoder: A sampler, as a SPEC, a logits processor, a `Sampler` or a one-candidate fit.
         attention_mask: The mask of the prompts that `generate()` will get, padded on the left. It
             tells the penalties which tokens are padding, and where the prompts end.
-        **given: The `Settings` `model`, which is required, and `plugins`. No weights are read.
+        **given: The `Settings` `model`, which is required, and `plugins`. No weights are read,
+            except the embeddings for a fit of `daemon`.
 
     Raises:
-        UserError: The decoder is no sampler, as beam search and DAEMON are not.
+        UserError: The decoder is no sampler, as beam search is not.
     """
     from transformers import LogitsProcessorList
 

@@ -65,7 +65,8 @@ class SavedFit:
 
     Attributes:
         decoder: The SPEC of the decoder that was fitted.
-        conditions: The settings that the fit was made under. It is refused under any others.
+        conditions: The settings that the fit was made under. It is refused under any others,
+            except as `Fit.is_per_token` allows.
         constraints: The metrics that were fitted. Each SPEC has the same SPEC with every option
             spelled out, and with a hash of the code if the metric is not built in.
         documents: The hashes of the fitting documents, which a run keeps out of its evaluation.
