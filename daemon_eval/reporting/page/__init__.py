@@ -19,7 +19,7 @@ from daemon_eval.reporting.run_tables import fit_and_cost_blocks, supporting_blo
 from daemon_eval.results.results import Results
 from daemon_eval.util.storage import as_plain
 
-_STYLES = ["page", "tables", "charts", "differences", "texts"]
+_STYLES = ["page", "tables", "compare", "charts", "differences", "texts"]
 # The scripts run as one module, so each may use what an earlier one defines.
 _SCRIPTS = [
     *("elements", "links"),
@@ -80,6 +80,7 @@ def _section(results: Results) -> dict[str, Any]:
         "caveats": blocks.caveats(results, shown),
         "differences": differences.differences(results, rows, columns),
         "details": fit_and_cost_blocks(results)[::-1],
+        "has_fits": any(row.fit for row in results.rows),
         "texts": texts.listing(results.texts, rows, columns),
         "replies": texts.listing(results.answers, rows, columns, answers=True),
         "data": {

@@ -47,6 +47,13 @@ def test_on_a_phone_the_names_stay_in_view_and_charts_can_be_read(page, show, dr
     sizes, lefts, rights = zip(*page.locator(".plot text").evaluate_all(measure), strict=True)
     assert min(sizes) >= 12 and min(lefts) >= 0 and max(rights) <= 390
 
+    # At the end of a comparison, every figure is on the screen and the names are still above them.
+    page.locator(".compare tr").last.evaluate("line => line.scrollIntoView({ block: 'center' })")
+    ends = "all => all.map(each => each.getBoundingClientRect().right)"
+    assert max(page.locator(".compare td").evaluate_all(ends)) <= 390
+    links, names = (page.locator(x).bounding_box() for x in (".parts", ".compare thead"))
+    assert names["y"] == pytest.approx(links["height"], abs=1)
+
 
 def test_any_two_rows_are_compared_by_the_stored_tests(page, show):
     show()
@@ -55,15 +62,17 @@ def test_any_two_rows_are_compared_by_the_stored_tests(page, show):
         return page.locator(".compare tr", has_text=column).first.inner_text().split()
 
     assert [page.get_by_label(f"Row {x}").input_value() for x in "AB"] == [NEAR, HOSTILE]
-    assert "were not tested" in page.locator(".compare [role=status]").inner_text()
+    summary = page.locator(".compare [role=status]")
+    assert "were not tested" in summary.inner_text()
     for a, b, ahead in ((NEAR, FAR, "A"), (FAR, NEAR, "B")):
         page.get_by_label("Row A").select_option(a)
         page.get_by_label("Row B").select_option(b)
         assert f"{ahead} is better by 10 " in " ".join(line("distance"))
         assert line("distance")[-3:] == ["<", "0.001", "0.0040"]
-        unclear = (
-            f"No clear difference {ahead} seems better, by 5. To show it would take about 1,200"
-        )
+        assert summary.inner_text().startswith(f"{NEAR} is clearly better on distance. Neither")
+        assert page.locator(".compare thead .name").all_text_contents()[:2] == [a, b]
+        assert "human text: 50.0" in " ".join(line("topic"))
+        unclear = f"No clear difference {ahead} seems better, by 5. It would take about 1,200"
         assert unclear in " ".join(line("right"))
     page.get_by_text("Read their texts side by side").click()
     page.wait_for_function("() => document.querySelector('[name=beside]').value")
@@ -85,6 +94,7 @@ def test_merged_tables_and_those_of_earlier_releases_open(page, show):
     assert "no verdict" in page.locator(".verdict").inner_text()
     assert "Δref is no independent evidence" in page.locator("figcaption").first.inner_text()
     assert page.get_by_text("Fit of daemon").is_visible()
+    assert page.get_by_text("μ is the metric's weight").is_visible()
     assert "30 of 30 texts" in page.locator("#texts-1 [role=status]").inner_text()
     show([made_up.table(), made_up.table({"reference": (0, 50), "beam": (3, 4, 5, 6, 7)})])
     assert "no verdict" in page.locator(".verdict").inner_text()

@@ -18,7 +18,7 @@ function finding(column, test, ahead) {
       ? `over ${WHOLE.format(MOST_PROMPTS)}`
       : `about ${WHOLE.format(needed?.toPrecision(2))}`;
   const outlook = needed
-    ? `To show it would take ${prompts} prompts.`
+    ? `It would take ${prompts} prompts to show that.`
     : "More prompts may never show it.";
   return ["No clear difference", `${ahead} seems ${better}, by ${gap}. ${outlook}`];
 }
@@ -36,16 +36,17 @@ function comparisons(data, pair) {
     const ahead = test && (test.difference < 0 === (test.a === a) ? "A" : "B");
     const isClear = test?.adjusted_p <= ALPHA;
     const fitted = ["A", "B"].filter((_, side) => figures[side]?.is_fitted);
-    return figures.some(Boolean) ? [{ column, figures, test, ahead, isClear, fitted }] : [];
+    const human = column.direction === "human" && data.human[at]?.text?.[0];
+    return figures.some(Boolean) ? [{ column, figures, human, test, ahead, isClear, fitted }] : [];
   });
 }
 
-function comparisonTable(compared) {
+function comparisonTable(compared, rows) {
   const stacked = ([first, ...rest]) => [
     first,
     ...rest.filter(Boolean).flatMap((line) => [element("br"), element("small", {}, line)]),
   ];
-  const lines = compared.map(({ column, figures, test, ahead, isClear, fitted }) => {
+  const lines = compared.map(({ column, figures, human, test, ahead, isClear, fitted }) => {
     const warning =
       fitted.length > 0 &&
       `${fitted.length > 1 ? "Both were" : `${fitted} was`} fitted to this column.`;
@@ -56,7 +57,7 @@ function comparisonTable(compared) {
       element(
         "th",
         { scope: "row", title: column.description },
-        stacked([withUnit(column), column.better]),
+        stacked([withUnit(column), column.better, human && `human text: ${human}`]),
       ),
       element("td", { className: "finding" }, stacked([...found, warning])),
       figures.map((figure, side) =>
@@ -66,12 +67,19 @@ function comparisonTable(compared) {
           stacked(figure?.text ?? ["–"]),
         ),
       ),
-      ["p", "adjusted_p"].map((name) => element("td", {}, test ? pValue(test[name]) : "–")),
+      ["p", "adjusted_p"].map((name) =>
+        element("td", { className: name }, test ? pValue(test[name]) : "–"),
+      ),
     );
   });
-  const headings = ["Column", "Finding", "A", "B", "p", "adjusted p"].map((text) =>
-    element("th", { scope: "col" }, text),
-  );
+  const heading = (className, ...text) => element("th", { scope: "col", className }, ...text);
+  const headings = [
+    heading("", "Column"),
+    heading("finding", "Finding"),
+    ...rows.map((row, side) => heading("side", "AB"[side], element("small", {}, rowName(row)))),
+    heading("p", "p"),
+    heading("adjusted_p", "adjusted p"),
+  ];
   const table = element(
     "table",
     {},
@@ -87,23 +95,17 @@ function comparisonSummary(compared, rows) {
     return "Human text is what the rows are measured against, so it is not tested here.";
   if (!compared.some(({ test }) => test))
     return "These rows were not tested against each other. The notes under the figures say why.";
-  const wins = ["A", "B"].flatMap((letter) => {
-    const won = compared.filter(
-      (each) => each.isClear && each.ahead === letter && each.column.direction,
-    );
-    return won.length
-      ? [
-          `${letter} is clearly better on ${won.map(({ column, fitted }) => column.heading + (fitted.length ? " (fitted)" : "")).join(", ")}.`,
-        ]
-      : [];
+  const clear = compared.filter(({ isClear, column }) => isClear && column.direction);
+  const wins = rows.flatMap((row, side) => {
+    const won = clear
+      .filter(({ ahead }) => ahead === "AB"[side])
+      .map(({ column, fitted }) => column.heading + (fitted.length ? " (fitted)" : ""));
+    return won.length ? [`${row.name} is clearly better on ${won.join(", ")}.`] : [];
   });
-  const flaws = rows.flatMap((row, side) =>
-    row.status === "flawed" ? [`${"AB"[side]} was ${row.note}.`] : [],
-  );
-  return [
-    wins.join(" ") || "Neither row is clearly better in any of these columns.",
-    ...flaws,
-  ].join(" ");
+  if (!wins.length) wins.push("Neither row is clearly better in any of these columns.");
+  else if (clear.length < compared.length) wins.push("Neither is clearly better in the others.");
+  const flawed = rows.filter((row) => row.status === "flawed");
+  return [...wins, ...flawed.map((row) => `${row.name} was ${row.note}.`)].join(" ");
 }
 
 function setUpComparison(part, data, textsId) {
@@ -123,26 +125,21 @@ function setUpComparison(part, data, textsId) {
 
   keepInAddress(part, (choices) => {
     const pair = [a.selectedIndex, b.selectedIndex];
-    const compared = comparisons(data, pair);
+    const [rows, compared] = [pair.map((at) => data.rows[at]), comparisons(data, pair)];
     const [main, traits] = [true, false].map((isShown) =>
       compared.filter(({ column }) => column.is_shown === isShown),
     );
     const href = linkTo(textsId, { row: choices.a, beside: choices.b });
-    part.querySelector("[role=status]").replaceChildren(
-      comparisonSummary(
-        main,
-        pair.map((at) => data.rows[at]),
-      ),
-      ...(textsId ? [" ", element("a", { href }, "Read their texts side by side.")] : []),
-    );
+    const link = textsId ? [" ", element("a", { href }, "Read their texts side by side.")] : [];
+    part.querySelector("[role=status]").replaceChildren(comparisonSummary(main, rows), ...link);
     const more = element(
       "details",
       {},
       element("summary", {}, "The traits of style"),
-      comparisonTable(traits),
+      comparisonTable(traits, rows),
     );
     part
       .querySelector(".found")
-      .replaceChildren(comparisonTable(main), ...(traits.length ? [more] : []));
+      .replaceChildren(comparisonTable(main, rows), ...(traits.length ? [more] : []));
   });
 }
