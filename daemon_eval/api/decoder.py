@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, ClassVar, Self, TypeGuard
 
 from annotated_types import Ge
@@ -52,7 +52,7 @@ class Fit:
             text. Such a fit may be used with any length limit and any system prompt.
     """
 
-    parameters: Mapping[str, Any]
+    parameters: Mapping[str, Any] = field(repr=False)  # They may be a megabyte of weights.
     constraints: Sequence[Constraint] = ()
     effective_sample_size: float | None = None
     generated_tokens: int = 0

@@ -67,8 +67,8 @@ class TokenFeature(SelfContained, ABC):
         rate: Adam's learning rate for the weights.
         is_whitened: Whether the ridge and the rate are for values that have been whitened, so that
             their scale does not matter. The default is True.
-        settings: For each setting of `daemon` that acts through this feature, the index of the
-            value to whose weight it is added. The default is none.
+        settings: The weights that `daemon` adjusts on the model's own samples, by up to ±3, to meet
+            its targets. Each has a name, and the index of its value. The default is none.
     """
 
     ridge: ClassVar[float] = 100.0

@@ -125,15 +125,28 @@ def _export_decoder(
     )
     source = Model(measured) if measured else model or cast(Model, _UnnamedModel())
     context = RunContext(source, plain, registry=registry)
-    sampler = _sampler(wanted, fit, context)
+    sampler, fit = _sampler(wanted, fit, context)
     with sampler.blamed("to make its request"):
         request = sampler.request(context)
+    if fit and request.bias and model:
+        _check_vocabulary(fit, model)
     with exporter.blamed("to write the settings"):
         return exporter.render(request, model)
 
 
-def _sampler(wanted: Any, fit: SavedFit | None, context: RunContext) -> Sampler:
-    """Build the decoder, and refuse it unless it is one request to a backend."""
+def _check_vocabulary(fit: SavedFit, model: Model) -> None:
+    """Refuse to write a fit's token ids for a model in which they stand for other tokens."""
+    fitted = Model(fit.conditions.model)
+    if fitted.name != model.name and not fitted.tokenizer.is_like(model.tokenizer):
+        raise UserError(
+            f"This fit biases the tokens of {fitted.name}, and {model.name} has others. Fit again."
+        )
+
+
+def _sampler(
+    wanted: Any, fit: SavedFit | None, context: RunContext
+) -> tuple[Sampler, SavedFit | None]:
+    """Build the decoder with any fit, and refuse it unless it is one request to a backend."""
     if isinstance(wanted, str):
         wanted = wanted.removesuffix(" (tuned)")
     run = DecoderRun.of(wanted, context)
@@ -147,7 +160,7 @@ def _sampler(wanted: Any, fit: SavedFit | None, context: RunContext) -> Sampler:
         )
     if run.needs_fit:
         raise UserError(f"{name} must be fitted first. Then export {name}:fit=FILE.")
-    return decoder
+    return decoder, run.saved
 
 
 class _UnnamedModel:

@@ -39,6 +39,16 @@ def settings_of(saved: SavedFit, given: Settings) -> Settings:
     return settings
 
 
+def check_model(saved: SavedFit, context: RunContext) -> None:
+    """Raise `UserError` if the fit was made for another model than this run's."""
+    then, now = saved.conditions, conditions_of(context)
+    if not then.same_model(now):
+        raise UserError(
+            f"This fit is for the model {then.model} ({then.revision}), not {now.model} "
+            f"({now.revision}). Use that model, or fit again."
+        )
+
+
 def check_conditions(saved: SavedFit, context: RunContext) -> None:
     """Raise `UserError` if the fit was made under other conditions than this run's."""
     for name in (Spec.parse(spec).name for spec in saved.constraints):
@@ -49,12 +59,8 @@ def check_conditions(saved: SavedFit, context: RunContext) -> None:
                 f"This fit needs the metric {name!r}. Load it with --plugin, or in Python "
                 "pass its function in constraints=."
             ) from error
+    check_model(saved, context)
     then, now = saved.conditions, conditions_of(context)
-    if not then.same_model(now):
-        raise UserError(
-            f"This fit is for the model {then.model} ({then.revision}), not {now.model} "
-            f"({now.revision}). Use that model, or fit again."
-        )
     data = {True: "prompt and reference pairs", False: "documents"}
     if saved.fit.is_per_token:
         then = replace(then, max_new_tokens=now.max_new_tokens, system=now.system)

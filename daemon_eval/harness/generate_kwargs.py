@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from daemon_eval.api.decoder import is_one_request
 from daemon_eval.api.generation_config import NEUTRAL
 from daemon_eval.harness.decoder_run import DecoderRun
+from daemon_eval.harness.fit_conditions import check_model
 from daemon_eval.harness.loading import open_context
 from daemon_eval.harness.settings import DEFAULTS, Settings, complete, refuse
 from daemon_eval.util.errors import UserError
@@ -25,8 +26,8 @@ def generate_kwargs(
         decoder: A sampler, as a SPEC, a logits processor, a `Sampler` or a one-candidate fit.
         attention_mask: The mask of the prompts that `generate()` will get, padded on the left. It
             tells the penalties which tokens are padding, and where the prompts end.
-        **given: The `Settings` `model`, which is required, and `plugins`. No weights are read,
-            except the embeddings for a fit of `daemon`.
+        **given: The `Settings` `model`, which is required, and `plugins`. A fit of `daemon` reads
+            the model's embeddings, so give it as a loaded pair, or each call loads it again.
 
     Raises:
         UserError: The decoder is no sampler, as beam search is not.
@@ -46,6 +47,8 @@ def generate_kwargs(
             f"{run.name} does more than change each token's logits, so generate() cannot run it. "
             "Use daemon_eval.Generator."
         )
+    if run.saved:
+        check_model(run.saved, context)
     sampler.check(context)
     processor = context.backend.logits_processor(sampler.request(context), attention_mask)
     off = {name: NEUTRAL[name] for name in context.model.generation_settings if name in NEUTRAL}

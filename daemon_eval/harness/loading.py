@@ -47,7 +47,11 @@ def open_context(
     registry.featurisers = settings["featurisers"]
     constraints = _constraints(registry, settings["constraints"])
     spelled_out = _constraints(registry, named).specs
-    ending = ENDING_CONSTRAINT if settings["constraints"] == CONSTRAINTS else None
+    # A goal may ask for texts that end otherwise than people's.
+    has_defaults = set(CONSTRAINTS) <= set(constraints.specs) and not constraints.goals
+    ending = (
+        ENDING_CONSTRAINT if has_defaults and ENDING_CONSTRAINT not in constraints.specs else None
+    )
     context = RunContext(
         Model(settings["model"]),
         Request(settings["max_new_tokens"], seed=settings["seed"]),

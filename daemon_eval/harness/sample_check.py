@@ -14,7 +14,8 @@ from daemon_eval.harness.flaws import fails_guard
 from daemon_eval.runtime.presets import GUARDS, REPLY_METRIC
 from daemon_eval.stats.significance import ALPHA, jackknife_test
 
-_KEPT_SHARE = 0.8  # Replies must keep this much of the base model's overlap with the references.
+# Samples must keep this much of the base model's variety, and of its overlap with the references.
+_KEPT_SHARE = 0.8
 
 
 def flaws_of_samples(
@@ -38,7 +39,8 @@ def flaws_of_samples(
         ]
         for texts in ([example.reference for example in examples], samples, base)
     )
-    flaws = []
+    distinct = [len({text.continuation.strip() for text in each}) for each in (own, before, human)]
+    flaws = ["gives many prompts the same text"] * (distinct[0] < _KEPT_SHARE * min(distinct[1:]))
     guards: list[Guard] = list(map(context.metric, GUARDS))
     for guard in guards:
         scores = [guard.checked_score(texts, context) for texts in (own, before, human)]

@@ -180,9 +180,12 @@ class DaemonLM(LM):  # type: ignore[misc]
             decoder_run = DecoderRun.of(task_decoder(arguments), context)
             decoder_run.check(context)
         elif decoder_run.saved:
-            # A fit holds for its own length and rules, so its texts are cut afterwards.
+            # A fit keeps its own rules. If it needs its own length too, texts are cut afterwards.
             self._check_fit(requests, limit)
             context = self.context
+            if decoder_run.saved.fit.is_per_token:
+                request = replace(context.request, max_new_tokens=limit, stops=stops)
+                context = replace(context, request=request, pinned_limit=None)
         prompts = self._truncate_prompts([request.args[0] for request in requests], context)
         texts = self.generator.continue_texts(prompts, decoder_run, context)
         if limit < context.limit:
@@ -208,7 +211,7 @@ class DaemonLM(LM):  # type: ignore[misc]
         docs = [request.doc for request in requests if "daemon_eval" in (request.doc or {})]
         if docs:  # Our tasks ask for more tokens than they score.
             limit = min(limit, json.loads(docs[0]["daemon_eval"])["max_new_tokens"])
-        if limit > (fitted := saved.conditions.max_new_tokens):
+        if limit > (fitted := saved.conditions.max_new_tokens) and not saved.fit.is_per_token:
             raise UserError(
                 f"The task wants {limit} tokens, and this fit holds for {fitted}. Fit with "
                 f"--max-new-tokens {limit}, or pass --gen_kwargs max_gen_toks={fitted}."

@@ -59,7 +59,7 @@ PROFILE = [
     "copy-rate",
 ]
 CONSTRAINTS = [*_REPETITION, *_OTHERS]
-ENDING_CONSTRAINT = "cut-off"  # On pairs, DAEMON adds it unless the user chose the constraints.
+ENDING_CONSTRAINT = "cut-off"  # On pairs, DAEMON adds it to the default constraints.
 # lm-eval's tasks report these, whatever the defaults are. A change needs a new task version.
 LM_EVAL_METRICS = [
     *("mmd", "discriminator", "mauve", "delta-ref"),

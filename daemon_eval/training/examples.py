@@ -39,7 +39,7 @@ class Teacher(Protocol):
 
 @dataclass(frozen=True)
 class _SamplerTeacher:
-    """A fitted sampler as a teacher. Each of its texts is as good a pick as another."""
+    """A fitted sampler as a teacher. Any of its texts but an empty one is as good a pick."""
 
     fitted: Sampler
     candidates: int = _CANDIDATES
@@ -51,7 +51,10 @@ class _SamplerTeacher:
         return []
 
     def log_weights(self, texts: Sequence[Text], features: Array) -> Array:
-        return np.zeros(len(texts))
+        return energy.log_weights(
+            np.array([[0 if text.continuation.strip() else np.inf] for text in texts]),
+            *np.zeros((2, 1)),
+        )
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 python tests/benchmarks/gpu.py [--shape llama-1b] [--dtype float16] [--variants] [--no-peer]
 
-With --tiny it takes both shapes and the variants, and it uses the CPU if there is no GPU.
+With --tiny it takes every shape and the variants, and it uses the CPU if there is no GPU.
 """
 
 import copy
@@ -19,7 +19,9 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from daemon_eval import Model, Request
+from daemon_eval.runtime.context import RunContext
 from daemon_eval_plugins.backends.transformers import Transformers
+from daemon_eval_plugins.decoders.daemon.tilt import FeatureTilt, unweighted
 
 SHAPES = {
     "gpt2-xl": transformers.GPT2Config(
@@ -35,6 +37,16 @@ SHAPES = {
         num_attention_heads=common.size(32, tiny=4),
         num_key_value_heads=common.size(8, tiny=2),
         tie_word_embeddings=True,
+    ),
+    "gemma-1b": transformers.Gemma3TextConfig(
+        vocab_size=common.size(262_144, tiny=1000),
+        hidden_size=common.size(1152, tiny=64),
+        intermediate_size=common.size(6912, tiny=64),
+        num_hidden_layers=common.size(26, tiny=2),
+        num_attention_heads=4,
+        num_key_value_heads=1,
+        head_dim=common.size(256, tiny=16),
+        sliding_window=512,
     ),
 }
 LLAMA_CPP = {"order": "llama.cpp", "top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8}
@@ -63,6 +75,16 @@ def made_up_tokenizer(size):
     inner = Tokenizer(models.WordLevel(words, unk_token="Ġaaaa"))
     inner.pre_tokenizer, inner.decoder = pre_tokenizers.ByteLevel(), decoders.ByteLevel()
     return transformers.PreTrainedTokenizerFast(tokenizer_object=inner)
+
+
+def calibrated(model, request):
+    """Return the tilt of a default `daemon` fit, with small random weights."""
+    context, terms = RunContext(model, request), []
+    for name in ("confidence", "token-bias", "low-rank-map", "seen", "topic"):
+        feature, counts = context.feature(name), torch.rand(model.config.vocab_size)
+        term = unweighted(feature, feature.fit_tables(counts, context), context)
+        terms.append(replace(term, weights=1e-4 * torch.randn_like(term.weights)))
+    return FeatureTilt(terms)
 
 
 def report(name, repeats, draw, *arguments):
@@ -106,8 +128,11 @@ def compare(config, arguments):
     request = Request(arguments.tokens, arguments.candidates, stop_at_eos=False)
 
     backend = Transformers(Model((module, tokenizer)), dtype=arguments.dtype)
+    variants = {"": {}}
+    if arguments.variants:
+        variants |= {**VARIANTS, "calibrated": {"tilt": calibrated(backend.model, request)}}
     for count in arguments.prompts:
-        for variant, changes in {"": {}, **(VARIANTS if arguments.variants else {})}.items():
+        for variant, changes in variants.items():
             name = f"{count} × {request.count} daemon-eval {variant}"
             varied = replace(request, **changes)
             report(name, arguments.repeats, draw_with_backend, backend, prompts[:count], varied)
@@ -131,7 +156,10 @@ def main():
     parser.add_argument("--tokens", type=int, default=common.size(256, tiny=4))
     parser.add_argument("--repeats", type=int, default=common.size(3, tiny=1))
     parser.add_argument(
-        "--variants", action="store_true", default=common.TINY, help="with EOS and stacks too"
+        "--variants",
+        action="store_true",
+        default=common.TINY,
+        help="with EOS, stacks and a tilt too",
     )
     parser.add_argument("--no-peer", action="store_true")
     arguments = parser.parse_args()

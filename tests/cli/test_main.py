@@ -41,7 +41,10 @@ def test_the_listing_has_options_and_origins(capsys):
     assert "fit" in decoders["daemon"]["options"]
 
 
-def test_the_default_table_with_small_models(flags, tiny_folder, encoder_folder, capsys):
+def test_the_default_table_with_small_models(
+    flags, tiny_folder, encoder_folder, capsys, monkeypatch
+):
+    monkeypatch.setattr("daemon_eval.util.progress._SECONDS_WITHOUT_A_BAR", 0)
     models = [f"--metric=coherence:model={encoder_folder}", f"--metric=mauve:model={tiny_folder}"]
     assert main(["run", *flags, *models, "--metric=delta-ref"]) == 0
     printed = capsys.readouterr()
@@ -59,7 +62,10 @@ def test_json_is_what_the_folder_holds(flags, tmp_path, capsys):
 
 
 def test_fit_then_generate(flags, tmp_path, capsys):
-    assert main(["fit", *flags, "--out", str(tmp_path / "mu.json")]) == 0
+    assert (
+        main(["fit", *flags, "--decoder=daemon:candidates=4", "--out", str(tmp_path / "mu.json")])
+        == 0
+    )
     assert "Effective sample size" in capsys.readouterr().out
     assert main(["generate", "a", "b", f"--decoder=daemon:fit={tmp_path}/mu.json", "--json"]) == 0
     assert [bool(text) for text in json.loads(capsys.readouterr().out)] == [True, True]

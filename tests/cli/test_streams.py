@@ -54,8 +54,12 @@ def test_a_terminal_is_given_what_it_can_show(run, printed):
     assert r"naïve \u65e5\u672c\u8a9e" in shown
 
 
-@pytest.mark.parametrize("flags", [["--format=html"], ["--format=csv", "--texts"]])
-def test_escapes_are_inert_on_a_terminal_and_kept_when_redirected(run, printed, flags):
+def test_a_page_sends_no_escape_to_a_terminal(run, printed):
+    assert not set(printed("report", run, "--format=html", terminal=True)) & set("\x1b\x07\x9b\r")
+
+
+def test_escapes_are_inert_on_a_terminal_and_kept_when_redirected(run, printed):
+    flags = ["--format=csv", "--texts"]
     shown = printed("report", run, *flags, terminal=True)
     assert not set(shown) & set("\x1b\x07\x9b\r")
     assert r"\x1b[2J" in shown and r"\r" + "\n" not in shown

@@ -40,8 +40,8 @@ def peak(work):
 
 def test_a_json_list_is_not_held_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(json_stream, "_BLOCK_CHARACTERS", 10_000)
-    (tmp_path / "a.json").write_text(json.dumps([LONG] * 2000))
-    assert peak(lambda: all(read_rows(tmp_path / "a.json"))) < 2000 * len(LONG) / 10
+    (tmp_path / "a.json").write_text(json.dumps([LONG] * 4000))
+    assert peak(lambda: all(read_rows(tmp_path / "a.json"))) < 4000 * len(LONG) / 10
 
 
 def test_nan_and_half_a_character_read_as_python_writes_them(tmp_path):

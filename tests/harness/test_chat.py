@@ -98,7 +98,7 @@ def test_daemon_on_a_chat_truncates_and_leaves_the_entropy_alone(chat):
         **chat | {"data": data}, decoders=decoders, metrics=metrics, eval_size=8
     )
     ours, paper = (results[name] for name in decoders)
-    assert "min-p:p=0.1" in ours.fit.fit.parameters["proposal"]
+    assert "min-p:p=0.04" in ours.fit.fit.parameters["proposal"]
     assert list(ours.fitted) == ["tok-rep-8"]
     assert paper.fit.fit.parameters["proposal"] == "sample"
     assert list(paper.fitted) == metrics
@@ -108,9 +108,9 @@ def test_daemon_on_a_chat_truncates_and_leaves_the_entropy_alone(chat):
     ("decoder", "given", "proposal", "has_entropy"),
     [
         (",proposal=sample", {}, "sample", False),
-        ("", {"constraints": ["default", "tok-rep-8"]}, "min-p:p=0.1", False),
-        ("", {"constraints": ["default", "exp-entropy"]}, "min-p:p=0.1", True),
-        ("", {"constraints": ["default", "exp-entropy:at-most=900"]}, "min-p:p=0.1", True),
+        ("", {"constraints": ["default", "tok-rep-8"]}, "min-p:p=0.04", False),
+        ("", {"constraints": ["default", "exp-entropy"]}, "min-p:p=0.04", True),
+        ("", {"constraints": ["default", "exp-entropy:at-most=900"]}, "min-p:p=0.04", True),
         (",fit-for=likelihood", {}, "sample", True),
         ("", {"chat": False}, "sample", True),
     ],
@@ -191,7 +191,7 @@ def test_only_the_answers_are_fitted_and_the_reasoning_is_paid_for(chat, reasone
     texts = {each["text"] for each in results.texts if each["row"] == decoder}
     assert texts <= {"old old old", "a new road"}
     assert results[decoder].generated_tokens == 8 * 3 * 50
-    assert "8 of 24 candidates never finished" in " ".join(results[decoder].fit.fit.notes)
+    assert "8 of 32 candidates never finished" in " ".join(results[decoder].fit.fit.notes)
 
 
 @pytest.mark.parametrize("decoder", ["sample", "beam", "sir:metrics=[tok-rep-8],mu=[1]"])

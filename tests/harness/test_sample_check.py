@@ -30,6 +30,7 @@ def shuffled(text):
     [
         (LOOPS, ANSWERS, "falls into loops"),
         (list(map(shuffled, ANSWERS)), ANSWERS, "writes jumbled words"),
+        (ANSWERS[:2] * 20, ANSWERS, "gives many prompts the same text"),
         (EVASIONS, ANSWERS, "loses answers"),
     ],
 )

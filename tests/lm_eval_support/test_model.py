@@ -80,7 +80,7 @@ def test_a_prompt_too_long_for_the_model_loses_its_start(tiny_folder):
 
 
 def test_a_fit_runs_at_its_own_length_and_is_cut_to_the_tasks(fitting, tmp_path):
-    fit = daemon_eval.fit(**fitting, out=tmp_path / "mu.json")
+    fit = daemon_eval.fit("daemon:candidates=2", **fitting, out=tmp_path / "mu.json")
     model, whole = DaemonLM(fit=str(tmp_path / "mu.json"), seed=0), daemon_eval.generate("the", fit)
     assert model.generate_until(requests("the", max_gen_toks=8)) == [whole]
     (short,) = model.generate_until(requests("the", max_gen_toks=3))
@@ -91,6 +91,13 @@ def test_a_fit_runs_at_its_own_length_and_is_cut_to_the_tasks(fitting, tmp_path)
     seen = {"document": fit.documents[0], "daemon_eval": '{"max_new_tokens": 8}'}
     with pytest.raises(UserError, match="has seen"):
         model.generate_until(requests("the", doc=seen, max_gen_toks=10))
+
+
+def test_a_one_candidate_fit_writes_at_the_tasks_length(fitting, tmp_path):
+    fit = daemon_eval.fit("daemon:candidates=1", **fitting, out=tmp_path / "mu.json")
+    model = DaemonLM(fit=str(tmp_path / "mu.json"), seed=0)
+    longer = daemon_eval.generate("the", fit, max_new_tokens=20)
+    assert model.generate_until(requests("the", max_gen_toks=20)) == [longer]
 
 
 def test_lm_evals_cache_never_replays_another_decoder(tiny_folder, tmp_path):

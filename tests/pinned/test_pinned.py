@@ -1,4 +1,4 @@
-"""Results that no change may move. `expected.json` was recorded with release 0.3.1.
+"""Results that no change may move. The figures and `fit.json` come from release 0.3.1.
 
 A failure here means that users' published figures would no longer come out.
 """
@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 import daemon_eval
+from daemon_eval_plugins.decoders.daemon import topic
 
 HERE = Path(__file__).parent
-MODELS = next(HERE.parent.glob("**/format-1"))
+MODELS = HERE.parent / "results" / "format-1"
 EXPECTED = json.loads((HERE / "expected.json").read_text())
 
 
@@ -41,11 +42,16 @@ def example_ids(data):
 
 def tiny_run():
     results = daemon_eval.run(
-        model=str(MODELS / "model"),
-        encoder=str(MODELS / "encoder"),
+        model="model",
+        encoder="encoder",
         backend="transformers:dtype=float32,device=cpu",
         data=[" ".join(f"the {n * k % 23} old ship" for k in range(20)) for n in range(40)],
-        decoders=["greedy", "nucleus:p=[0.5,0.9],tune=diversity", "beam", "daemon"],
+        decoders=[
+            "greedy",
+            "nucleus:p=[0.5,0.9],tune=diversity",
+            "beam",
+            f"daemon:fit={HERE / 'fit.json'},label=daemon",
+        ],
         metrics=["tok-rep-8", "coherence", "exp-entropy", "delta-ref"],
         constraints=["tok-rep-8", "coherence", "exp-entropy"],
         prompt_tokens=4,
@@ -78,7 +84,23 @@ def test_the_examples_of_a_file(test_data):
     assert example_ids(test_data / "wikinews.jsonl") == EXPECTED["wikinews"]
 
 
-def test_a_tiny_runs_texts_and_figures():
+def test_the_biases_of_a_released_fit_write_the_same_texts(monkeypatch, tmp_path):
+    monkeypatch.chdir(MODELS)
+    monkeypatch.setattr(topic, "_folder", lambda: tmp_path)
+    texts = daemon_eval.generate(
+        [f"the {n} old ship." for n in range(200)],
+        "sir:proposal=(biased:topic=3,end=1,sentence-end=9),metrics=[length],mu=[0.1],candidates=2",
+        model="model",
+        encoder="encoder",
+        backend="transformers:dtype=float32,device=cpu",
+        max_new_tokens=20,
+        progress=False,
+    )
+    assert daemon_eval.digest(texts) == "6fe51302b46810bb72c52939"
+
+
+def test_a_tiny_runs_texts_and_figures(monkeypatch):
+    monkeypatch.chdir(MODELS)
     found, expected = tiny_run(), EXPECTED["run"]
     assert found["texts"] == expected["texts"]
     assert found["figures"] == {

@@ -310,3 +310,11 @@ def test_a_full_disk_is_named(settings, monkeypatch):
     monkeypatch.setattr(torch, "save", failing)
     with pytest.raises(UserError, match=r"Cannot write in .*file write failed"):
         daemon_eval.tune("reinforce", **settings)
+
+
+def test_weights_whose_samples_are_flawed_are_not_kept(tuning, monkeypatch):
+    found = iter([[], ["falls into loops"]])
+    monkeypatch.setattr("daemon_eval.training.reward.flaws_of_samples", lambda *_: next(found))
+    results = daemon_eval.tune("reinforce", **tuning | {"steps": 2})
+    summary = " ".join(results.notes)
+    assert "has step 1." in summary and "At step 2 the model falls into loops." in summary

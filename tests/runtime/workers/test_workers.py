@@ -203,16 +203,21 @@ def test_workers_stop_though_the_error_is_kept(instance, logged, tmp_path):
     assert not psutil.wait_procs(left, timeout=30)[1]
 
 
-def test_a_biased_proposal_is_fitted_and_run_on_a_worker(instance, small, encoder_folder, assets):
+def test_a_tilted_and_biased_proposal_is_fitted_and_run_on_a_worker(
+    instance, small, encoder_folder, assets
+):
     small |= {
         "data": [(text, " the old ship") for text in tiny.documents(40, 4)],
-        "decoders": ["daemon:candidates=2,temperature=1,topic=4,end=2"],
+        "decoders": [
+            "daemon:candidates=2,temperature=1,repetition=0,topic=1,end=2,sentence-end=0,"
+            "proposal=(biased:topic=4)"
+        ],
         "metrics": ["coherence"],
         "constraints": ["coherence"],
         "encoder": encoder_folder,
     }
     on_workers = daemon_eval.run(**small, workers=1)
-    assert on_workers.rows[1].fit.fit.parameters["proposal"] == "biased:topic=4.0,end=2.0"
+    assert on_workers.rows[1].fit.fit.parameters["settings"] == {"topic": 1, "end": 2}
     assert list(assets.rglob("*.npy"))  # The worker embedded the vocabulary.
     ours, theirs = (
         [x["text"] for x in each.texts] for each in (daemon_eval.run(**small), on_workers)

@@ -53,7 +53,8 @@ class Calibrated(Sampler):
         tilt: Tilt = FeatureTilt(terms, request.tilt)
         rarity = next((term.tables["rarity"] for term in terms if "rarity" in term.tables), None)
         if self.keeps_quotes and rarity is not None:
-            tilt = Quoting(tilt, rarity > 0.5)
+            special = [*context.model.eos_ids, *context.model.tokenizer.inner.all_special_ids]
+            tilt = Quoting(tilt, rarity > 0.5, rarity.long().new_tensor(special))
         return replace(request, tilt=tilt)
 
     def adjusted(
@@ -64,6 +65,7 @@ class Calibrated(Sampler):
         adjusted.temperature = temperature
         if self.tilt:
             adjusted.settings, adjusted.strength = settings, strength
+            adjusted.keeps_quotes &= bool(strength)
             return adjusted
         adjusted.bias = {at: strength * x for at, x in self.bias.items() if strength}
         if end := settings.get("end"):

@@ -86,7 +86,8 @@ class Daemon(FittedResampler):
 
     def depends_on(self, context: Context) -> Mapping[str, object]:
         features = [context.feature(spec).signature(context) for spec in self._named_features]
-        return {**super().depends_on(context), "features": features}
+        named = sorted(context.constraints.named)
+        return {**super().depends_on(context), "features": features, "named": named}
 
     def check(self, context: Context) -> None:
         super().check(context)
@@ -111,6 +112,7 @@ class Daemon(FittedResampler):
                 raise UserError(f"{self.engine} cannot pick a candidate. Leave out candidates=.")
             TRANSLATIONS[self.engine](self.sampler(context).request(context))
         self._check_features(context)
+        self._check_settings_without_a_tilt(context)
 
     def fit(self, examples: Sequence[Example], context: Context) -> Fit:
         base = self.sampler(context)
@@ -184,10 +186,10 @@ class Daemon(FittedResampler):
 
     def _feature_specs(self, context: Context) -> list[str]:
         """Return the features to fit. There are none unless the logits can be read and changed."""
-        backend, request = context.backend, context.request
+        request = context.request
         needed = {"tilt", "read", "embeddings"}
         # People's texts have no reasoning, so they say nothing of the tokens inside it.
-        if self.engine or not needed <= backend.abilities or backend.reasons(request):
+        if self.engine or not needed <= context.backend.abilities or _reasons(context):
             return []
         specs = [each for each in self._named_features if each != "end" or request.stop_at_eos]
         if self.fit_for == "metrics":
@@ -206,8 +208,8 @@ class Daemon(FittedResampler):
         offered = {name for spec in specs for name in context.feature(spec).settings}
         if self.features and not specs:
             raise UserError(
-                "Token features need a model that runs here and does not reason, and no engine=. "
-                "Leave out features=."
+                "These token features cannot be fitted. They need a model that runs here and does "
+                "not reason, no engine=, and for `end` texts that may end. Leave out features=."
             )
         for name in wanted:
             if name not in (offered if specs else ("end", "repetition")):
@@ -215,6 +217,20 @@ class Daemon(FittedResampler):
                     f"{name}= needs a token feature that has this setting, and a backend with the "
                     "ability tilt. Leave it out, or run the model here with the default features."
                 )
+
+    def _check_settings_without_a_tilt(self, context: Context) -> None:
+        if not (self.end or self.repetition) or self._feature_specs(context):
+            return
+        plain, takes = self.sampler(context).request(context), partial(self._takes, context=context)
+        penalties = (
+            replace(plain, presence_penalty=-(self.repetition or 0), penalize_prompt=sees_prompt)
+            for sees_prompt in (False, True)
+        )
+        where = self.engine or context.backend.identity.label
+        if self.end and not takes(replace(plain, bias={0: self.end})):
+            raise UserError(f"{where} takes no such bias on a token. Leave out end=.")
+        if self.repetition and not any(map(takes, penalties)):
+            raise UserError(f"{where} takes no such presence penalty. Leave out repetition=.")
 
     def _may_count_tokens(self, data: FitData, base: Calibrated) -> bool:
         """Tell whether biases on tokens can take the place of the features."""
@@ -243,6 +259,14 @@ class Daemon(FittedResampler):
     def _identified(self, proposal: Calibrated) -> Calibrated:
         proposal.identity = self.identity
         return proposal
+
+
+def _reasons(context: Context) -> bool:
+    """Tell whether the model reasons. That is stored, so that a finished run loads no tokenizer."""
+    inputs = [context.backend.signature(context), replace(context.request, seed=0)]
+    return bool(
+        context.stored("reasons", inputs, partial(context.backend.reasons, context.request))
+    )
 
 
 @hookimpl

@@ -95,6 +95,10 @@ class Fitter:
         proposal = self.space.at(chosen.position, chosen.strength).parameters
         fit = self.data.report(chosen.solution, proposal, count, chosen.tolerances)
         if count == 1:
+            missed = ", ".join(each.metric for each in fit.constraints if not each.met)
+            advice = " To pick among several by these metrics, name them with --constrain."
+            may_help = self.count == 1 and not self.candidates
+            notes += [f"One candidate misses {missed}.{advice * may_help}"] * bool(missed)
             parameters = {**proposal, "candidates": 1}
             fit = replace(fit, parameters=parameters, effective_sample_size=None, is_per_token=True)
         return replace(fit, notes=[*notes, *fit.notes])
@@ -104,17 +108,21 @@ class Fitter:
         space, position = self.space, np.zeros(len(self.space.dimensions))
         if not space.dimensions:
             return self._checked(position)
-        regression, design = Regression(self.data.bounds, space.limits), corners(len(position))
+        has_goal = np.array([goal is not None for goal in self.data.goals])
+        regression = Regression(self.data.bounds, space.limits, has_goal)
+        design = _WIDTH * corners(len(position))
         # The targets of a few prompts are too rough to be worth large rounds.
         texts = int(np.clip(len(self.data.prompts) // 2, _FEWEST_ROUND_TEXTS, _ROUND_TEXTS))
         for number in range(min(self._rounds(texts), _SINGLE_ROUNDS)):
-            positions = position + _WIDTH * design
+            positions = position + design
             features = self._pilot(number, positions, texts)
             for corner, at in enumerate(positions):
                 regression.add(at, features[:, [corner]])
             centre, position = position, regression.best_position(position, _TRUST_RADIUS)
             if (np.abs(position - centre) <= _WIDTH).all():
-                break
+                if not regression.misses_a_goal(position):
+                    break
+                design *= 2  # A wider box may show a slope that this one hid.
         trial = self._checked(position)
         if trial.strength < 1:
             return trial

@@ -186,11 +186,6 @@ class FitData:
     def _notes(self, missed: Sequence[Constraint], candidates: int) -> list[str]:
         other = "a larger --fit-size" if len(self.prompts) < _FEW_PROMPTS else "another proposal"
         notes = []
-        if candidates == 1 and missed:
-            notes.append(
-                f"One candidate misses {', '.join(each.metric for each in missed)}. To pick among "
-                "several by these metrics, give candidates=4."
-            )
         for each in missed if candidates > 1 else ():
             remedy = (
                 f"More candidates (candidates={2 * candidates}), {other}, or fewer constraints "

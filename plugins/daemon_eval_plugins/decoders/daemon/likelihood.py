@@ -69,7 +69,10 @@ def fit_tilt(
     read = [at for at, total in enumerate(totals) if pairs[at][1] and total <= MOST_TOKENS]
     logprobs: list[float] = []
     if read:
-        places, logprobs = read_places([pairs[at] for at in read], terms, context, title)
+        # The limit is in the run's tokens, which may not be the model's.
+        lengths = context.tokenizer.count([examples[at].reference for at in read])
+        ended = [length < context.limit for length in lengths]
+        places, logprobs = read_places([pairs[at] for at in read], ended, terms, context, title)
         terms = maximise(places, terms)
     packed = {
         term.feature.identity.spec: pack(tables, term.weights)
@@ -79,9 +82,16 @@ def fit_tilt(
 
 
 def read_places(
-    pairs: Sequence[Pair], terms: Sequence[WeightedFeature], context: Context, title: str
+    pairs: Sequence[Pair],
+    ended: Sequence[bool],
+    terms: Sequence[WeightedFeature],
+    context: Context,
+    title: str,
 ) -> tuple[Places, list[float]]:
-    """Return the texts' places, and each text's log-probability under the model."""
+    """Return the texts' places, and each text's log-probability under the model.
+
+    `ended` tells for each text whether it stopped short of the limit.
+    """
     request, eos_ids = context.request, context.model.eos_ids
     random, logprobs = torch.Generator().manual_seed(0), [0.0] * len(pairs)
     columns: dict[int, list[Tensor]] = defaultdict(list)
@@ -92,7 +102,7 @@ def read_places(
             taken = step.written.new_tensor(text[first : first + len(step.logits)])[:, None]
             logprobs[at] += float(step.logits[: len(taken)].log_softmax(1).gather(1, taken).sum())
             may_end = request.stop_at_eos and bool(eos_ids)
-            if len(taken) < len(step.logits) and may_end and len(text) < context.limit:
+            if len(taken) < len(step.logits) and may_end and ended[at]:
                 end = eos_ids[int(step.logits[-1, eos_ids].argmax())]
                 taken = torch.cat([taken, taken.new_tensor([[end]])])
             if len(taken):

@@ -19,19 +19,22 @@ class Quoting:
     Attributes:
         inner: The other tilt.
         is_rare: A mask over the vocabulary.
+        special: The ids of the tokens that lay out a chat. To end as a turn did is no quote.
     """
 
     inner: Tilt
     is_rare: Tensor
+    special: Tensor
 
     def __call__(self, step: Step) -> Tensor:
         history, in_prompt = step.history, step.age > step.written
-        self.is_rare = self.is_rare.to(history.device)
+        self.is_rare, self.special = (x.to(history.device) for x in (self.is_rare, self.special))
         likeliest = step.logits.argmax(1, keepdim=True)
         alone = history == likeliest
         in_pair = alone[:, 1:] & (history[:, :-1] == history[:, -1:])
         quotes = _only_in(in_pair, in_prompt[:, 1:])
         quotes |= _only_in(alone, in_prompt) & self.is_rare[likeliest]
+        quotes &= (likeliest != self.special).all(1, keepdim=True)
         return self.inner(step).masked_fill(quotes & (step.log_ratios < 0), -float("inf"))
 
 

@@ -6,6 +6,7 @@ A position counts strides from the base proposal, as in `SearchSpace`.
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from daemon_eval import energy
 from daemon_eval.energy import Array
@@ -13,6 +14,7 @@ from daemon_eval_plugins.decoders.daemon.proposal_search import shifted
 
 _BANDWIDTH = 3  # A draw counts for less the more strides it lies from the latest ones.
 _OUTLIER = 4  # A value counts as at most this many standard deviations from the median.
+_MARGIN = 0.1  # This is in standard deviations.
 _TYPICAL_SLOPE = 0.3  # This is in standard deviations per stride.
 # A stride from the fit by likelihood costs as much as a miss of this many standard deviations.
 _STRIDE_COST = 0.03
@@ -25,12 +27,14 @@ class Regression:
     Attributes:
         bounds: The range of each metric's mean.
         limits: The lowest and the highest position, as [2, settings].
+        has_goal: A mask of the metrics whose range the user gave.
         positions: Where each text was drawn.
         features: Each text's features.
     """
 
     bounds: energy.Bounds
     limits: Array
+    has_goal: NDArray[np.bool_] | bool = False
     positions: list[Array] = field(default_factory=list)
     features: list[Array] = field(default_factory=list)
 
@@ -45,15 +49,24 @@ class Regression:
 
         means, slopes, weights = self._model(centre)
 
+        # A bound is aimed at from inside, since the estimate is uncertain and a stride has a cost.
+        spread = energy.gaps(np.array(self.features), means).std(0)
+        margin = np.minimum(_MARGIN * spread, (self.bounds.high - self.bounds.low) / 2)
+
         def cost(position: Array) -> float:
             reached = means + (position - centre) @ slopes
-            misses = reached - reached.clip(self.bounds.low, self.bounds.high)
+            misses = reached - reached.clip(self.bounds.low + margin, self.bounds.high - margin)
             return float(weights @ misses**2 + _STRIDE_COST**2 * position @ position)
 
         low, high = (np.clip(centre + side, *self.limits) for side in (-radius, radius))
         within = list(zip(low, high, strict=True))
         position: Array = minimize(cost, centre, bounds=within, tol=1e-12).x.round(2)
         return position
+
+    def misses_a_goal(self, position: Array) -> bool:
+        """Tell whether a metric with a goal of the user's is expected to miss it at a position."""
+        means, bounds = self._model(position)[0], self.bounds
+        return bool((self.has_goal & (means != means.clip(bounds.low, bounds.high))).any())
 
     def moved(self, features: Array, start: Array, end: Array) -> Array:
         """Return features that were drawn at `start`, as they would be at `end`."""

@@ -37,6 +37,7 @@ _REPETITION = Dimension("repetition", 0.15, -1.5, 0.6)  # A larger reward could 
 # Texts may all run into the token limit at first.
 _END = Dimension("end", 1.5, -24, 24, jump=5)
 _SENTENCE_END = Dimension("sentence-end", 1.0, -24, 64, jump=12)
+_MOST_DIMENSIONS = 7  # The search cannot tell more apart.
 _CHAT_TOPIC, _LEAST_CHAT_REPETITION = 1.2, -0.45
 
 
@@ -59,7 +60,8 @@ class SearchSpace:
         takes: Callable[[Request], bool],
         context: Context,
     ) -> None:
-        self.base, self.fixed, self.context = base, dict(fixed), context
+        self.base, self.fixed, self.context = base, fixed, context
+        self.defaults: dict[str, float] = {}
         constraints, request = context.constraints, context.request
         offered = {name for spec in base.tilt for name in context.feature(spec).settings}
         if not base.tilt:
@@ -73,12 +75,15 @@ class SearchSpace:
                 replace(_REPETITION, low=_LEAST_CHAT_REPETITION): True,
             }
             if "topic" in offered and not usable[_TOPIC]:
-                self.fixed.setdefault("topic", _CHAT_TOPIC)
+                self.defaults["topic"] = _CHAT_TOPIC
         # `end` may cut a sentence short, so it is kept for where nothing else will do.
         needs_end = bool(constraints.named or constraints.goals) or "sentence-end" not in offered
         usable |= {_END: request.stop_at_eos and needs_end, _SENTENCE_END: request.stop_at_eos}
+        known = {each.name for each in usable}
+        usable |= {replace(_TOPIC, name=name): True for name in sorted(offered - known)}
         free = {"temperature", *offered} - self.fixed.keys()
         self.dimensions = [each for each in usable if usable[each] and each.name in free]
+        del self.dimensions[_MOST_DIMENSIONS:]
         ends = [[each.low / each.stride, each.high / each.stride] for each in self.dimensions]
         self.limits: energy.Array = np.reshape(ends, (-1, 2)).T
         self.jumps = np.array([each.jump for each in self.dimensions], dtype=float)
@@ -87,6 +92,7 @@ class SearchSpace:
         """Return the proposal at a position, with all that was fitted scaled by `strength`."""
         each = zip(self.dimensions, strength * position, strict=True)
         fitted = {dimension.name: dimension.stride * float(x) for dimension, x in each}
+        fitted |= {name: strength * x for name, x in self.defaults.items()}
         temperature = round(self.base.temperature * math.exp(fitted.pop("temperature", 0)), 3)
         settings = {**{name: round(x, 2) for name, x in fitted.items()}, **self.fixed}
         settings = {name: x for name, x in settings.items() if x and name != "temperature"}

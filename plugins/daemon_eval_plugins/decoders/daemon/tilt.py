@@ -113,6 +113,8 @@ def pack(tables: Tables, weights: Tensor | None = None) -> str:
     """Write tensors as text for a fit's JSON: a compressed .npz in base64, with float16 floats."""
     import numpy as np
 
+    if _WEIGHTS in tables:
+        raise ValueError(f"A table may not be named {_WEIGHTS!r}, since the fit's own is.")
     named = {**tables, **({} if weights is None else {_WEIGHTS: weights})}
     arrays = {k: (x.half() if x.is_floating_point() else x).cpu().numpy() for k, x in named.items()}
     np.savez_compressed(file := io.BytesIO(), allow_pickle=False, **arrays)

@@ -16,7 +16,6 @@ from daemon_eval.authoring.conformance import check_backend
 from daemon_eval_plugins.backends.openai import OpenAi
 from daemon_eval_plugins.backends.openai.served import seed_of
 from daemon_eval_plugins.backends.transformers.logits import LogitsPipeline
-from daemon_eval_plugins.decoders.daemon import topic
 
 pytestmark = pytest.mark.skipif(not llama.PROGRAM, reason="llama-server is not installed")
 
@@ -182,7 +181,7 @@ def test_a_fit_holds_for_the_served_model_and_no_other(url, spec, fitting, tmp_p
 def test_a_local_fit_is_served_unless_it_needs_what_the_server_lacks(spec, fitting):
     fitting["constraints"] = ["tok-rep-8"]
     nucleus, eta = (
-        daemon_eval.fit(f"daemon:candidates=2,temperature=1,proposal={name}", **fitting)
+        daemon_eval.fit(f"daemon:candidates=2,temperature=1,features=[],proposal={name}", **fitting)
         for name in ("nucleus", "eta")
     )
     assert daemon_eval.Generator(nucleus, backend=spec).generate("the")
@@ -203,20 +202,17 @@ def test_daemon_tunes_only_the_settings_that_the_server_has(
     fit = daemon_eval.fit(**fitting)
     assert len({request.temperature for request in asked}) > 1
     assert (len({request.bias.get(2) for request in asked}) > 1) == pairs  # Token 2 ends a text.
-    assert "topic" not in fit.fit.parameters["proposal"]
+    assert "tilt" not in fit.fit.parameters
     assert len(daemon_eval.Generator(fit, backend=spec).generate(["the", "a"])) == 2
 
 
-def test_a_topic_bias_is_refused_and_never_left_out(
-    spec, fitting, encoder_folder, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(topic, "_folder", lambda: tmp_path)
+def test_a_tilt_is_refused_and_never_left_out(spec, fitting, encoder_folder):
     fitting |= {"encoder": encoder_folder, "constraints": ["coherence"]}
     decoder = "daemon:candidates=2,temperature=1,topic=2"
     fit = daemon_eval.fit(decoder, **fitting)
-    with pytest.raises(UserError, match=r"topic=2.*prompt_bias.*fit again on this backend"):
+    with pytest.raises(UserError, match=r"topic=2.*tilt.*fit again on this backend"):
         daemon_eval.Generator(fit, backend=spec)
-    with pytest.raises(UserError, match="prompt_bias"):
+    with pytest.raises(UserError, match="ability tilt"):
         daemon_eval.fit(decoder, **fitting | {"backend": spec})
 
 

@@ -112,10 +112,11 @@ def test_a_shortlist_estimates_a_sum_over_the_vocabulary_without_bias(may_end):
         ([9, 5], 6, True),  # It continues a pair from the prompt.
         ([5, 6, 5], 6, False),
         ([9], 21, False),
+        ([9, 20], 2, False),  # The end of a turn is no quote.
     ],
 )
 def test_a_reply_that_quotes_its_prompt_takes_the_likeliest_token(text, likeliest, is_forced):
     logits = torch.zeros(1, SIZE).index_fill(1, torch.tensor([likeliest]), 0.1)
-    quoting = Quoting(lambda step: step.logits, torch.arange(SIZE) >= 20)
-    possible = quoting(step_after([5, 6, 20], text, 1, logits)).isfinite()[0]
+    quoting = Quoting(lambda step: step.logits, torch.arange(SIZE) >= 20, torch.tensor([2]))
+    possible = quoting(step_after([5, 6, 20, 2], text, 1, logits)).isfinite()[0]
     assert possible[likeliest] and possible.sum() == (1 if is_forced else SIZE)
