@@ -312,9 +312,9 @@ def test_a_full_disk_is_named(settings, monkeypatch):
         daemon_eval.tune("reinforce", **settings)
 
 
-def test_weights_whose_samples_are_flawed_are_not_kept(tuning, monkeypatch):
+def test_weights_whose_samples_are_flawed_are_not_kept(settings, monkeypatch):
     found = iter([[], ["falls into loops"]])
     monkeypatch.setattr("daemon_eval.training.reward.flaws_of_samples", lambda *_: next(found))
-    results = daemon_eval.tune("reinforce", **tuning | {"steps": 2})
+    results = daemon_eval.tune("reinforce", **settings | {"steps": 2})
     summary = " ".join(results.notes)
     assert "has step 1." in summary and "At step 2 the model falls into loops." in summary
