@@ -20,7 +20,7 @@ SETTINGS = {
     "model": MODEL,
     "evaluator": MODEL,
     "tokenizer": MODEL,  # This makes the entropy read both sides as text.
-    "decoders": ["daemon:candidates=4,temperature=0.95"],
+    "decoders": ["daemon:candidates=4,temperature=0.95,repetition=0,features=[]"],
     "constraints": CONSTRAINTS,
     "metrics": [*CONSTRAINTS, "diversity", "coherence"],
     "prompt_tokens": 32,

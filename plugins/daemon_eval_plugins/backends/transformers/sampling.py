@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from daemon_eval import PADDING, Continuation, Prompt, Request, UserError, excer
 from daemon_eval_plugins.backends.transformers.batching import pad_rows, shortest_first
 from daemon_eval_plugins.backends.transformers.draw import draw
 from daemon_eval_plugins.backends.transformers.logits import LogitsPipeline
+from daemon_eval_plugins.backends.transformers.processor_groups import ProcessorGroups
 from daemon_eval_plugins.backends.transformers.runner import ModelRunner
 
 _ROWS_IN_CPU_CACHE = 16
@@ -30,10 +32,8 @@ def sample(
 ) -> list[list[Continuation]]:
     """Draw `request.count` continuations of each prompt, at most `max_rows` at a time."""
     drawn: list[list[Continuation]] = [[] for _ in prompts]
-    # Padding is allowed until it costs as much as the steps of a further batch. A logits processor
-    # would take padding for text, so it gets none.
+    # Padding is allowed until it costs as much as the steps of a further batch.
     padding = request.max_new_tokens * runner.tokens_per_pass // _STEPS_PER_PASS
-    padding *= not request.processors
     lengths = list(map(len, prompt_ids))
     for first in range(0, request.count, max_rows):
         candidates = range(first, min(first + max_rows, request.count))
@@ -58,10 +58,9 @@ class _SamplingLoop:
     ) -> None:
         self.runner, self.prompts, self.prompt_ids = runner, prompts, prompt_ids
         self.request, self.eos_ids = request, runner.model.eos_ids
-        texts = [prompt.text for prompt in prompts]
-        self.pipeline = LogitsPipeline(
-            request, self.eos_ids, runner.device, texts, runner.tokenizer
-        )
+        texts, plain = [prompt.text for prompt in prompts], replace(request, processors=())
+        self.pipeline = LogitsPipeline(plain, self.eos_ids, runner.device, texts, runner.tokenizer)
+        self.processors = ProcessorGroups(request.processors, prompt_ids, runner.device)
 
     def run(self, candidates: range) -> list[Continuation]:
         """Draw these candidates of every prompt, and return them prompt by prompt."""
@@ -83,7 +82,7 @@ class _SamplingLoop:
 
         for step, position in enumerate(torch.arange(steps, device=device)):
             history = None
-            if self.pipeline.reads_history:
+            if self.pipeline.reads_history or request.processors:
                 history = torch.cat([context[rows], tokens[rows, :step]], 1)
             so_far = logprobs[rows, :step, 1] if request.mirostat else None
             chosen, logprobs[rows, step] = self._choose(
@@ -96,11 +95,10 @@ class _SamplingLoop:
                 ended = torch.isin(chosen, eos) | self._has_stop_string(tokens[rows, : step + 1])
                 lengths[rows] = torch.where(ended, step + 1, steps).minimum(lengths[rows])
             if may_end and (not runs_ahead or (step + 1) % _STEPS_PER_CHECK == 0):
-                live = (lengths[rows] == steps).nonzero()[:, 0]
+                live = self.processors.needed(rows // count, lengths[rows] == steps).nonzero()[:, 0]
                 if len(live) == 0:
                     break
-                # A processor may keep state by row, so its rows stay where they are.
-                if len(live) <= _LIVE_SHARE_TO_SHRINK * len(rows) and not request.processors:
+                if len(live) <= _LIVE_SHARE_TO_SHRINK * len(rows):
                     stepper.select(live)
                     rows, chosen = rows[live], chosen[live]
             stepper.step(chosen)
@@ -122,8 +120,9 @@ class _SamplingLoop:
     ) -> tuple[Tensor, Tensor]:
         """Draw each row's token, and return it with its model and proposal log-probability."""
         pipeline, processed = self.pipeline, None
-        if history is not None and pipeline.processors:  # They must see the whole batch at once.
-            processed = pipeline.process(history, pipeline.adjust(logits, history, prompts, step))
+        if history is not None and self.request.processors:
+            adjusted = pipeline.adjust(logits, history, prompts, step)
+            processed = self.processors.process(history, adjusted, prompts)
         size = _ROWS_IN_CPU_CACHE if logits.is_cpu else len(logits)
         tokens, logprobs = [], []
         for first in range(0, len(logits), size):

@@ -102,6 +102,32 @@ def test_processors_see_each_rows_own_tokens_and_no_padding(backend):
         assert ours.token_ids == theirs[0, ids.shape[1] :].tolist()
 
 
+def test_prompts_of_any_length_share_a_batch_and_a_processors_rows_stay_in_place(
+    backend, monkeypatch
+):
+    class Stateful:
+        """It ends a text at a step that depends on its prompt's length and on its row."""
+
+        before = None
+
+        def __call__(self, ids, scores):
+            if self.before is None:
+                self.ends = 2 * ids.shape[1] + torch.arange(len(ids))
+            else:
+                assert torch.equal(ids[:, :-1], self.before)
+            self.before = ids
+            scores[:, 2] = torch.where(ids.shape[1] >= self.ends, 1000, -torch.inf)
+            return scores
+
+    batches, start = [], backend.runner.start
+    monkeypatch.setattr(backend.runner, "start", lambda *x: batches.append(x) or start(*x))
+    prompts = tiny.prompts("the old harbour of the town", "the", "the old ship")
+    drawn = backend.sample(prompts, Request(24, count=2, processors=(Stateful,)))
+    lengths = map(len, backend.tokenizer.encode([prompt.text for prompt in prompts]))
+    assert [[len(x.token_ids) for x in group] for group in drawn] == [[n, n + 1] for n in lengths]
+    assert len(batches) == 1
+
+
 def with_nan_for(token):
     module = tiny.model(tie_word_embeddings=False)
     with torch.no_grad():
