@@ -66,7 +66,7 @@ def perplexities(saved, settings):
     """Return the perplexity of the held-out texts under the base model and the untruncated fit."""
     given = complete({**settings, "eval_size": TABLE["eval_size"]})
     context, split = read_split(open_context(given), given, False, True, saved.documents)
-    parameters = {**saved.fit.parameters, "proposal": "sample", "keeps_quotes": False}
+    parameters = {**saved.fit.parameters, "proposal": "sample", "keeps_answers": False}
     decoder = context.decoder("daemon").with_fit({**parameters, "candidates": 1}, context)
     found = decoder.log_probability(split.evaluation, [], context)
     tokens = sum(each.tokens for each in found)

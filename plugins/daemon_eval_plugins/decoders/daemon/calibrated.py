@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from daemon_eval import Ability, Context, Request, Sampler, Tilt, digest
+from daemon_eval_plugins.decoders.daemon.lead_ins import NoEndAtColon
 from daemon_eval_plugins.decoders.daemon.quoting import Quoting
 from daemon_eval_plugins.decoders.daemon.sir import Sir
 from daemon_eval_plugins.decoders.daemon.tilt import FeatureTilt, WeightedFeature
@@ -21,7 +22,7 @@ class Calibrated(Sampler):
         tilt: Each token feature's packed tables and weights, by its SPEC.
         strength: A factor on the fitted weights.
         settings: What is added to those weights, as `TokenFeature.settings` names it.
-        keeps_quotes: Whether the model's first choice is taken where it quotes the prompt.
+        keeps_answers: Whether a reply keeps to a quote from the prompt, and goes on after a colon.
         bias: A number to add to the logit of each of these token ids, where there is no tilt.
         presence_penalty: A penalty on the tokens that were seen, where there is no tilt.
         penalize_prompt: Whether that penalty sees the prompt.
@@ -31,7 +32,7 @@ class Calibrated(Sampler):
     tilt: Mapping[str, str] = field(default_factory=dict, repr=False)
     strength: float = 1.0
     settings: Mapping[str, float] = field(default_factory=dict)
-    keeps_quotes: bool = False
+    keeps_answers: bool = False
     bias: dict[str, float] = field(default_factory=dict, repr=False)
     presence_penalty: float = 0.0
     penalize_prompt: bool = False
@@ -52,9 +53,11 @@ class Calibrated(Sampler):
         terms = [self._term(spec, context) for spec in self.tilt]
         tilt: Tilt = FeatureTilt(terms, request.tilt)
         rarity = next((term.tables["rarity"] for term in terms if "rarity" in term.tables), None)
-        if self.keeps_quotes and rarity is not None:
+        if self.keeps_answers and rarity is not None:
             special = [*context.model.eos_ids, *context.model.tokenizer.inner.all_special_ids]
             tilt = Quoting(tilt, rarity > 0.5, rarity.long().new_tensor(special))
+        if self.keeps_answers:
+            tilt = NoEndAtColon.around(tilt, context)
         return replace(request, tilt=tilt)
 
     def adjusted(
@@ -65,7 +68,7 @@ class Calibrated(Sampler):
         adjusted.temperature = temperature
         if self.tilt:
             adjusted.settings, adjusted.strength = settings, strength
-            adjusted.keeps_quotes &= bool(strength)
+            adjusted.keeps_answers &= bool(strength)
             return adjusted
         adjusted.bias = {at: strength * x for at, x in self.bias.items() if strength}
         if end := settings.get("end"):

@@ -132,7 +132,7 @@ class Daemon(FittedResampler):
             ]
             compute = partial(fit_tilt, features, texts, context, title)
             base.tilt, read = context.stored("tilt", inputs, compute)
-            base.keeps_quotes = must_answer(context) and not (unread or self.proposal)
+            base.keeps_answers = must_answer(context) and not (unread or self.proposal)
         data = FitData(self, examples, context, read)
         if self.fit_for == "likelihood":
             return self._fit_likelihood(data, base)

@@ -14,13 +14,18 @@ _FULL_STOP = re.compile(r"""(?<!\.)[.。।\u06d4]["'”’)\]*]*\s*$""")  # noq
 _NOT_LAST = re.compile(r"\s*(\d+|[A-Za-z]|Mrs?|Ms|Dr|St|vs|www|\.+)")
 
 
+def token_texts(model: Model) -> list[str]:
+    """Return the text of every token that the model or its tokenizer has."""
+    tokenizer = model.tokenizer.inner
+    count = max(len(tokenizer), model.config.get_text_config().vocab_size)
+    return list(tokenizer.batch_decode([[token] for token in range(count)]))
+
+
 def sentence_tables(model: Model) -> Tables:
     """Mark the tokens that `has_ended_sentence` looks for."""
     import torch
 
-    tokenizer = model.tokenizer.inner
-    count = max(len(tokenizer), model.config.get_text_config().vocab_size)
-    pieces = tokenizer.batch_decode([[token] for token in range(count)])
+    pieces = token_texts(model)
     return {
         "is_full_stop": torch.tensor([bool(_FULL_STOP.search(each)) for each in pieces]),
         "may_end_sentence": torch.tensor([not _NOT_LAST.fullmatch(each) for each in pieces]),

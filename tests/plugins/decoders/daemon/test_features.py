@@ -7,6 +7,7 @@ import torch
 
 import tiny
 from daemon_eval import Step, Tokens
+from daemon_eval_plugins.decoders.daemon.lead_ins import NoEndAtColon
 from daemon_eval_plugins.decoders.daemon.quoting import Quoting
 from daemon_eval_plugins.decoders.daemon.shortlist import shortlist
 from daemon_eval_plugins.decoders.daemon.tilt import FeatureTilt, unweighted
@@ -120,3 +121,19 @@ def test_a_reply_that_quotes_its_prompt_takes_the_likeliest_token(text, likelies
     quoting = Quoting(lambda step: step.logits, torch.arange(SIZE) >= 20, torch.tensor([2]))
     possible = quoting(step_after([5, 6, 20, 2], text, 1, logits)).isfinite()[0]
     assert possible[likeliest] and possible.sum() == (1 if is_forced else SIZE)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "text", "may_end"),
+    [
+        ("the", "the ship:", False),
+        ("the", "the:\n\n", False),
+        ("the", "the: ship", True),
+        ("the:", "", True),
+    ],
+)
+def test_a_reply_does_not_end_at_a_colon(tiny_folder, prompt, text, may_end):
+    context = tiny.context(tiny_folder)
+    step = step_after(*context.tokenizer.encode([prompt, text]), padding=2)
+    possible = NoEndAtColon.around(lambda step: step.logits, context)(step).isfinite()[0]
+    assert possible[2] == may_end and possible.sum() == SIZE - (not may_end)
