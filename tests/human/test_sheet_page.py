@@ -203,6 +203,8 @@ def test_tab_and_enter_give_answers_and_keep_the_focus(page, run, tmp_path):
 
 def test_the_arrows_scroll(page, long_run, tmp_path):
     begin(page, long_run, tmp_path, ["wit"])
+    # A browser scrolls only what it has drawn.
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
     page.keyboard.press("ArrowDown")
     page.wait_for_function("() => scrollY > 30")
     for _ in range(2):

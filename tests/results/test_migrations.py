@@ -53,15 +53,13 @@ def test_a_run_is_reported(format):
     assert all(name in report for name in ROWS) and "429." in report  # That is the human entropy.
 
 
-def test_a_run_that_stored_no_headings_keeps_them_with_its_floor_and_charts():
+def test_a_run_that_stored_no_headings_keeps_them_with_its_floor():
     """Releases up to 0.3.1 stored only a signature and a direction for each column."""
     summary = Path("run/results.json")
     summary.write_text(summary.read_text().replace('"mauve:model=model"', '"mauve"'))
-    table, page = (daemon_eval.report("run", format) for format in ("markdown", "html"))
+    table = daemon_eval.report("run", "markdown")
     assert "| exp-entropy | MAUVE | Δref |" in table
     assert "two samples of human text differ by Δref 6.12 (95th percentile 13.29)" in table
-    for caption in ("Coherence against diversity", "Δref against cost"):
-        assert f"</svg>\n<figcaption>{caption}." in page
     assert "parts" in Results.load("run").columns["delta-ref"]
 
 

@@ -1,6 +1,7 @@
 """The charts hide nothing, and can be hovered and saved."""
 
 from itertools import combinations
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -116,3 +117,9 @@ def test_only_columns_with_a_spread_of_scores_get_a_box_plot(page, show):
     for column, count in [("distance", 1), ("topic", 2), ("right", 1)]:
         page.get_by_label("Column").select_option(column)
         assert page.locator(".of-column figure").count() == count
+
+
+def test_a_run_of_an_earlier_release_keeps_its_charts(show, drawn):
+    show(Path(__file__).parents[2] / "results" / "format-1" / "run")
+    for title in ("coherence against diversity", "Δref against cost"):
+        assert drawn(title).locator(".trace").count() > 1

@@ -50,7 +50,8 @@ class Biased(Sampler):
         if not self.topic:
             return request
 
-        def on_topic(prompts: Sequence[str]) -> NDArray[Any]:
+        # Pickling this for a worker evaluates its annotations, so they cannot name NumPy's types.
+        def on_topic(prompts: Sequence[str]) -> Any:
             from daemon_eval_plugins.decoders.daemon.topic import affinities
 
             metric = self._encoder_metric(context)

@@ -31,7 +31,7 @@ class NoEndAtColon:
                 torch.tensor(context.model.eos_ids, dtype=torch.long),
             )
 
-        return cls(inner, *context.shared((cls, context.model), load))
+        return cls(inner, *context.shared((NoEndAtColon, context.model), load))
 
     def __call__(self, step: Step) -> Tensor:
         tables = (self.is_colon, self.is_space, self.eos)
