@@ -262,7 +262,8 @@ class Results:
         summary = {name: x for name, x in vars(self).items() if name not in ("texts", "answers")}
         return to_json({"format": FORMAT, **summary}, indent=1)
 
-    def to_dataframe(self, intervals: bool = False) -> DataFrame:
+    # Sphinx evaluates this annotation unless it is quoted, and pandas is slow to import.
+    def to_dataframe(self, intervals: bool = False) -> "DataFrame":  # noqa: UP037
         """Return the table as a pandas data frame, with each row's length and cost.
 
         Args:
