@@ -13,7 +13,7 @@ from daemon_eval_plugins.engines.ollama import ollama_options
 from daemon_eval_plugins.engines.transformers import generation_config
 from daemon_eval_plugins.engines.vllm import sglang_body, vllm_body
 
-TRANSLATIONS: Mapping[str, Callable[[Request], object]] = {
+ENGINE_SETTINGS: Mapping[str, Callable[[Request], object]] = {
     "transformers": generation_config,
     "vllm": vllm_body,
     "sglang": sglang_body,
@@ -22,7 +22,7 @@ TRANSLATIONS: Mapping[str, Callable[[Request], object]] = {
 }
 
 __all__ = [
-    "TRANSLATIONS",
+    "ENGINE_SETTINGS",
     "Inexpressible",
     "generation_config",
     "llama_cpp_body",

@@ -27,7 +27,7 @@ from daemon_eval_plugins.decoders.daemon.search_space import SearchSpace, must_a
 from daemon_eval_plugins.decoders.daemon.sir import Sir
 from daemon_eval_plugins.decoders.daemon.token_bias import token_biases
 from daemon_eval_plugins.decoders.resampler import sampler_at
-from daemon_eval_plugins.engines import TRANSLATIONS
+from daemon_eval_plugins.engines import ENGINE_SETTINGS
 
 _FEATURES = ("confidence", "token-bias", "low-rank-map", "seen", "topic", "end")
 _CHAT_PROPOSAL, _CHAT_PROPOSAL_WITHOUT_TILT = "min-p:p=0.04", "min-p:p=0.1"
@@ -110,7 +110,7 @@ class Daemon(FittedResampler):
         if self.engine:
             if (self.candidates or 1) > 1:
                 raise UserError(f"{self.engine} cannot pick a candidate. Leave out candidates=.")
-            TRANSLATIONS[self.engine](self.sampler(context).request(context))
+            ENGINE_SETTINGS[self.engine](self.sampler(context).request(context))
         self._check_features(context)
         self._check_settings_without_a_tilt(context)
 
@@ -251,7 +251,7 @@ class Daemon(FittedResampler):
         try:
             context.backend.check_request(request)
             if self.engine:
-                TRANSLATIONS[self.engine](request)
+                ENGINE_SETTINGS[self.engine](request)
         except UserError:
             return False
         return True
