@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,15 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from daemon_eval_plugins.backends.transformers.gelu import fuse_gelu
+
+type Activation = Literal["none", "gelu", "swish"]  # These are oneDNN's names.
+
+_ACTIVATIONS: dict[str, Activation] = {"SiLUActivation": "swish", "GELUTanh": "gelu"}
+# Each of these computes down_proj(act_fn(gate_proj(x)) * up_proj(x)), and nothing else.
+_GATED_MLPS = {
+    f"{name}MLP"
+    for name in ("Llama", "Mistral", "Qwen2", "Qwen3", "Qwen3_5", "Gemma2", "Gemma3", "SmolLM3")
+}
 
 
 def has_fbgemm() -> bool:
@@ -39,16 +49,30 @@ def _call_if_present(namespace: object, function: str) -> bool:
 
 
 class PackedLinear(nn.Module):
-    """A float32 linear layer for the CPU, with its weights laid out once for the kernel."""
+    """A linear layer for the CPU, with its weights laid out once for the kernel.
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, gelu: bool) -> None:
+    Args:
+        layer: The layer that this replaces.
+        dtype: The precision of the product.
+        activation: An activation to apply inside the product.
+        widens: Whether the result must be float32. One that only feeds another product need not.
+    """
+
+    def __init__(
+        self,
+        layer: nn.Linear | Conv1D,
+        dtype: torch.dtype,
+        activation: Activation = "none",
+        widens: bool = True,
+    ) -> None:
         super().__init__()
+        weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
         # Models read their layers' dtype and device from this.
-        self.weight = weight.new_empty(0)
-        self.product = _cpu_product(weight.contiguous(), bias, dtype, gelu)
+        self.weight, self.widens = weight.new_empty(0), widens
+        self.product = _cpu_product(weight, layer.bias, dtype, activation)
 
     def forward(self, states: Tensor) -> Tensor:
-        return self.product(states).float()
+        return self.product(states).float() if self.widens else self.product(states)
 
 
 def _gelu(states: Tensor) -> Tensor:
@@ -58,21 +82,22 @@ def _gelu(states: Tensor) -> Tensor:
 
 
 def _cpu_product(
-    weight: Tensor, bias: Tensor | None, dtype: torch.dtype, gelu: bool
+    weight: Tensor, bias: Tensor | None, dtype: torch.dtype, activation: Activation = "none"
 ) -> Callable[[Tensor], Tensor]:
-    activation = _gelu if gelu else nn.Identity()
+    after = {"none": nn.Identity(), "gelu": _gelu, "swish": nn.SiLU(inplace=True)}[activation]
     if dtype == torch.float16 and has_fbgemm():
         # Only the weights are halved. The arithmetic stays float32.
-        packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
-        return lambda states: activation(torch.ops.quantized.linear_dynamic_fp16(states, packed))
-    weight, bias = weight.to(dtype), None if bias is None else bias.to(dtype)
+        packed = torch.ops.quantized.linear_prepack_fp16(weight.contiguous(), bias)
+        return lambda states: after(torch.ops.quantized.linear_dynamic_fp16(states, packed))
+    weight, bias = weight.to(dtype).contiguous(), None if bias is None else bias.to(dtype)
     if _has_onednn(dtype):
         weight = torch.ops.mkldnn._reorder_linear_weight(weight, 128)
-        fused: tuple[object, ...] = ("gelu", [], "tanh") if gelu else ("none", [], "")
-        return lambda x: torch.ops.mkldnn._linear_pointwise(x.to(dtype), weight, bias, *fused)
+        fused: tuple[object, ...] = (activation, [], "tanh" if activation == "gelu" else "")
+        product = torch.ops.mkldnn._linear_pointwise.default
+        return lambda x: product(x.to(dtype), weight, bias, *fused)
     # This gives the same rounding, in arithmetic that this CPU does not have to emulate.
     weight, bias = weight.float(), None if bias is None else bias.float()
-    return lambda x: activation(nn.functional.linear(x.to(dtype).float(), weight, bias)).to(dtype)
+    return lambda x: after(nn.functional.linear(x.to(dtype).float(), weight, bias)).to(dtype)
 
 
 class CentredHead(nn.Module):
@@ -87,7 +112,7 @@ class CentredHead(nn.Module):
         self.weight = head.weight.new_empty(0)
         self.mean_row = head.weight.float().mean(0, keepdim=True)
         centred = head.weight.float() - self.mean_row
-        self.product = _cpu_product(centred, head.bias, dtype, gelu=False)
+        self.product = _cpu_product(centred, head.bias, dtype)
 
     def forward(self, states: Tensor) -> Tensor:
         return self.product(states).float().add_(states.float() @ self.mean_row.T)
@@ -98,7 +123,10 @@ def optimise(module: PreTrainedModel, dtype: torch.dtype) -> None:
     head = module.get_output_embeddings()
     if type(head) is nn.Linear and dtype != torch.float32:
         module.set_output_embeddings(CentredHead(head, dtype))
-    fuse_gelu(module, lambda layer: PackedLinear(layer.weight.T, layer.bias, dtype, gelu=True))
+    fuse_gelu(module, lambda layer: PackedLinear(layer, dtype, "gelu", widens=False))
+    for layer in list(module.modules()):
+        if type(layer).__name__ in _GATED_MLPS:
+            _fuse_gate(layer, dtype)
     pack_linears(module, dtype)
 
 
@@ -107,8 +135,14 @@ def pack_linears(module: nn.Module, dtype: torch.dtype) -> None:
     for parent in list(module.modules()):
         for name, child in parent.named_children():
             if isinstance(child, nn.Linear | Conv1D) and _is_plain(child):
-                weight = child.weight.T if type(child) is Conv1D else child.weight
-                setattr(parent, name, PackedLinear(weight, child.bias, dtype, gelu=False))
+                setattr(parent, name, PackedLinear(child, dtype))
+
+
+def _fuse_gate(mlp: Any, dtype: torch.dtype) -> None:
+    activation = _ACTIVATIONS.get(type(mlp.act_fn).__name__)
+    if activation and all(map(_is_plain, (mlp.gate_proj, mlp.up_proj, mlp.down_proj))):
+        mlp.gate_proj = PackedLinear(mlp.gate_proj, dtype, activation, widens=False)
+        mlp.up_proj, mlp.act_fn = PackedLinear(mlp.up_proj, dtype, widens=False), nn.Identity()
 
 
 def _is_plain(layer: nn.Module) -> bool:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel
 
-from daemon_eval_plugins.backends.transformers.attention import SharedPromptCache
 from daemon_eval_plugins.backends.transformers.attention_kernel import CacheView, address_table
+from daemon_eval_plugins.backends.transformers.kv_cache import SharedPromptCache
 from daemon_eval_plugins.backends.transformers.layer_norm import FusedLayerNorm
+from daemon_eval_plugins.backends.transformers.prefill import PromptReader
 from daemon_eval_plugins.backends.transformers.steppers import SharedPromptStepper, next_logits
 
 _MIN_ROWS = 32  # Below this, a step's time goes on reading the weights.
@@ -28,8 +28,8 @@ class _CapturedStep:
 class CudaGraphs:
     """A model's step, captured once for each of a few numbers of rows: 32, 48, 64, 96, 128..."""
 
-    def __init__(self, module: PreTrainedModel) -> None:
-        self.module, self.device = module, module.device
+    def __init__(self, reader: PromptReader) -> None:
+        self.reader, self.module, self.device = reader, reader.module, reader.module.device
         self.steps: dict[int, _CapturedStep] = {}
         self.stream, self.pool = torch.cuda.Stream(self.device), torch.cuda.graph_pool_handle()
 
@@ -65,7 +65,8 @@ class GraphStepper(SharedPromptStepper):
     def __init__(
         self, graphs: CudaGraphs, prompts: Sequence[Sequence[int]], count: int, steps: int
     ) -> None:
-        super().__init__(graphs.module, prompts, count, steps)
+        super().__init__(graphs.reader, prompts, count, steps)
+        self.cache.reserve(steps)  # The table's addresses must hold from step to step.
         self.graphs, self.table = graphs, address_table(self.cache)
 
     def select(self, rows: Tensor) -> None:

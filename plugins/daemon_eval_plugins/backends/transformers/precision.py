@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 
 import torch
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, DynamicCache, DynamicLayer
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, DynamicCache
 
 from daemon_eval import Model, UserError
 from daemon_eval_plugins.backends.transformers.cpu_layers import has_bfloat16, has_fbgemm
 from daemon_eval_plugins.backends.transformers.device_map import DeviceMap
 from daemon_eval_plugins.backends.transformers.loading import check_causal
+
+_ATTENTION_CACHES = {"DynamicLayer", "DynamicSlidingWindowLayer"}
+_PACKED_HYBRIDS = {"qwen3_5", "qwen3_5_text", "lfm2"}
 
 
 @dataclass(frozen=True)
@@ -53,20 +56,32 @@ class Placement:
         """Return the dtype of all but the matrix products. On a CPU, less would be no faster."""
         return torch.float32 if self.device.type == "cpu" else self.dtype
 
+    @property
+    def cache_dtype(self) -> torch.dtype:
+        """Return the dtype of the keys and values, and so of attention's matrix products."""
+        return self.dtype if self.dtype == torch.bfloat16 and has_bfloat16() else self.state_dtype
 
-def has_full_attention(model: Model) -> bool:
-    """Tell whether every layer attends to the whole past, with an attention that can be swapped."""
+
+def attention_windows(model: Model) -> set[int | None]:
+    """Return the sizes of the layers' sliding windows, with None for a layer that sees everything.
+
+    The set is empty unless every layer has an attention that can be swapped for ours.
+    """
     architecture = model.loaded
     if architecture is None:
         architecture = MODEL_FOR_CAUSAL_LM_MAPPING.get(type(model.config), None)
     if architecture is None or not architecture.is_backend_compatible():
-        return False
-    return all(type(layer) is DynamicLayer for layer in DynamicCache(config=model.config).layers)
+        return set()
+    layers = DynamicCache(config=model.config).layers
+    if not {type(layer).__name__ for layer in layers} <= _ATTENTION_CACHES:
+        return set()
+    return {getattr(layer, "sliding_window", None) for layer in layers}
 
 
 def can_be_packed(model: Model) -> bool:
     """Tell whether weights can be packed. Adapters and unusual layers may read them directly."""
-    return has_full_attention(model) and not model.has_adapter
+    is_usual = bool(attention_windows(model)) or model.config.model_type in _PACKED_HYBRIDS
+    return is_usual and not model.has_adapter
 
 
 def default_cuda_precision(model: Model) -> str:
@@ -75,7 +90,8 @@ def default_cuda_precision(model: Model) -> str:
     if stored == torch.bfloat16:
         return "bfloat16"
     # Gemma and state-space models are among those that come in float32 and overflow float16.
-    return "float16" if stored == torch.float16 or has_full_attention(model) else "float32"
+    has_full_attention = attention_windows(model) == {None}
+    return "float16" if stored == torch.float16 or has_full_attention else "float32"
 
 
 def _default_precision(model: Model, device: torch.device) -> str:

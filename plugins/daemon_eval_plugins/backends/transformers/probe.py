@@ -17,7 +17,7 @@ from daemon_eval_plugins.backends.transformers.loading import not_causal_error
 # A factory takes the prompts, the number of rows for each, and the most steps.
 StepperFactory = Callable[[Sequence[Sequence[int]], int, int], Stepper]
 
-_PROMPTS = ("In the winter of 1947, when the river froze", "A")
+_PROMPTS = ("In the winter of 1947, when the river froze", "In a")  # They share a prefix.
 _WORDS = " it was then that we all saw how far they had come from home by boat and on foot"
 _LONGEST_PROMPT, _COUNT = 8, 2
 # Before each step, these rows are kept. First all stay, then they fork, and then one drops.

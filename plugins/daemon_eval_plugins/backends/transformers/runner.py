@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import psutil
 import torch
@@ -11,12 +11,14 @@ from transformers import PreTrainedModel
 
 from daemon_eval import Model, Stepper, UserError
 from daemon_eval_plugins.backends.transformers import attention, cpu_layers, cuda_layers, loading
+from daemon_eval_plugins.backends.transformers.allocator import keep_freed_memory
 from daemon_eval_plugins.backends.transformers.precision import (
     Placement,
+    attention_windows,
     can_be_packed,
-    has_full_attention,
 )
-from daemon_eval_plugins.backends.transformers.probe import StepperProbe
+from daemon_eval_plugins.backends.transformers.prefill import PromptReader
+from daemon_eval_plugins.backends.transformers.probe import StepperFactory, StepperProbe
 from daemon_eval_plugins.backends.transformers.steppers import (
     GroupedStepper,
     ModelCacheStepper,
@@ -31,14 +33,15 @@ if TYPE_CHECKING:
 # Past these, more rows no longer make the matrix products faster.
 _MAX_ROWS = {"cpu": 128, "cuda": 1024}
 _MAX_TOKENS_PER_PASS = {"cpu": 512, "cuda": 8192}
-_SHARE_OF_FREE_MEMORY = 0.6
+_SHARE_OF_FREE_MEMORY, _SHARE_FOR_PROMPTS = 0.6, 0.15
+_STEPS_PER_PASS = 32  # This many nearly empty steps take about as long as one full pass.
+_PASSES_OF_PADDING = 16
 _MAX_ROUNDING_ERROR = 0.5  # This is in nats per token.
 
-# A strategy is a stepper's class, and whether its prompts may be padded.
-_Strategy = tuple[type[SharedPromptStepper | ModelCacheStepper], bool]
-_SHARED: _Strategy = (SharedPromptStepper, True)
-_CACHED: tuple[_Strategy, ...] = ((ModelCacheStepper, True), (ModelCacheStepper, False))
-_UNCACHED: _Strategy = (UncachedStepper, False)
+
+class _Strategy(NamedTuple):
+    start: StepperFactory
+    mixes_lengths: bool = True
 
 
 class ModelRunner:
@@ -48,19 +51,25 @@ class ModelRunner:
     def __init__(self, model: Model, placement: Placement) -> None:
         self.model, self.tokenizer, self.placement = model, model.tokenizer, placement
         self.device = placement.device
+        self.tokens_per_pass = _MAX_TOKENS_PER_PASS.get(self.device.type, 512)
         self.module = _load(model, placement)
         # accelerate's hooks are on the model's own layers, so a mapped model keeps them all.
         if self.device.type == "cuda" and not placement.device_map:
             # This comes first, since half-precision logits would fail the probe.
             cuda_layers.optimise(self.module)
         self.probe = StepperProbe(model, self.module, placement.state_dtype)
-        may_share = has_full_attention(model) and not placement.device_map
-        self.shares_prompts = may_share and self._try_shared_prompts()
-        self.strategy = _SHARED if self.shares_prompts else self._fallback_strategy()
+        self.reader = PromptReader(self.module, placement.state_dtype, self.tokens_per_pass)
+        self.shares_prompts = not placement.device_map and self._try_shared_prompts()
+        self.strategy = self._shared if self.shares_prompts else self._fallback_strategy()
         if self.device.type == "cpu" and can_be_packed(model) and not placement.device_map:
             cpu_layers.optimise(self.module, placement.dtype)
-        self.tokens_per_pass = _MAX_TOKENS_PER_PASS.get(self.device.type, 512)
         self.free_bytes = _free_bytes(self.device)
+        if self.device.type == "cpu":
+            keep_freed_memory()
+            room = int(_SHARE_FOR_PROMPTS * self.free_bytes)
+            self.reader = PromptReader(
+                self.module, placement.cache_dtype, self.tokens_per_pass, room
+            )
 
     @cached_property
     def graphs(self) -> CudaGraphs | None:
@@ -70,7 +79,7 @@ class ModelRunner:
         try:
             from daemon_eval_plugins.backends.transformers.cuda_graphs import CudaGraphs
 
-            graphs = CudaGraphs(self.module)
+            graphs = CudaGraphs(self.reader)
             if self.probe.passes(graphs.start):
                 return graphs
         except Exception:  # Triton may be missing, or the model may not suit a capture.
@@ -104,6 +113,16 @@ class ModelRunner:
         spare_bits = max(0, rows.bit_length() - 2)
         return max(1, min(rows >> spare_bits << spare_bits, _MAX_ROWS.get(self.device.type, 128)))
 
+    def most_padding(self, new_tokens: int) -> int:
+        """Return the pad tokens that cost a batch about as much as the steps of a further one."""
+        if self.shares_prompts:  # Only attention sees them.
+            return _PASSES_OF_PADDING * self.tokens_per_pass
+        return new_tokens * self.tokens_per_pass // _STEPS_PER_PASS
+
+    @property
+    def _shared(self) -> _Strategy:
+        return _Strategy(lambda *arguments: SharedPromptStepper(self.reader, *arguments))
+
     def _start(
         self,
         strategy: _Strategy,
@@ -112,32 +131,41 @@ class ModelRunner:
         steps: int,
         states: bool = False,
     ) -> Stepper:
-        stepper_class, pads = strategy
-
         def start(group: Sequence[Sequence[int]]) -> Stepper:
-            inner = partial(stepper_class, self.module, group, count, steps)
-            return StatesStepper(self.module, inner, group, count) if states else inner()
+            inner = strategy.start(group, count, steps)
+            return StatesStepper(self.module, inner, group, count) if states else inner
 
-        return start(prompts) if pads else GroupedStepper(start, prompts, count)
+        return start(prompts) if strategy.mixes_lengths else GroupedStepper(start, prompts, count)
 
     def _try_shared_prompts(self) -> bool:
         """Switch to our attention, if the model then gives the logits that it gave before."""
+        if not (windows := attention_windows(self.model)):
+            return False
         original = self.module.config._attn_implementation
         self.module.set_attn_implementation(attention.NAME)
-        if self.probe.passes(partial(self._start, _SHARED)):
+        seen: set[int | None] = set()
+
+        def start(prompts: Sequence[Sequence[int]], count: int, steps: int) -> Stepper:
+            stepper = SharedPromptStepper(self.reader, prompts, count, steps)
+            seen.update(layer.prompt.window for layer in stepper.cache.layers.values())
+            return stepper
+
+        # Some models tell a window only to their mask, and the probe is too short to notice.
+        if self.probe.passes(start) and seen == windows:
             return True
         self.module.set_attn_implementation(original)
         return False
 
     def _fallback_strategy(self) -> _Strategy:
         """Return the fastest other strategy that gives the logits of a pass with no cache."""
-        errors = {}
-        for strategy in _CACHED:
+        errors, cached = {}, partial(ModelCacheStepper, self.module)
+        uncached = _Strategy(partial(UncachedStepper, self.module), mixes_lengths=False)
+        for strategy in (_Strategy(cached), _Strategy(cached, mixes_lengths=False)):
             errors[strategy] = self.probe.error(partial(self._start, strategy))
             if errors[strategy] <= self.probe.tolerance:
                 return strategy
         # With no cache, what is left is rounding, which may send a token to another expert.
-        rounding = self.probe.error(partial(self._start, _UNCACHED))
+        rounding = self.probe.error(partial(self._start, uncached))
         if rounding >= _MAX_ROUNDING_ERROR:
             raise UserError(
                 f"{self.model.name} gives a text other probabilities in another batch, even with "
@@ -151,7 +179,7 @@ class ModelRunner:
             "again. That is exact, but slow.",
             self.model.name,
         )
-        return _UNCACHED
+        return uncached
 
 
 def _load(model: Model, placement: Placement) -> PreTrainedModel:
@@ -162,6 +190,9 @@ def _load(model: Model, placement: Placement) -> PreTrainedModel:
         module: Any = loading.load_checkpoint(model, dtype)
     else:
         module = loading.share_weights(model, device, dtype)
+    # transformers' default attention leaves out the soft cap.
+    if getattr(model.config.get_text_config(), "attn_logit_softcapping", None):
+        module.set_attn_implementation("eager")
     ready: PreTrainedModel = module.to(device).eval().requires_grad_(False)
     return ready
 

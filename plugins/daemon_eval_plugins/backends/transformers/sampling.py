@@ -17,7 +17,6 @@ from daemon_eval_plugins.backends.transformers.processor_groups import Processor
 from daemon_eval_plugins.backends.transformers.runner import ModelRunner
 
 _ROWS_IN_CPU_CACHE = 16
-_STEPS_PER_PASS = 32  # This many nearly empty steps take about as long as one full pass.
 _STEPS_PER_CHECK = 8  # Checking for finished rows makes a GPU wait for the host.
 _LIVE_SHARE_TO_SHRINK = 0.8  # Dropping rows copies the cache, so several go at once.
 
@@ -32,9 +31,7 @@ def sample(
 ) -> list[list[Continuation]]:
     """Draw `request.count` continuations of each prompt, at most `max_rows` at a time."""
     drawn: list[list[Continuation]] = [[] for _ in prompts]
-    # Padding is allowed until it costs as much as the steps of a further batch.
-    padding = request.max_new_tokens * runner.tokens_per_pass // _STEPS_PER_PASS
-    lengths = list(map(len, prompt_ids))
+    lengths, padding = list(map(len, prompt_ids)), runner.most_padding(request.max_new_tokens)
     for first in range(0, request.count, max_rows):
         candidates = range(first, min(first + max_rows, request.count))
         for batch in shortest_first(lengths, max_rows // len(candidates), padding):

@@ -8,15 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
+from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from daemon_eval import Stepper
-from daemon_eval_plugins.backends.transformers.attention import (
-    KVCache,
-    SharedPromptCache,
-    without_cudnn,
-)
+from daemon_eval_plugins.backends.transformers.attention import KVCache, without_cudnn
 from daemon_eval_plugins.backends.transformers.batching import pad_rows
+from daemon_eval_plugins.backends.transformers.kv_cache import SharedPromptCache
+from daemon_eval_plugins.backends.transformers.prefill import PromptReader
 
 
 @without_cudnn
@@ -32,22 +31,16 @@ def next_logits(module: PreTrainedModel, ids: Tensor, positions: Tensor, cache: 
 class SharedPromptStepper(Stepper):
     """The fastest stepper, in which a prompt's rows share its cached keys and values."""
 
-    @torch.no_grad()
     def __init__(
-        self, module: PreTrainedModel, prompts: Sequence[Sequence[int]], count: int, steps: int
+        self, reader: PromptReader, prompts: Sequence[Sequence[int]], count: int, steps: int
     ) -> None:
-        ids, is_token = pad_rows(prompts, module.device, "left")
-        self.module, self.cache = module, SharedPromptCache(is_token, count, steps)
-        logits = next_logits(module, ids, _position_ids(is_token), self.cache)
-        self.logits, self.prompt_lengths = logits.repeat_interleave(count, 0), is_token.sum(1)
+        prefill = reader.read(prompts)
+        self.module, self.cache = reader.module, SharedPromptCache(prefill, count, steps)
+        self.logits = prefill.logits.repeat_interleave(count, 0)
 
     @torch.no_grad()
     def step(self, tokens: Tensor) -> None:
-        if self.cache.length == self.cache.max_new_tokens:
-            raise IndexError(f"the request left room for {self.cache.length} steps only")
-        positions = self.prompt_lengths[self.cache.prompt_of_row] + self.cache.length
-        self.cache.length += 1
-        self.logits = self._advance(tokens, positions)
+        self.logits = self._advance(tokens, self.cache.advance())
 
     def select(self, rows: Tensor) -> None:
         self.cache.select(rows)
@@ -58,7 +51,7 @@ class SharedPromptStepper(Stepper):
 
 
 class ModelCacheStepper(Stepper):
-    """A stepper that uses the model's own cache, as sliding windows and state-space layers need."""
+    """A stepper that uses the model's own cache, as state-space layers need."""
 
     @torch.no_grad()
     def __init__(
@@ -110,9 +103,8 @@ class ModelCacheStepper(Stepper):
 class UncachedStepper(ModelCacheStepper):
     """A stepper that reads the whole text again at each step. Its prompts must be of one length."""
 
-    @without_cudnn
     def _forward(self) -> None:
-        self.logits = self.module(self.ids, use_cache=False, logits_to_keep=1).logits[:, -1].float()
+        self.logits = _uncached_logits(self.module, self.ids)
 
 
 class GroupedStepper(Stepper):
@@ -161,18 +153,19 @@ class StatesStepper(Stepper):
     def __init__(
         self,
         module: PreTrainedModel,
-        start: Callable[[], Stepper],
+        inner: Stepper,
         prompts: Sequence[Sequence[int]],
         count: int,
     ) -> None:
-        """Wrap the stepper from `start`, which must call the model and not replay a CUDA graph."""
+        """Wrap a new stepper, which must call the model and not replay a CUDA graph."""
         self.body: nn.Module = getattr(module.base_model, "decoder", module.base_model)
-        self.device = module.device
+        self.device, self.inner, self.logits = module.device, inner, inner.logits
+        # The prompts are read again, since a stepper may skip what it has read before.
         with self._recording_states():
-            self.inner = start()
-        is_token = pad_rows(prompts, module.device, "left")[1]
-        self.states = self.states.masked_fill(~is_token[..., None], 0).repeat_interleave(count, 0)
-        self.logits = self.inner.logits
+            _uncached_logits(module, pad_rows(prompts, module.device, "right")[0])
+        own = [states[: len(ids)] for states, ids in zip(self.states, prompts, strict=True)]
+        padded = pad_sequence(own, batch_first=True, padding_side="left")
+        self.states = padded.repeat_interleave(count, 0)
 
     def step(self, tokens: Tensor) -> None:
         with self._recording_states():
@@ -191,6 +184,13 @@ class StatesStepper(Stepper):
 
         with self.body.register_forward_hook(keep):
             yield
+
+
+@torch.no_grad()
+@without_cudnn
+def _uncached_logits(module: PreTrainedModel, ids: Tensor) -> Tensor:
+    logits: Tensor = module(ids, use_cache=False, logits_to_keep=1).logits[:, -1].float()
+    return logits
 
 
 def _position_ids(is_token: Tensor) -> Tensor:

@@ -86,7 +86,7 @@ def test_a_loaded_peft_model_is_exact(architecture, options):
     module = with_lora(tiny.model(architecture), **options)
     ours = backend(module)
     assert_exact(ours, module)
-    assert ours.runner.shares_prompts == (architecture == "llama")
+    assert ours.runner.shares_prompts
     assert ours.last_states(["the old ship"], 8).shape == (1, 32)
 
 

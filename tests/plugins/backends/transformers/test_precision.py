@@ -27,7 +27,7 @@ def test_the_default_on_cuda_follows_the_checkpoint(architecture, stored, defaul
     assert default_cuda_precision(Model(tmp_path)) == default
 
 
-@pytest.mark.parametrize(("architecture", "used"), [("gpt2", "bfloat16"), ("mistral", "float32")])
+@pytest.mark.parametrize(("architecture", "used"), [("gpt2", "bfloat16"), ("mamba", "float32")])
 def test_the_signature_has_the_precision_that_the_cpu_works_in(architecture, used, tmp_path):
     backend = Transformers(Model(tiny.save(tmp_path, architecture)), "bfloat16", "cpu")
     assert backend.depends_on(tiny.context())["dtype"] == used

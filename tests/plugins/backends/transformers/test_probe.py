@@ -77,7 +77,7 @@ def test_a_faulty_way_of_stepping_is_passed_over(architecture, fault, monkeypatc
     elif fault == "cache":
         faulty.register_forward_hook(slightly_off_after_the_prompt, with_kwargs=True)
     else:
-        where = "daemon_eval_plugins.backends.transformers.attention.SharedPromptCache.select"
+        where = "daemon_eval_plugins.backends.transformers.kv_cache.SharedPromptCache.select"
         for path in (where, "transformers.Cache.reorder_cache"):
             right = pkgutil.resolve_name(path)
             monkeypatch.setattr(path, lambda self, rows, f=right: f(self, rows.sort().values))

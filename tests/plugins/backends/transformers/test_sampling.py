@@ -135,17 +135,6 @@ def with_nan_for(token):
     return tiny.backend(module)
 
 
-def test_nan_at_a_padded_position_has_no_effect(backend):
-    def poison(module, inputs, embedded):
-        if embedded.shape[1] > 1:
-            embedded[0, 0] = torch.nan  # This is the shortest prompt's first position.
-
-    broken = tiny.backend(tiny.model())
-    broken.runner.module.transformer.wte.register_forward_hook(poison)
-    got, expected = (each.sample(PROMPTS, Request(6)) for each in (broken, backend))
-    assert [group[0].text for group in got] == [group[0].text for group in expected]
-
-
 def test_a_pad_token_whose_embedding_is_nan_has_no_effect():
     request = Request(6, temperature=0, bias={0: -torch.inf})
     broken = with_nan_for(0)

@@ -1,6 +1,7 @@
 """On each architecture, the backend agrees with a plain transformers forward pass."""
 
 import copy
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -9,23 +10,46 @@ import tiny
 from daemon_eval import Request
 
 TEXTS = ("the old ship", " ".join(tiny.documents(1, 40)), "a")
-SHARING = {"gpt2", "llama", "qwen3", "opt", "gpt_neox"}
+LLAMA, WINDOW = tiny.SHAPES["llama"], {"head_dim": 8, "sliding_window": 4}
+BOTH_KINDS = {"layer_types": ["sliding_attention", "full_attention"]}
+EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2}
+MORE_SHAPES = {
+    "gemma2": {**tiny.SHAPES["gemma2"], **WINDOW, "attn_logit_softcapping": 0.1},
+    "gemma3_text": {**LLAMA, **WINDOW, **BOTH_KINDS},
+    "gpt_oss": {**LLAMA, **WINDOW, **BOTH_KINDS, **EXPERTS},
+    # This tells only its mask of the window, which is too long for the probe to reach.
+    "phimoe": {**LLAMA, **EXPERTS, "sliding_window": 16},
+    "qwen3_5_text": {
+        **LLAMA,
+        "head_dim": 16,
+        "layer_types": ["linear_attention", "full_attention"],
+        "linear_key_head_dim": 8,
+        "linear_value_head_dim": 8,
+    },
+    "lfm2": {**LLAMA, "layer_types": ["conv", "full_attention"]},
+}
+NOT_SHARING = {"bloom", "mamba", "phimoe", "qwen3_5_text", "lfm2"}
 
 
-@pytest.fixture(scope="module", params=tiny.SHAPES)
+def model(architecture, **changes):
+    with patch.dict(tiny.SHAPES, MORE_SHAPES):
+        return tiny.model(architecture, **changes)
+
+
+@pytest.fixture(scope="module", params=tiny.SHAPES | MORE_SHAPES)
 def pair(request):
-    module = tiny.model(request.param)
+    module = model(request.param)
     return module, tiny.backend(module)
 
 
-def test_only_full_attention_takes_the_fast_path(pair):
+def test_windows_soft_caps_and_sinks_take_the_fast_path(pair):
     module, backend = pair
-    assert backend.runner.shares_prompts == (module.config.model_type in SHARING)
+    assert backend.runner.shares_prompts == (module.config.model_type not in NOT_SHARING)
 
 
 def test_sampling_prompts_of_mixed_length_keeps_their_log_probabilities(pair):
     module, backend = pair
-    request = Request(10, count=3, temperature=0.7, stop_at_eos=False)
+    request = Request(20, count=3, temperature=0.7, stop_at_eos=False)
     for text, group in zip(TEXTS, backend.sample(tiny.prompts(*TEXTS), request), strict=True):
         for drawn in group:
             plain = tiny.plain_logprobs(
@@ -72,9 +96,9 @@ def test_a_step_beyond_the_requested_length_is_refused():
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize("architecture", ["gpt2", "llama", "opt", "mistral"])
+@pytest.mark.parametrize("architecture", ["gpt2", "llama", "opt", "mistral", *MORE_SHAPES])
 def test_half_precision_keeps_the_true_logits(architecture, dtype):
-    module = tiny.model(architecture, tie_word_embeddings=False)
+    module = model(architecture, tie_word_embeddings=False)
     with torch.no_grad():
         module.lm_head.weight += 1  # This gives the logits a large offset, as GPT-2's have.
         plain = module(torch.tensor([tiny.shared_tokenizer().encode(TEXTS[0])])).logits[0, -1]
