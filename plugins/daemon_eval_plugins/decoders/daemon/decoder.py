@@ -21,9 +21,14 @@ from daemon_eval import (
     pursued_constraints,
 )
 from daemon_eval_plugins.decoders.daemon.calibrated import Calibrated, CalibratedSir
-from daemon_eval_plugins.decoders.daemon.fitter import MORE_CANDIDATES, Fitter
+from daemon_eval_plugins.decoders.daemon.fitter import fit_on_samples
 from daemon_eval_plugins.decoders.daemon.fitting import FitData, FittedResampler
-from daemon_eval_plugins.decoders.daemon.search_space import SearchSpace, must_answer
+from daemon_eval_plugins.decoders.daemon.search_space import (
+    SearchSpace,
+    must_answer,
+    penalty_sees_prompt,
+)
+from daemon_eval_plugins.decoders.daemon.several_candidates import MORE_CANDIDATES
 from daemon_eval_plugins.decoders.daemon.sir import Sir
 from daemon_eval_plugins.decoders.daemon.token_bias import token_biases
 from daemon_eval_plugins.decoders.resampler import sampler_at
@@ -143,7 +148,7 @@ class Daemon(FittedResampler):
             base.bias = token_biases([each.reference for each in examples], sampled, context)
         fixed = {**self._settings, **({"temperature": 0.0} if self.has_temperature else {})}
         space = SearchSpace(base, fixed, takes, context)
-        return Fitter(data, space, 1 if self.engine else self.candidates, self.ridge).fit()
+        return fit_on_samples(data, space, 1 if self.engine else self.candidates, self.ridge)
 
     def with_fit(self, parameters: Mapping[str, Any], context: Context) -> Decoder:
         own = {each.name for each in fields(Calibrated)}
@@ -222,14 +227,10 @@ class Daemon(FittedResampler):
         if not (self.end or self.repetition) or self._feature_specs(context):
             return
         plain, takes = self.sampler(context).request(context), partial(self._takes, context=context)
-        penalties = (
-            replace(plain, presence_penalty=-(self.repetition or 0), penalize_prompt=sees_prompt)
-            for sees_prompt in (False, True)
-        )
         where = self.engine or context.backend.identity.label
         if self.end and not takes(replace(plain, bias={0: self.end})):
             raise UserError(f"{where} takes no such bias on a token. Leave out end=.")
-        if self.repetition and not any(map(takes, penalties)):
+        if self.repetition and penalty_sees_prompt(plain, -self.repetition, takes) is None:
             raise UserError(f"{where} takes no such presence penalty. Leave out repetition=.")
 
     def _may_count_tokens(self, data: FitData, base: Calibrated) -> bool:

@@ -153,16 +153,9 @@ class FitData:
         first = slice(0, prompts.step * len(examples), prompts.step)
         return check([only.text for (only,) in self.samples("base", base, 1, first)])
 
-    def report(
-        self,
-        solution: energy.Solution,
-        proposal: Mapping[str, object],
-        candidates: int,
-        tolerances: energy.Array | None = None,
-    ) -> Fit:
-        """Return the `Fit` of a solution. Any μ past the metrics' own is for a missing flag."""
-        constraints, count = [], len(self.metrics)
-        tolerances = self.tolerances if tolerances is None else tolerances
+    def constraints(self, solution: energy.Solution, tolerances: energy.Array) -> list[Constraint]:
+        """Return what a solution reaches on each metric, and whether that meets its target."""
+        constraints = []
         for index, metric in enumerate(self.metrics):
             target, reached = (
                 metric.display(float(x[index])) for x in (solution.targets, solution.reached)
@@ -170,7 +163,14 @@ class FitData:
             mu, name = float(solution.mu[index]), metric.identity.label
             met = bool(abs(solution.miss[index]) <= tolerances[index])
             constraints.append(Constraint(name, target, reached, mu, met, self.goals[index]))
-        notes = self._notes([each for each in constraints if not each.met], candidates)
+        return constraints
+
+    def report(
+        self, solution: energy.Solution, proposal: Mapping[str, object], candidates: int
+    ) -> Fit:
+        """Return the `Fit` of a resampler. Any μ past the metrics' own is for a missing flag."""
+        constraints, count = self.constraints(solution, self.tolerances), len(self.metrics)
+        notes = [self._remedy(each, candidates) for each in constraints if not each.met]
         parameters = {
             **proposal,
             "candidates": candidates,
@@ -181,27 +181,29 @@ class FitData:
             "targets": solution.targets[:count].tolist(),
         }
         size = solution.effective_sample_size
-        return Fit(parameters, constraints, size, self.generated_tokens, notes)
+        return Fit(parameters, constraints, size, self.generated_tokens, notes + self.notes)
 
-    def _notes(self, missed: Sequence[Constraint], candidates: int) -> list[str]:
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know about the candidates that were drawn."""
+        if not self.unfinished:
+            return []
+        return [
+            f"{self.unfinished} of {self.drawn} candidates never finished their reasoning, and "
+            "count as empty. Raise --max-new-tokens."
+        ]
+
+    def _remedy(self, missed: Constraint, candidates: int) -> str:
         other = "a larger --fit-size" if len(self.prompts) < _FEW_PROMPTS else "another proposal"
-        notes = []
-        for each in missed if candidates > 1 else ():
-            remedy = (
-                f"More candidates (candidates={2 * candidates}), {other}, or fewer constraints "
-                "may help."
-                if each.mu
-                else "It never differs between a prompt's candidates, so resampling cannot "
-                "move it. Change the proposal, or leave it out of --constrain."
-            )
-            reached = f"{each.reached:.4g} for {each.target:.4g}"
-            notes.append(f"{each.metric} is out of reach: {reached}. {remedy}")
-        if self.unfinished:
-            notes.append(
-                f"{self.unfinished} of {self.drawn} candidates never finished their reasoning, and "
-                "count as empty. Raise --max-new-tokens."
-            )
-        return notes
+        remedy = (
+            f"More candidates (candidates={2 * candidates}), {other}, or fewer constraints "
+            "may help."
+            if missed.mu
+            else "It never differs between a prompt's candidates, so resampling cannot "
+            "move it. Change the proposal, or leave it out of --constrain."
+        )
+        reached = f"{missed.reached:.4g} for {missed.target:.4g}"
+        return f"{missed.metric} is out of reach: {reached}. {remedy}"
 
     def _count_unfinished(self, candidates: Sequence[Continuation]) -> None:
         self.drawn += len(candidates)

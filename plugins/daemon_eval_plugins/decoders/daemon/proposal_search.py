@@ -20,7 +20,7 @@ _RIDGE = 0.01
 # These price a stride from the base model, a standard deviation missed, and too sure a pick.
 _STRIDE_COST, _MISS_COST, _CERTAINTY_COST = 1, 15, 10
 MAX_EMPTY_SHARE = 0.01  # This share of the prompts may have only empty candidates.
-CLEAR_MISS = 0.3  # A miss of this many standard deviations is more than noise.
+CLEAR_MISS = 0.3  # A miss of this many standard deviations is worth more work.
 
 
 def corners(settings: int) -> Array:

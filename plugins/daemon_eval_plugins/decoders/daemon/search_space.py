@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -64,8 +65,15 @@ class SearchSpace:
         self.defaults: dict[str, float] = {}
         constraints, request = context.constraints, context.request
         offered = {name for spec in base.tilt for name in context.feature(spec).settings}
-        if not base.tilt:
-            offered = self._offered_without_a_tilt(takes)
+        if not base.tilt:  # A bias and a penalty can stand in for two of the settings.
+            plain = base.request(context)
+            if plain.stop_at_eos and takes(replace(plain, bias={0: 1.0})):
+                offered.add("end")
+            sees_prompt = penalty_sees_prompt(plain, 0.5, takes)
+            if sees_prompt is not None and not plain.presence_penalty:
+                offered.add("repetition")
+                self.base = copy(base)
+                self.base.penalize_prompt = sees_prompt
         coherence = [spec for spec in constraints.specs if has_encoder(context.metric(spec))]
         usable = {_TEMPERATURE: True, _TOPIC: bool(coherence), _REPETITION: True}
         if must_answer(context):
@@ -98,17 +106,15 @@ class SearchSpace:
         settings = {name: x for name, x in settings.items() if x and name != "temperature"}
         return self.base.adjusted(temperature, settings, strength, self.context)
 
-    def _offered_without_a_tilt(self, takes: Callable[[Request], bool]) -> set[str]:
-        """Return the settings that a bias or a penalty can stand in for."""
-        plain, offered = self.base.request(self.context), set()
-        if plain.stop_at_eos and takes(replace(plain, bias={0: 1.0})):
-            offered.add("end")
-        # Engines differ in whether their presence penalty sees the prompt.
-        for sees_prompt in () if plain.presence_penalty else (False, True):
-            if takes(replace(plain, presence_penalty=0.5, penalize_prompt=sees_prompt)):
-                self.base.penalize_prompt = sees_prompt
-                return {*offered, "repetition"}
-        return offered
+
+def penalty_sees_prompt(
+    request: Request, penalty: float, takes: Callable[[Request], bool]
+) -> bool | None:
+    """Tell whether an engine's presence penalty sees the prompt, or None if it takes none."""
+    for sees_prompt in (False, True):
+        if takes(replace(request, presence_penalty=penalty, penalize_prompt=sees_prompt)):
+            return sees_prompt
+    return None
 
 
 def must_answer(context: Context) -> bool:
