@@ -50,7 +50,10 @@ class Tokens:
         import torch
 
         if self.is_vocabulary:
-            return vectors @ table.T
+            # oneDNN is faster than torch's default on AMD's processors.
+            takes_onednn = vectors.is_cpu and torch.backends.mkldnn.is_available()
+            vectors = vectors.to_mkldnn() if takes_onednn else vectors
+            return torch.nn.functional.linear(vectors, table).to_dense()
         # Small parts stay in the processor's cache.
         parts = zip(self.ids.split(64), vectors[:, :, None].split(64), strict=True)
         return torch.cat([torch.embedding(table, ids) @ part for ids, part in parts])[..., 0]

@@ -123,7 +123,10 @@ def gemma(arguments):
     module = AutoModelForCausalLM.from_config(GEMMA_270M).eval()
     tokenizer = made_up_tokenizer(GEMMA_270M.vocab_size)
     ids = torch.randint(GEMMA_270M.vocab_size, (8, 128))
-    backend, request = Transformers(Model((module, tokenizer))), Request(TOKENS, 4, stop_at_eos=False)
+    backend, request = (
+        Transformers(Model((module, tokenizer))),
+        Request(TOKENS, 4, stop_at_eos=False),
+    )
     time_backend("daemon-eval", backend, common.as_prompts(tokenizer, ids), request)
     inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
     time_generate("generate()", module, inputs, arguments.peer_dtypes, num_return_sequences=4)

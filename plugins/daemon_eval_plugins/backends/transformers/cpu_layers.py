@@ -81,10 +81,17 @@ def _gelu(states: Tensor) -> Tensor:
     return (states * states).mul_(0.044715 * slope).add_(slope).mul_(states).sigmoid_().mul_(states)
 
 
+_FUNCTIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
+    "none": nn.Identity(),
+    "gelu": _gelu,
+    "swish": nn.SiLU(inplace=True),
+}
+
+
 def _cpu_product(
     weight: Tensor, bias: Tensor | None, dtype: torch.dtype, activation: Activation = "none"
 ) -> Callable[[Tensor], Tensor]:
-    after = {"none": nn.Identity(), "gelu": _gelu, "swish": nn.SiLU(inplace=True)}[activation]
+    after = _FUNCTIONS[activation]
     if dtype == torch.float16 and has_fbgemm():
         # Only the weights are halved. The arithmetic stays float32.
         packed = torch.ops.quantized.linear_prepack_fp16(weight.contiguous(), bias)

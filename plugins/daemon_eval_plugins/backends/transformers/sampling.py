@@ -16,7 +16,8 @@ from daemon_eval_plugins.backends.transformers.logits import LogitsPipeline
 from daemon_eval_plugins.backends.transformers.processor_groups import ProcessorGroups
 from daemon_eval_plugins.backends.transformers.runner import ModelRunner
 
-_ROWS_IN_CPU_CACHE = 16
+# So many logits stay in a CPU's cache. A tilt takes more at once, since it reads large tables.
+_LOGITS_AT_ONCE, _TILTED_LOGITS_AT_ONCE = 2**20, 2**22
 _STEPS_PER_CHECK = 8  # Checking for finished rows makes a GPU wait for the host.
 _LIVE_SHARE_TO_SHRINK = 0.8  # Dropping rows copies the cache, so several go at once.
 
@@ -120,7 +121,8 @@ class _SamplingLoop:
         if history is not None and self.request.processors:
             adjusted = pipeline.adjust(logits, history, prompts, step)
             processed = self.processors.process(history, adjusted, prompts)
-        size = _ROWS_IN_CPU_CACHE if logits.is_cpu else len(logits)
+        most = _TILTED_LOGITS_AT_ONCE if self.request.tilt else _LOGITS_AT_ONCE
+        size = math.ceil(most / logits.shape[1]) if logits.is_cpu else len(logits)
         tokens, logprobs = [], []
         for first in range(0, len(logits), size):
             part = slice(first, first + size)
