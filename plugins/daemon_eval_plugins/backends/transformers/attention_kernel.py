@@ -127,8 +127,9 @@ def _attend(  # type: ignore[no-untyped-def]
 
     output += (program * GROUP + members) * SIZE + entries
     tl.store(output, mixed / total[:, None], is_query)
-    tl.store(own_keys + position * SIZE + entries, new_key, is_entry & (row < rows))
-    tl.store(own_values + position * SIZE + entries, new_value, is_entry & (row < rows))
+    is_kept = entries < tl.where(row < rows, SIZE, 0)
+    tl.store(own_keys + position * SIZE + entries, new_key, is_kept)
+    tl.store(own_values + position * SIZE + entries, new_value, is_kept)
 
 
 @triton.jit  # type: ignore[untyped-decorator]

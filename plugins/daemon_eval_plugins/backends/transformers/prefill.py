@@ -1,16 +1,16 @@
 """Prompts are read end to end, with no padding, and the prefix that they share is read once."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
+from typing import Any
 
 import torch
-from cachetools import RRCache, cached
+from cachetools import RRCache
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from daemon_eval import digest
 from daemon_eval_plugins.backends.transformers.attention import (
     AttentionOptions,
     attention_bias,
@@ -31,9 +31,11 @@ class PromptLayer:
     def part(self, prompts: Tensor | slice = slice(None)) -> PromptLayer:
         """Return these prompts, with only the tokens that a later one can see."""
         index = (prompts, slice(None), slice(-(self.window or 0), None))
-        return replace(
-            self, keys=self.keys[index].contiguous(), values=self.values[index].contiguous()
-        )
+        # A view would keep the whole buffer alive.
+        keys, values = (x[index] for x in (self.keys, self.values))
+        if keys.shape != self.keys.shape:
+            keys, values = (x.clone(memory_format=torch.contiguous_format) for x in (keys, values))
+        return replace(self, keys=keys, values=values)
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,15 @@ class Prefill:
         return self.logits.nbytes + sum(kept)
 
 
+def long_rope_start(module: nn.Module) -> int | None:
+    """Return the length past which LongRoPE, as in Phi-3, embeds all of a pass in another way."""
+    for layer in module.modules():
+        if getattr(layer, "rope_type", None) == "longrope":
+            config: Any = layer.config
+            return int(config.rope_parameters["original_max_position_embeddings"])
+    return None
+
+
 class PromptReader:
     """Reads batches of prompts, and remembers them, since every row of a table has the same ones.
 
@@ -70,15 +81,19 @@ class PromptReader:
         self, module: PreTrainedModel, dtype: torch.dtype, tokens_per_pass: int, most_bytes: int = 0
     ) -> None:
         self.module, self.dtype, self.tokens_per_pass = module, dtype, tokens_per_pass
-        # These embeddings follow the longest text of a pass, so all must be read in the same one.
-        kinds = {str(getattr(each, "rope_type", "")) for each in module.modules()}
-        self.takes_one_pass = any("dynamic" in kind or "longrope" in kind for kind in kinds)
+        self.shares_prefix = long_rope_start(module) is None
         # Batches recur in a cycle, so dropping the oldest would always drop the next one wanted.
-        self.remembered = RRCache[str, Prefill](
+        self.remembered = RRCache[Hashable, Prefill](
             most_bytes, random.Random(0).choice, lambda prefill: prefill.nbytes
         )
+
+    def read(self, prompts: Sequence[Sequence[int]]) -> Prefill:
         # Only whole batches are remembered, so that the rounding never depends on what came before.
-        self.read = cached(self.remembered, key=digest)(self._read)
+        key = tuple(map(tuple, prompts))
+        prefill = self.remembered.get(key) or self._read(prompts)
+        if prefill.nbytes <= self.remembered.maxsize:
+            self.remembered[key] = prefill
+        return prefill
 
     @torch.no_grad()
     @without_cudnn
@@ -112,7 +127,7 @@ class PromptReader:
         return Prefill(is_token, layers, logits)
 
     def _prefix_length(self, prompts: Sequence[Sequence[int]]) -> int:
-        if len(prompts) == 1 or self.takes_one_pass:
+        if len(prompts) == 1 or not self.shares_prefix:
             return 0
         # Each prompt reads its own last token, for the logits after it.
         columns = zip(*(ids[:-1] for ids in prompts), strict=False)
@@ -120,12 +135,12 @@ class PromptReader:
 
     def _passes(self, lengths: Sequence[int]) -> Iterator[slice]:
         """Yield the prompts of each pass. A small pass stays in the processor's cache."""
-        first = tokens = 0
-        for index, length in enumerate(lengths):
-            if tokens and tokens + length > self.tokens_per_pass and not self.takes_one_pass:
-                yield slice(first, index)
-                first, tokens = index, 0
-            tokens += length
+        first = 0
+        for last in range(1, len(lengths)):
+            # Attention lays the tokens out in rows, so it pays for the longest prompt of each pass.
+            if (last + 1 - first) * max(lengths[first : last + 1]) > self.tokens_per_pass:
+                yield slice(first, last)
+                first = last
         yield slice(first, None)
 
 

@@ -1,6 +1,7 @@
 """The runner loads a model, and picks the fastest way to step it that keeps its logits."""
 
 import logging
+import math
 from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,7 +18,7 @@ from daemon_eval_plugins.backends.transformers.precision import (
     attention_windows,
     can_be_packed,
 )
-from daemon_eval_plugins.backends.transformers.prefill import PromptReader
+from daemon_eval_plugins.backends.transformers.prefill import PromptReader, long_rope_start
 from daemon_eval_plugins.backends.transformers.probe import StepperFactory, StepperProbe
 from daemon_eval_plugins.backends.transformers.steppers import (
     GroupedStepper,
@@ -59,17 +60,21 @@ class ModelRunner:
             cuda_layers.optimise(self.module)
         self.probe = StepperProbe(model, self.module, placement.state_dtype)
         self.reader = PromptReader(self.module, placement.state_dtype, self.tokens_per_pass)
+        self.long_rope_start = long_rope_start(self.module)
         self.shares_prompts = not placement.device_map and self._try_shared_prompts()
-        self.strategy = self._shared if self.shares_prompts else self._fallback_strategy()
-        if self.device.type == "cpu" and can_be_packed(model) and not placement.device_map:
+        fallback = None if self.shares_prompts else self._fallback_strategy()
+        is_packed = self.device.type == "cpu" and can_be_packed(model) and not placement.device_map
+        if is_packed:
             cpu_layers.optimise(self.module, placement.dtype)
         self.free_bytes = _free_bytes(self.device)
         if self.device.type == "cpu":
             keep_freed_memory()
-            room = int(_SHARE_FOR_PROMPTS * self.free_bytes)
+            # The caller may go on changing the weights that an unpacked model shares.
+            room = _SHARE_FOR_PROMPTS * self.free_bytes * (is_packed or model.loaded is None)
             self.reader = PromptReader(
-                self.module, placement.cache_dtype, self.tokens_per_pass, room
+                self.module, placement.cache_dtype, self.tokens_per_pass, int(room)
             )
+        self.strategy = fallback or _Strategy(partial(SharedPromptStepper, self.reader))
 
     @cached_property
     def graphs(self) -> CudaGraphs | None:
@@ -89,9 +94,12 @@ class ModelRunner:
     def start(
         self, prompts: Sequence[Sequence[int]], count: int, steps: int, states: bool = False
     ) -> Stepper:
+        strategy = self.strategy
         if not states and self.graphs is not None:
-            return self.graphs.start(prompts, count, steps)
-        return self._start(self.strategy, prompts, count, steps, states)
+            strategy = _Strategy(self.graphs.start)
+        if max(map(len, prompts)) + steps > (self.long_rope_start or math.inf):
+            strategy = strategy._replace(mixes_lengths=False)
+        return self._start(strategy, prompts, count, steps, states)
 
     def rows_that_fit(self, prompt_tokens: int, new_tokens: int, count: int) -> int:
         """Estimate how many rows fit in the free memory, at `count` rows for each prompt."""
@@ -118,10 +126,6 @@ class ModelRunner:
         if self.shares_prompts:  # Only attention sees them.
             return _PASSES_OF_PADDING * self.tokens_per_pass
         return new_tokens * self.tokens_per_pass // _STEPS_PER_PASS
-
-    @property
-    def _shared(self) -> _Strategy:
-        return _Strategy(lambda *arguments: SharedPromptStepper(self.reader, *arguments))
 
     def _start(
         self,

@@ -86,7 +86,8 @@ class ModelCacheStepper(Stepper):
     def _forward(self) -> None:
         new = slice(0 if self.cache is None else -1, None)
         # A model that is only recurrent masks its input; attention masks the whole past.
-        masked = slice(None) if hasattr(self.module.config, "num_attention_heads") else new
+        attends = hasattr(self.module.config.get_text_config(), "num_attention_heads")
+        masked = slice(None) if attends else new
         offered: dict[str, Any] = {
             "attention_mask": self.is_token[:, masked].long(),
             "position_ids": _position_ids(self.is_token)[:, new],

@@ -24,6 +24,8 @@ MODELS = {
     "heads of 80, in threes": ("qwen3", {"head_dim": 80, "num_attention_heads": 6}),
     "heads of 128, one key": ("llama", {"head_dim": 128, "num_key_value_heads": 1}),
     "heads of 256": ("llama", {"head_dim": 256}),
+    "a short window": ("mistral", {}),
+    "a window and a soft cap": ("gemma2", {"sliding_window": 20, "attn_logit_softcapping": 0.1}),
 }
 PENALTIES = {"repetition_penalty": 1.2, "presence_penalty": 0.5, "frequency_penalty": 0.2}
 STACKS = [

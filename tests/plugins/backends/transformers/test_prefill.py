@@ -1,12 +1,14 @@
 """Prompts are read with no padding, their prefix once, and a batch once for a whole table."""
 
+import gc
+import weakref
 from dataclasses import replace
 
 import pytest
 import torch
 
 import tiny
-from daemon_eval import Request
+from daemon_eval import Model, Request
 
 PREFIX = list(range(10, 20))
 PROMPTS = [[*PREFIX, *range(30, 30 + extra)] for extra in (7, 1, 25, 3, 3)]
@@ -41,7 +43,7 @@ def test_each_token_is_read_once_in_passes_of_limited_size(architecture):
     runner = tiny.backend(module, device="cpu").runner
     runner.reader.tokens_per_pass, passes = 8, tokens_of_each_pass(runner)
     assert_exact(runner, module, PROMPTS)
-    assert passes == [len(PREFIX), 7 + 1, 25, 3 + 3, len(PROMPTS)]
+    assert passes == [len(PREFIX), 7, 1, 25, 3 + 3, len(PROMPTS)]
 
 
 @pytest.mark.parametrize("prompts", [[PREFIX] * 2, [PREFIX, PREFIX[:1]], [PREFIX[:4], PREFIX]])
@@ -50,11 +52,11 @@ def test_a_prompt_may_be_the_start_of_another(prompts):
     assert_exact(tiny.backend(module).runner, module, prompts)
 
 
-def test_a_prefix_gets_the_position_embeddings_of_its_whole_prompt():
+def test_long_rope_follows_each_prompts_own_length():
     module = tiny.model("llama", rope_parameters=LONG_ROPE)
     runner = tiny.backend(module, device="cpu").runner
     assert runner.shares_prompts
-    assert_exact(runner, module, [ids + [9] * 8 for ids in PROMPTS])
+    assert_exact(runner, module, PROMPTS)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -72,3 +74,31 @@ def test_a_nan_stays_in_its_own_prompt():
     module.get_input_embeddings().weight.data[54] = torch.nan
     logits = tiny.backend(module).runner.start(PROMPTS, 1, 1).logits
     assert logits.isnan().any(1).tolist() == [54 in ids for ids in PROMPTS]
+
+
+def test_changes_to_weights_that_are_not_packed_are_followed(monkeypatch):
+    monkeypatch.setattr(Model, "has_adapter", True)
+    module = tiny.model("llama")
+    runner = tiny.backend(module, device="cpu").runner
+    runner.start(PROMPTS, 1, 1)
+    module.model.layers[0].self_attn.v_proj.weight.data *= 2
+    assert_exact(runner, module, PROMPTS)
+
+
+def test_a_backend_is_freed_as_soon_as_it_is_dropped():
+    backend = tiny.backend(tiny.model("llama"), device="cpu")
+    gc.disable()
+    try:
+        backend.sample(tiny.prompts("the old ship"), Request(2))
+        reader = weakref.ref(backend.runner.reader)
+        del backend
+        assert reader() is None
+    finally:
+        gc.enable()
+
+
+def test_a_sliding_window_keeps_only_its_own_tokens():
+    runner = tiny.backend(tiny.model("mistral", num_key_value_heads=1)).runner
+    for layer in runner.reader.read(PROMPTS[2:3]).layers.values():
+        assert layer.keys.shape[2] == 4
+        assert layer.keys.untyped_storage().nbytes() == layer.keys.nbytes
