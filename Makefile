@@ -46,6 +46,6 @@ $(BENCHMARKS):
 	OMP_NUM_THREADS=1 $(BIN)/python $@ --tiny
 
 benchmark: .venv/peers-installed
-	for name in sampling searching metrics interfaces harness scaling; do \
+	for name in sampling searching metrics interfaces harness scaling features int8; do \
 		$(BIN)/python tests/benchmarks/$$name.py || exit; \
 	done

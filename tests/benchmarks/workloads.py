@@ -24,6 +24,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, RepetitionPenaltyL
 import daemon_eval
 import llama
 from daemon_eval import Model, Prompt, Request
+from daemon_eval_plugins.backends.openai.body import ANY_TEXT
 from daemon_eval_plugins.backends.transformers import Transformers
 
 CHATS, TOKENS, MOST_WORDS = common.size((64, 48, 80), tiny=(4, 4, 80))
@@ -106,7 +107,7 @@ def llama_server(arguments):
     def complete(url, ids, tokens):
         body = {"prompt": ids, "n_predict": tokens, "ignore_eos": True, "samplers": ["temperature"]}
         address = url.removesuffix("v1") + "completion"
-        with urllib.request.urlopen(address, json.dumps(body).encode()) as response:
+        with urllib.request.urlopen(address, json.dumps(body | ANY_TEXT).encode()) as response:
             assert [each["tokens_predicted"] for each in json.load(response)] == [tokens] * len(ids)
 
     with tempfile.TemporaryDirectory() as folder:
