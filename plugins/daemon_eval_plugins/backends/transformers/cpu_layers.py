@@ -72,7 +72,8 @@ class PackedLinear(nn.Module):
         self.product = _cpu_product(weight, layer.bias, dtype, activation)
 
     def forward(self, states: Tensor) -> Tensor:
-        return self.product(states).float() if self.widens else self.product(states)
+        output = self.product(states)
+        return output.float() if self.widens else output
 
 
 def _gelu(states: Tensor) -> Tensor:

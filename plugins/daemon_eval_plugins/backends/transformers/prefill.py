@@ -59,7 +59,7 @@ class Prefill:
 
 
 def long_rope_start(module: nn.Module) -> int | None:
-    """Return the length past which LongRoPE, as in Phi-3, embeds all of a pass in another way."""
+    """Return the length past which LongRoPE, as in Phi-3, switches to its long factors."""
     for layer in module.modules():
         if getattr(layer, "rope_type", None) == "longrope":
             config: Any = layer.config
@@ -191,12 +191,8 @@ class _Pass:
         output = causal_attention(
             self._in_rows(query), keys, values, how, self.biases.get(how.window)
         )
-        return (
-            output.transpose(1, 2)
-            .flatten(0, 1)
-            .index_select(0, self.end_to_end)
-            .transpose(0, 1)[None]
-        )
+        tokens = output.transpose(1, 2).flatten(0, 1).index_select(0, self.end_to_end)
+        return tokens.transpose(0, 1)[None]
 
     def _in_rows(self, states: Tensor) -> Tensor:
         """Lay out [1, heads, tokens, size] as [prompts, heads, tokens, size]."""

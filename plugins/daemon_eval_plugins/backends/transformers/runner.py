@@ -154,7 +154,7 @@ class ModelRunner:
             seen.update(layer.prompt.window for layer in stepper.cache.layers.values())
             return stepper
 
-        # Some models tell a window only to their mask, and the probe is too short to notice.
+        # Some models apply a window only through their mask. The probe is too short to notice.
         if self.probe.passes(start) and seen == windows:
             return True
         self.module.set_attn_implementation(original)

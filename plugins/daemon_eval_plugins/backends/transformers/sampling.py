@@ -16,7 +16,7 @@ from daemon_eval_plugins.backends.transformers.logits import LogitsPipeline
 from daemon_eval_plugins.backends.transformers.processor_groups import ProcessorGroups
 from daemon_eval_plugins.backends.transformers.runner import ModelRunner
 
-# So many logits stay in a CPU's cache. A tilt takes more at once, since it reads large tables.
+# This many logits fit in a CPU's cache. A tilt takes more at once, since it reads large tables.
 _LOGITS_AT_ONCE, _TILTED_LOGITS_AT_ONCE = 2**20, 2**22
 _STEPS_PER_CHECK = 8  # Checking for finished rows makes a GPU wait for the host.
 _LIVE_SHARE_TO_SHRINK = 0.8  # Dropping rows copies the cache, so several go at once.

@@ -18,12 +18,12 @@ _MAX_ROUNDS, _ROUND_TEXTS = 6, 256
 
 def fit_several_candidates(trials: Trials, may_double: bool) -> Trial:
     """Find settings from which a few candidates reach the targets, and fit μ there."""
-    space, texts = trials.space, _ROUND_TEXTS
+    space = trials.space
     position, slopes = np.zeros(0), np.zeros((0, len(trials.data.metrics) + 1))
     if space.dimensions:
         position, slopes = proposal_search.search(
-            partial(trials.pilot, texts=texts),
-            min(trials.rounds(texts), _MAX_ROUNDS),
+            partial(trials.pilot, texts=_ROUND_TEXTS),
+            min(trials.rounds(_ROUND_TEXTS), _MAX_ROUNDS),
             space.limits,
             space.jumps,
             trials.data.bounds,
